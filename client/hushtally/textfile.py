@@ -1,0 +1,71 @@
+"""Reads small text files (a registry, a list of categories) however an editor saved them."""
+
+import codecs
+from pathlib import Path
+
+from hushtally.errors import InputError
+
+MAX_BYTES = 32 * 2**20
+
+# UTF-32 comes first, because its little-endian mark begins with UTF-16's.
+_MARKS = (
+    (codecs.BOM_UTF32_LE, "utf-32"),
+    (codecs.BOM_UTF32_BE, "utf-32"),
+    (codecs.BOM_UTF8, "utf-8-sig"),
+    (codecs.BOM_UTF16_LE, "utf-16"),
+    (codecs.BOM_UTF16_BE, "utf-16"),
+)
+
+
+def wide_or_marked_encoding(head: bytes) -> str | None:
+    """The encoding that a file's first bytes prove; None leaves UTF-8 and Windows-1252."""
+    for mark, encoding in _MARKS:
+        if head.startswith(mark):
+            return encoding
+    even, odd = head[0:512:2].count(0), head[1:512:2].count(0)
+    if max(even, odd) > max(len(head[:512]) // 8, 4 * min(even, odd)):
+        return "utf-16-le" if odd > even else "utf-16-be"
+    return None
+
+
+def unreadable(path: Path, error: OSError) -> InputError:
+    """The error to show for a file that would not open."""
+    if isinstance(error, FileNotFoundError):
+        return InputError(f"{path} does not exist. Check the path.")
+    if isinstance(error, IsADirectoryError):
+        return InputError(f"{path} is a folder. Give the path of a file.")
+    return InputError(f"{path} cannot be read: {error.strerror}. Check the path and its mode.")
+
+
+def read_text(path: Path) -> str:
+    """The file's text, with every line ending made a line feed."""
+    try:
+        with path.open("rb") as file:
+            data = file.read(MAX_BYTES + 1)
+    except OSError as error:
+        raise unreadable(path, error) from None
+    if len(data) > MAX_BYTES:
+        raise InputError(f"{path} is over the limit of {MAX_BYTES >> 20} MiB. Use a smaller file.")
+    text = _decode(data)
+    if text is None or "\0" in text:
+        raise InputError(f"{path} is not text, or mixes encodings. Save it as UTF-8 text.")
+    return text.replace("\r\n", "\n").replace("\r", "\n").removesuffix("\x1a")
+
+
+def _decode(data: bytes) -> str | None:
+    proven = wide_or_marked_encoding(data)
+    try:
+        return data.decode(proven or "utf-8")
+    except UnicodeDecodeError:
+        # A file with some valid UTF-8 beyond ASCII is damaged UTF-8, not Windows-1252.
+        if proven or not data.decode("utf-8", "ignore").isascii():
+            return None
+    try:
+        return data.decode("cp1252")
+    except UnicodeDecodeError:
+        return None
+
+
+def read_list(path: Path) -> list[str]:
+    """One entry a line. Blank lines, and spaces around an entry, are ignored."""
+    return [entry for line in read_text(path).split("\n") if (entry := line.strip())]
