@@ -1,0 +1,24 @@
+"""The shape of a report. It is all that the collector knows about a mechanism."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Layout:
+    """A report is one of `symbols` symbols, little-endian, then `bits` bits, lowest first."""
+
+    symbols: int = 1
+    bits: int = 0
+
+    @property
+    def symbol_bytes(self) -> int:
+        return ((self.symbols - 1).bit_length() + 7) // 8
+
+    @property
+    def bit_bytes(self) -> int:
+        return (self.bits + 7) // 8
+
+    @property
+    def width(self) -> int:
+        """Bytes in one report."""
+        return self.symbol_bytes + self.bit_bytes

@@ -1,0 +1,21 @@
+"""The mechanisms, by the names that a registry uses."""
+
+from hushtally.mechanisms.randomiser import CategoryRandomiser, Randomiser
+from hushtally.mechanisms.rappor import Rappor
+from hushtally.mechanisms.rr import RandomisedResponse
+from hushtally.mechanisms.thresholds import ONE, exp_below
+from hushtally.mechanisms.unary import OptimisedUnary, SymmetricUnary
+from hushtally.settings import Settings
+
+MECHANISMS: dict[str, type[Randomiser]] = {
+    kind.name: kind for kind in (RandomisedResponse, SymmetricUnary, OptimisedUnary, Rappor)
+}
+
+
+def default_mechanism(settings: Settings) -> str:
+    """rr if k < 3·e**ε + 2, where its variance for a rare value is the lower; otherwise oue.
+
+    This rule must never change: that would change the fingerprints of deployed metrics.
+    """
+    categories, epsilon = CategoryRandomiser.read(settings)
+    return "rr" if (len(categories) - 2) * ONE < 3 * exp_below(epsilon) else "oue"

@@ -1,0 +1,92 @@
+"""What every mechanism provides."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass, fields
+from functools import cached_property
+from typing import Any, ClassVar, Self
+
+from hushtally.layout import Layout
+from hushtally.mechanisms.thresholds import MAX_EPSILON, MIN_EPSILON
+from hushtally.settings import Settings
+
+OTHER = "__other__"
+MAX_CATEGORIES = 200_000
+
+
+@dataclass(frozen=True)
+class Randomiser(ABC):
+    """A mechanism with its parameters. Every field goes into the metric's fingerprint."""
+
+    name: ClassVar[str]
+    keys: ClassVar[tuple[str, ...]]  # what it reads from the registry
+
+    categories: tuple[str, ...]  # ends with OTHER; empty if the mechanism takes any string
+
+    @classmethod
+    @abstractmethod
+    def from_settings(cls, settings: Settings) -> Self: ...
+
+    @property
+    @abstractmethod
+    def layout(self) -> Layout: ...
+
+    @property
+    @abstractmethod
+    def epsilon(self) -> float:
+        """Of one report, from the thresholds really used."""
+
+    @property
+    def lifetime_epsilon(self) -> float | None:
+        """Of any number of reports of one value, if the mechanism has permanent noise."""
+        return None
+
+    @abstractmethod
+    def clean(self, value: object) -> Any:
+        """Any object at all, as an input to `randomise`. Never raises or runs the object's code."""
+
+    @abstractmethod
+    def randomise(self, inputs: Sequence[Any], secrets: Sequence[bytes], scope: bytes) -> bytes:
+        """One report for each input, end to end.
+
+        Permanent noise comes from the secret of each input's device, and from `scope`, which
+        names the metric. Other mechanisms ignore both.
+        """
+
+    @property
+    def parameters(self) -> dict[str, int]:
+        names = sorted(field.name for field in fields(self) if field.name != "categories")
+        return {name: getattr(self, name) for name in names}
+
+
+@dataclass(frozen=True)
+class CategoryRandomiser(Randomiser):
+    """A mechanism over a closed list. Its inputs are slots: positions in `categories`."""
+
+    keys = ("categories", "categories_file", "epsilon")
+
+    @staticmethod
+    def read(settings: Settings) -> tuple[tuple[str, ...], float]:
+        listed = settings.entries_or_file("categories", MAX_CATEGORIES)
+        if OTHER in listed:
+            settings.fail(f"{OTHER} is added to every list of categories. Remove it from yours.")
+        return (*listed, OTHER), settings.number("epsilon", MIN_EPSILON, MAX_EPSILON)
+
+    @property
+    @abstractmethod
+    def rates(self) -> tuple[int, int]:
+        """Thresholds for a report counting toward a slot: if that is the true one, and if not."""
+
+    @cached_property
+    def _slots(self) -> dict[str, int]:
+        return {category: slot for slot, category in enumerate(self.categories)}
+
+    def clean(self, value: object) -> int:
+        return self._slots.get(plain_text(value), len(self.categories) - 1)
+
+
+def plain_text(value: object) -> str:
+    """A string as a plain `str`, without calling a subclass's methods. Anything else is OTHER."""
+    if type(value) is str:
+        return value
+    return str.__str__(value) if issubclass(type(value), str) else OTHER  # type: ignore[arg-type]

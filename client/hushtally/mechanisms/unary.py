@@ -1,0 +1,69 @@
+"""Unary encoding: one bit a slot (Wang, Blocki, Li and Jha, 2017).
+
+The true slot's bit is 1 with probability p and every other bit with probability q, all
+independently. Two true slots differ in the laws of just two bits, so any report's probability
+changes by a factor of at most (p / q)·((1 - q) / (1 - p)), and ε is its logarithm. Rounding
+q up and p down can only lower that.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
+
+from hushtally.layout import Layout
+from hushtally.mechanisms import noise
+from hushtally.mechanisms.randomiser import CategoryRandomiser
+from hushtally.mechanisms.thresholds import SCALE, log_above, unlikely_side
+from hushtally.settings import Settings
+
+
+@dataclass(frozen=True)
+class Unary(CategoryRandomiser):
+    p: int
+    q: int
+
+    @cached_property
+    def layout(self) -> Layout:
+        return Layout(bits=len(self.categories))
+
+    @property
+    def rates(self) -> tuple[int, int]:
+        return self.p, self.q
+
+    @cached_property
+    def epsilon(self) -> float:
+        return log_above(self.p * (SCALE - self.q), self.q * (SCALE - self.p))
+
+    def randomise(self, inputs: Sequence[int], secrets: Sequence[bytes], scope: bytes) -> bytes:
+        stride, p = 8 * self.layout.width, self.p
+        bits = noise.biased_bits(stride * len(inputs), self.q)
+        starts = range(0, len(bits), stride)
+        for start, slot, u in zip(starts, inputs, noise.words(len(inputs)), strict=True):
+            bits[start + slot] = u < p
+        for padding in range(len(self.categories), stride):
+            bits[padding::stride] = 0
+        return bits.tobytes()
+
+
+class SymmetricUnary(Unary):
+    """Each bit is flipped with the same probability, 1 / (e ** (ε / 2) + 1)."""
+
+    name = "ue"
+
+    @classmethod
+    def from_settings(cls, settings: Settings) -> Self:
+        categories, epsilon = cls.read(settings)
+        q = unlikely_side(epsilon, parts=2)
+        return cls(categories, p=SCALE - q, q=q)
+
+
+class OptimisedUnary(Unary):
+    """p = 1 / 2 and q = 1 / (e ** ε + 1), which gives rare values the least variance."""
+
+    name = "oue"
+
+    @classmethod
+    def from_settings(cls, settings: Settings) -> Self:
+        categories, epsilon = cls.read(settings)
+        return cls(categories, p=SCALE // 2, q=unlikely_side(epsilon))

@@ -1,0 +1,161 @@
+"""The registry: the TOML file that declares an app's metrics and labels."""
+
+import math
+import re
+import tomllib
+from collections.abc import Iterator, Mapping
+from os import PathLike
+from pathlib import Path
+
+from hushtally.errors import InputError, RegistryError, choices
+from hushtally.mechanisms import MECHANISMS, default_mechanism
+from hushtally.metric import Metric
+from hushtally.periods import SECONDS
+from hushtally.settings import Settings
+from hushtally.textfile import read_text
+
+MAX_METRICS = 1000
+MAX_REPORTS = 1_000_000
+MAX_CANDIDATES = 10_000
+MAX_LABELS = 8
+MAX_LABEL_CHARACTERS = 64
+# Each set of labels has tallies of its own, and singles out a smaller crowd of devices.
+MAX_LABEL_SETS = 10_000
+
+# Names end up in file names, store keys and command lines.
+_NAME = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_.-]{0,63}")
+_SHARED_KEYS = ("description", "mechanism", "unit", "max_reports", "period")
+
+
+class UnknownMetricError(InputError, KeyError):
+    __str__ = InputError.__str__  # KeyError's would put the message in quotes
+
+
+class Registry(Mapping[str, Metric]):
+    """An app's metrics by name. Get one from `load_registry`."""
+
+    def __init__(
+        self, app: str, labels: Mapping[str, tuple[str, ...]], metrics: Mapping[str, Metric]
+    ) -> None:
+        self.app = app
+        self.labels = labels
+        self._metrics = metrics
+
+    def __getitem__(self, name: str) -> Metric:
+        if name not in self._metrics:
+            raise UnknownMetricError(
+                f"The registry has no metric {name!r}. {choices(str(name), self._metrics)}"
+            )
+        return self._metrics[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._metrics)
+
+    def __len__(self) -> int:
+        return len(self._metrics)
+
+    def __repr__(self) -> str:
+        return f"<Registry {self.app}: {', '.join(self)}>"
+
+
+def load_registry(path: str | PathLike[str]) -> Registry:
+    """Read and validate a registry. Raises RegistryError, which names the cause and the fix."""
+    return read_registry(Path(path), with_candidates=True)
+
+
+def read_registry(path: Path, *, with_candidates: bool) -> Registry:
+    """Devices leave the candidates out: only decoding needs them, so an app need not ship them."""
+    try:
+        document = tomllib.loads(read_text(path))
+    except InputError as error:
+        raise RegistryError(str(error)) from None
+    except (ValueError, RecursionError) as error:
+        raise RegistryError(
+            f"{path} is not valid TOML: {error}. `hushtally init` writes an example to follow."
+        ) from None
+    return build_registry(Settings(document, path), with_candidates=with_candidates)
+
+
+def build_registry(top: Settings, *, with_candidates: bool = True) -> Registry:
+    top.allow_only(("app", "labels", "metrics"))
+    app = _name(top, "app", top.text("app"))
+    declared = top.table("metrics")
+    if not 1 <= len(declared.values) <= MAX_METRICS:
+        top.fail(
+            f"there are {len(declared.values):,} metrics."
+            f" Declare from 1 to {MAX_METRICS:,}, each in a [metrics.NAME] section."
+        )
+    metrics = {
+        name: _metric(app, _name(top, "metric", name), declared.table(name), with_candidates)
+        for name in declared.values
+    }
+    return Registry(app, _labels(top.table("labels")), metrics)
+
+
+def label_problem(declared: Mapping[str, tuple[str, ...]], name: str, value: str) -> str | None:
+    """Why a device may not carry this label, if it may not."""
+    if name not in declared:
+        return f"The registry has no label {name!r}. {choices(str(name), declared)}"
+    if value not in declared[name]:
+        return f"The label {name} has no such value. {choices(str(value), declared[name])}"
+    return None
+
+
+def _name(settings: Settings, kind: str, name: str) -> str:
+    if not _NAME.fullmatch(name):
+        settings.fail(
+            f"{name!r:.80} cannot be the {kind} name. Use from 1 to 64 ASCII letters, digits,"
+            " '_', '-' and '.', and do not begin with '-' or '.'."
+        )
+    return name
+
+
+def _labels(settings: Settings) -> dict[str, tuple[str, ...]]:
+    labels = {
+        _name(settings, "label", name): settings.entries(name, MAX_LABEL_SETS)
+        for name in settings.values
+    }
+    for name, values in labels.items():
+        if name in SECONDS:
+            settings.fail(f"{name} names a period, so it cannot name a label. Rename the label.")
+        if max(map(len, values)) > MAX_LABEL_CHARACTERS:
+            settings.fail(f"{name} has a value over {MAX_LABEL_CHARACTERS} characters. Shorten it.")
+    if len(labels) > MAX_LABELS or math.prod(map(len, labels.values())) > MAX_LABEL_SETS:
+        settings.fail(
+            f"the limit is {MAX_LABELS} labels, whose values combine in at most"
+            f" {MAX_LABEL_SETS:,} ways. Use fewer or coarser labels."
+        )
+    return labels
+
+
+def _metric(app: str, name: str, settings: Settings, with_candidates: bool) -> Metric:
+    own_keys = {key: kind.name for kind in MECHANISMS.values() for key in kind.keys}
+    settings.allow_only((*_SHARED_KEYS, *own_keys))
+    named = "mechanism" in settings.values
+    kind = MECHANISMS[settings.one_of("mechanism", MECHANISMS, "oue")]
+    for key in settings.values:
+        if key not in _SHARED_KEYS and key not in kind.keys:
+            settings.fail(
+                f"{key} does not apply to {kind.name if named else 'the default mechanism'}."
+                f' Remove it, or set mechanism = "{own_keys[key]}".'
+            )
+    if not named:
+        kind = MECHANISMS[default_mechanism(settings)]
+
+    unit = settings.one_of("unit", ("event", "device"), "event")
+    max_reports = settings.whole("max_reports", 1, MAX_REPORTS, 10 if unit == "event" else 1)
+    if unit == "device" and max_reports != 1:
+        settings.fail('unit = "device" sends one report a period. Remove max_reports.')
+    candidates: tuple[str, ...] = ()
+    if with_candidates and settings.values.keys() & {"candidates", "candidates_file"}:
+        candidates = settings.entries_or_file("candidates", MAX_CANDIDATES)
+    return Metric(
+        app,
+        name,
+        kind.from_settings(settings),
+        unit=unit,
+        period=settings.one_of("period", SECONDS, "day"),
+        max_reports=max_reports,
+        description=settings.text("description", ""),
+        candidates=candidates,
+    )
