@@ -1,0 +1,133 @@
+"""Turns a path into bytes that can be read more than once, and tells their format by content."""
+
+import gzip
+import re
+import shutil
+import stat
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import BinaryIO, cast
+
+from hushtally.errors import InputError
+from hushtally.textfile import unreadable, wide_or_marked_encoding
+
+# An endless pipe must not fill the disk.
+MAX_COPY_BYTES = 4 * 2**30
+
+_HEAD_BYTES = 4096
+_GZIP = b"\x1f\x8b"
+_PARQUET = re.compile(rb"PAR1[\x00-\x08\x10-\x1f]")
+_EXPORT = "Export the table as CSV or Parquet."
+_UNPACK = "Unpack it first; only gzip is read directly."
+_OTHER_FORMATS = (
+    (
+        rb"PK\x03\x04|PK\x05\x06",
+        "a spreadsheet (xlsx, ods) or a zip",
+        "Save it as CSV, or unzip it.",
+    ),
+    (rb"\xd0\xcf\x11\xe0", "an Excel workbook (xls)", "Save the sheet as CSV."),
+    (rb"BZh\d1AY|\xfd7zXZ|\x28\xb5\x2f\xfd|7z\xbc\xaf|Rar!\x1a", "compressed", _UNPACK),
+    (rb"(?s:.{257})ustar *\x00", "a tar archive", _UNPACK),
+    (_GZIP, "compressed twice", "Run gunzip on it once."),
+    (rb"SQLite format 3\x00", "an SQLite database", _EXPORT),
+    (rb"%PDF-", "a PDF", _EXPORT),
+)
+_JSON = re.compile(r'\s*(\{\s*["}]|\[\s*[\[\]{"]|\[\s*-?[\d.]+\s*,)')
+_MARKUP = re.compile(r"\s*<(\?xml|!doctype|html|table)", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Source:
+    """A table's bytes."""
+
+    path: Path
+    """What the user called it, for messages."""
+    stored: Path
+    """Where the bytes are: the same file, or a copy of a pipe."""
+    gzipped: bool = False
+
+    @contextmanager
+    def open(self) -> Iterator[BinaryIO]:
+        """The unpacked bytes, from the start. Each call has a position of its own."""
+        try:
+            with gzip.open(self.stored) if self.gzipped else self.stored.open("rb") as file:
+                yield cast(BinaryIO, file)
+        except (EOFError, zlib.error, gzip.BadGzipFile):
+            raise InputError(
+                f"{self.path} is a gzip file that is cut short or damaged. Copy or export it again."
+            ) from None
+        except OSError as error:
+            raise unreadable(self.path, error) from None
+
+    def head(self) -> bytes:
+        with self.open() as file:
+            return file.read(_HEAD_BYTES)
+
+    def is_parquet(self) -> bool:
+        return bool(_PARQUET.match(self.head()))
+
+
+def find_source(path: Path, scratch: Path) -> Source:
+    """The source at `path`. A pipe is copied into the folder `scratch`."""
+    stored = path
+    try:
+        with path.open("rb") as file:
+            head = file.read(_HEAD_BYTES)
+            gzipped = head.startswith(_GZIP)
+            if not gzipped:
+                _refuse_other_formats(path, head)
+            # On macOS, opening a descriptor's name again shares its position, even for a file.
+            descriptor = str(path).startswith(("/dev/stdin", "/dev/fd/"))
+            if descriptor or not stat.S_ISREG(path.stat().st_mode):
+                stored = scratch / "piped"
+                _copy(path, head, file, stored)
+    except OSError as error:
+        raise unreadable(path, error) from None
+    source = Source(path, stored, gzipped)
+    if gzipped:
+        _refuse_other_formats(path, source.head())
+    return source
+
+
+def plain_name(source: Source, scratch: Path) -> Path:
+    """The unpacked bytes under a name that no library will take for a pattern or a URL."""
+    target = scratch / "table"
+    with source.open() as file:
+        if source.gzipped:
+            _copy(source.path, b"", file, target)
+        else:
+            try:
+                target.symlink_to(source.stored.absolute())
+            except OSError:  # Windows allows links only to some users.
+                shutil.copyfile(source.stored, target)
+    return target
+
+
+def _copy(path: Path, head: bytes, rest: BinaryIO, target: Path) -> None:
+    with target.open("wb") as copy:
+        copy.write(head)
+        while chunk := rest.read(2**20):
+            if copy.tell() + len(chunk) > MAX_COPY_BYTES:
+                raise InputError(
+                    f"{path} is over the limit of {MAX_COPY_BYTES >> 30} GiB for a pipe or gzipped "
+                    "Parquet. Save it as a plain file and give that path."
+                )
+            copy.write(chunk)
+
+
+def _refuse_other_formats(path: Path, head: bytes) -> None:
+    if _PARQUET.match(head):
+        return
+    for mark, kind, fix in _OTHER_FORMATS:
+        if re.match(mark, head):
+            raise InputError(f"{path} is {kind}. {fix}")
+    text = head.decode(wide_or_marked_encoding(head) or "utf-8", "replace")
+    if len(re.findall(r"[\x00-\x08\x0e-\x19]", text)) > max(1, len(text) // 25):
+        raise InputError(f"{path} is a binary file, not a table. {_EXPORT}")
+    if _JSON.match(text):
+        raise InputError(f"{path} is JSON, not a table. {_EXPORT}")
+    if _MARKUP.match(text):
+        raise InputError(f"{path} is HTML or XML, not a table. {_EXPORT}")

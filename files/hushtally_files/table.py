@@ -1,0 +1,92 @@
+"""The one reader of users' tables: delimited text, gzip and Parquet. See docs/files.md."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from os import PathLike
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from hushtally.errors import InputError
+from hushtally_files.columns import position, shorten
+from hushtally_files.delimited import Delimited
+from hushtally_files.footer import is_total
+from hushtally_files.numbers import is_number, parse_numbers
+from hushtally_files.parquet import Parquet
+from hushtally_files.source import find_source
+
+
+class Table:
+    """An open table. It may be read any number of times inside its `with` block."""
+
+    def __init__(self, path: Path, reader: Delimited | Parquet) -> None:
+        self.path = path
+        self.columns: tuple[str, ...] = reader.columns
+        self._reader = reader
+
+    def rows(self, *names: str) -> Iterator[tuple[int, tuple[str, ...]]]:
+        """Each row's line number and its named cells (all of them by default) as stripped text.
+
+        Rows are streamed, so a bad row raises InputError only when it is reached.
+        """
+        positions = [position(self.path, self.columns, name) for name in names]
+        return self._reader.rows(positions or None)
+
+    def numbers(self, name: str, *, whole: bool = False) -> list[float]:
+        """A column as numbers, in the order of `rows`. With `whole`, they must be counts."""
+        column = position(self.path, self.columns, name)
+        lines, cells = [], []
+        for line, (cell,) in self._reader.rows([column]):
+            lines.append(line)
+            cells.append(cell)
+        numbers = parse_numbers(
+            cells,
+            lambda index: f"{self.where(lines[index])}, column {shorten(self.columns[column])!r}",
+            whole=whole,
+            marks=self._reader.decimal_marks(column),
+        )
+        self._refuse_total(lines, numbers)
+        return numbers
+
+    def where(self, line: int) -> str:
+        """The start of a message about a row, such as "events.csv, line 12"."""
+        return f"{self.path}, {self._reader.unit} {line}"
+
+    def _refuse_total(self, lines: list[int], numbers: list[float]) -> None:
+        """A total may sit anywhere or have no label. It gives itself away by being half the sum."""
+        half = sum(numbers) / 2
+        if len(numbers) < 3 or half <= 0 or abs(max(numbers) - half) > half * 1e-9:
+            return
+        suspect = lines[numbers.index(max(numbers))]
+        labelled = False
+        for line, cells in self.rows():
+            labels = [cell for cell in cells if cell and not is_number(cell)]
+            if line == suspect:
+                if any(map(is_total, labels)) or (labelled and not labels and not all(cells)):
+                    raise InputError(
+                        f"{self.where(line)}: this is the total of the other rows. Remove it."
+                    )
+                return
+            labelled = labelled or bool(labels)
+
+
+@contextmanager
+def open_table(
+    path: str | PathLike[str], *, expect: Sequence[str] = (), header_optional: bool = False
+) -> Iterator[Table]:
+    """Opens a table, or raises InputError with the cause and the fix.
+
+    `expect` names the columns that must be there, which also finds the header under title rows.
+    With `header_optional`, a file of exactly those columns needs no header if its first row is
+    plainly data.
+    """
+    path = Path(path)
+    with TemporaryDirectory(prefix="hushtally-") as folder:
+        source = find_source(path, Path(folder))
+        reader: Delimited | Parquet
+        if source.is_parquet():
+            reader = Parquet(source, Path(folder))
+        else:
+            reader = Delimited(source, expect, header_optional)
+        for name in expect:
+            position(path, reader.columns, name)
+        yield Table(path, reader)
