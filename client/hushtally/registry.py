@@ -23,7 +23,7 @@ MAX_LABEL_CHARACTERS = 64
 MAX_LABEL_SETS = 10_000
 
 # Names end up in file names, store keys and command lines.
-_NAME = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_.-]{0,63}")
+NAME = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_.-]{0,63}")
 _SHARED_KEYS = ("description", "mechanism", "unit", "max_reports", "period")
 
 
@@ -102,7 +102,7 @@ def label_problem(declared: Mapping[str, tuple[str, ...]], name: str, value: str
 
 
 def _name(settings: Settings, kind: str, name: str) -> str:
-    if not _NAME.fullmatch(name):
+    if not NAME.fullmatch(name):
         settings.fail(
             f"{name!r:.80} cannot be the {kind} name. Use from 1 to 64 ASCII letters, digits,"
             " '_', '-' and '.', and do not begin with '-' or '.'."

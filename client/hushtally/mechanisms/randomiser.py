@@ -89,4 +89,4 @@ def plain_text(value: object) -> str:
     """A string as a plain `str`, without calling a subclass's methods. Anything else is OTHER."""
     if type(value) is str:
         return value
-    return str.__str__(value) if issubclass(type(value), str) else OTHER  # type: ignore[arg-type]
+    return str.__str__(value) if issubclass(type(value), str) else OTHER

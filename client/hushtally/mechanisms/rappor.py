@@ -113,7 +113,8 @@ class Rappor(Randomiser):
 
     def permanent(self, value: bytes, key: bytes, cohort: int) -> bitarray:
         """The noisy filter that stands in for `value` on this device, for ever."""
-        stream, size = hashlib.shake_256(hmac.digest(key, value, "sha256")), self.bits
+        # Not hmac.digest: it lets go of the GIL, and a busy host is slow to give that back.
+        stream, size = hashlib.shake_256(hmac.new(key, value, "sha256").digest()), self.bits
         bits = noise.bits_from(
             stream.digest(size), self.flip, lambda more: stream.digest(size + more)[size:]
         )

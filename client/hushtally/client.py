@@ -1,0 +1,150 @@
+"""The Client: what an app calls."""
+
+import json
+import math
+import os
+from collections.abc import Mapping
+from contextlib import suppress
+from os import PathLike
+from pathlib import Path
+from typing import Self
+
+from hushtally import policy, process
+from hushtally.accounts import Stats, log
+from hushtally.device.folder import default_folder
+from hushtally.errors import InputError
+from hushtally.mechanisms.randomiser import plain_text
+from hushtally.registry import Registry, label_problem, read_registry
+from hushtally.upload.endpoint import Endpoint
+from hushtally.worker import Setup, Worker, do_not_track
+
+
+class Client:
+    """Caps and randomises events on this device, and uploads the reports in the background.
+
+    Only the constructor raises, and only InputError, for a mistake in its arguments or in the
+    registry. Nothing that goes wrong on a person's device reaches the app.
+
+    registry: the registry's path, or the result of `load_registry`.
+    target: the collector, as HOST:PORT. Any but a loopback one is reached over TLS.
+    state_dir: holds one person's budget and queue. The default is in the user's data folder.
+    labels: public facts about the device, from the registry's lists.
+    ca_file: a private certificate authority to trust, in PEM form. Turns TLS on for loopback too.
+    app_key: for a collector that asks for one.
+    insecure: use plaintext, whatever the target.
+    close_timeout: the most seconds that `close` and interpreter exit may take.
+    """
+
+    def __init__(
+        self,
+        registry: str | PathLike[str] | Registry,
+        target: str,
+        state_dir: str | PathLike[str] | None = None,
+        *,
+        labels: Mapping[str, str] | None = None,
+        ca_file: str | PathLike[str] | None = None,
+        app_key: str | None = None,
+        insecure: bool = False,
+        close_timeout: float = policy.CLOSE_TIMEOUT,
+    ) -> None:
+        self._workers: dict[int, Worker] = {}
+        if not isinstance(registry, Registry):
+            registry = read_registry(Path(registry), with_candidates=False)
+        if not isinstance(close_timeout, int | float) or not 0 <= close_timeout <= 3600:
+            raise InputError(f"close_timeout must be 0 to 3600 seconds, not {close_timeout!r}.")
+        self._metrics = dict(registry)
+        for metric in self._metrics.values():
+            # Worked out now, because it imports, and a fork must not catch our thread at that.
+            assert metric.epsilon > 0
+        self._setup = Setup(
+            registry,
+            Endpoint.of(target, ca_file=ca_file, app_key=app_key, insecure=insecure),
+            default_folder(registry.app) if state_dir is None else _absolute(state_dir),
+            json.dumps(_declared(registry, labels or {}), sort_keys=True),
+            close_timeout,
+        )
+        self._closed = False
+        self._do_not_track = do_not_track()
+        worker = self._worker()
+        if self._do_not_track:
+            worker.erase()
+
+    def record(self, metric: str, value: object) -> None:
+        """Note one event. Never blocks on disk or network, and never raises."""
+        try:
+            name = plain_text(metric)
+            if (known := self._metrics.get(name)) is not None:
+                self._worker().record(known, value)
+            else:
+                self._worker().record_unknown(name)
+        except Exception:  # out of memory or stack; a log call would fail the same way
+            return
+
+    def flush(self, timeout: float | None = 5.0) -> bool:
+        """Send now. True once nothing that is due is left unacknowledged in the queue."""
+        return self._worker().flush(math.inf if timeout is None else timeout)
+
+    def stats(self) -> Stats:
+        """What has become of this client's events."""
+        return self._worker().stats()
+
+    def opt_out(self) -> bool:
+        """Erase the queue, and stop recording and sending, in this and every later run.
+
+        False means that the state folder could not be changed. This client stops regardless.
+        """
+        return self._worker().opt_out()
+
+    def opt_in(self) -> bool:
+        """Undo `opt_out`. What was spent stays spent. True if the client now records."""
+        return self._worker().opt_in() and not self._do_not_track
+
+    @property
+    def opted_out(self) -> bool:
+        """By `opt_out`, or by DO_NOT_TRACK in the environment."""
+        return self._do_not_track or self._worker().opted_out()
+
+    def close(self, timeout: float | None = None) -> None:
+        """Save what is in memory and try once to send. What is unsent waits for a later run."""
+        was_closed, self._closed = self._closed, True
+        if not was_closed and (worker := self._workers.get(os.getpid())):
+            process.close([worker], timeout)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def __del__(self) -> None:
+        with suppress(Exception):  # at exit, modules may be gone
+            self._workers[os.getpid()].finish()
+
+    def _worker(self) -> Worker:
+        """This process's. A forked child gets its own, and never sees its parent's events."""
+        pid = os.getpid()
+        if pid not in self._workers:
+            inherited = list(self._workers.values())
+            worker = Worker(self._setup, forked=bool(inherited))
+            worker.refusing = any(parent.refusing for parent in inherited)
+            if self._workers.setdefault(pid, worker) is worker:
+                worker.start(off=self._closed or self._do_not_track)
+        return self._workers[pid]
+
+
+def _absolute(folder: str | PathLike[str]) -> Path:
+    # Fixed now, because the app may change its working directory.
+    return Path(os.path.expanduser(folder)).absolute()  # noqa: PTH111 - Path's may raise
+
+
+def _declared(registry: Registry, labels: Mapping[str, str]) -> dict[str, str]:
+    """A wrong name is the programmer's mistake. A wrong value may be one rare device's."""
+    kept = {}
+    for name, value in labels.items():
+        if (problem := label_problem(registry.labels, name, value)) is None:
+            kept[name] = value
+        elif name in registry.labels:
+            log.warning("hushtally: %s Reports go without that label.", problem)
+        else:
+            raise InputError(problem)
+    return kept

@@ -1,0 +1,87 @@
+"""What each metric has spent in each period.
+
+Spending is kept by the metric's name, not its fingerprint, so editing a metric does not refill
+it. A period allows max_reports reports and max_reports × ε in all, by the registry in force,
+counting whatever was spent under earlier ones in any period that overlaps it.
+"""
+
+import math
+import sqlite3
+
+from hushtally import policy
+from hushtally.metric import Metric
+from hushtally.periods import SECONDS, period_start
+
+MICRO = 10**6  # ε is added up in whole millionths, each report's rounded up
+
+SCHEMA = (
+    """CREATE TABLE spend (
+        metric TEXT, start INTEGER, end INTEGER,
+        reports INTEGER NOT NULL, micro_epsilon INTEGER NOT NULL, lifetime_epsilon REAL,
+        UNIQUE (metric, start, end))""",
+    "CREATE TABLE clock (metric TEXT PRIMARY KEY, last INTEGER NOT NULL, fell_from INTEGER)",
+    "CREATE TABLE loss (at INTEGER NOT NULL)",
+)
+
+
+def mark_lost(db: sqlite3.Connection, now: float) -> None:
+    """Earlier spending is unknown, so take it that all of it was spent."""
+    db.execute("INSERT INTO loss VALUES (?)", (int(now),))
+
+
+def spend(db: sqlite3.Connection, metric: Metric, start: int, wanted: int) -> int:
+    """Charge up to `wanted` reports to the period that begins at `start`. Returns how many."""
+    length, cost = SECONDS[metric.period], math.ceil(metric.epsilon * MICRO)
+    charged = _periods_to_charge(db, metric, start)
+    granted = max(0, min(wanted, *(_room(db, metric, each, cost) for each in charged)))
+    if granted:
+        db.executemany(
+            """INSERT INTO spend VALUES (?, ?, ?, ?, ?, ?) ON CONFLICT (metric, start, end)
+               DO UPDATE SET reports = reports + excluded.reports,
+                   micro_epsilon = micro_epsilon + excluded.micro_epsilon,
+                   lifetime_epsilon = coalesce(excluded.lifetime_epsilon, lifetime_epsilon)""",
+            [
+                (metric.name, each, each + length, granted, granted * cost, metric.lifetime_epsilon)
+                for each in charged
+            ],
+        )
+        db.execute(
+            """DELETE FROM spend WHERE rowid IN (SELECT rowid FROM spend WHERE metric = ?
+                                                 ORDER BY rowid DESC LIMIT -1 OFFSET ?)""",
+            (metric.name, policy.PERIODS_KEPT),
+        )
+    return granted
+
+
+def _room(db: sqlite3.Connection, metric: Metric, start: int, cost: int) -> int:
+    end = start + SECONDS[metric.period]
+    reports, micro_epsilon, lost = db.execute(
+        """SELECT coalesce(sum(reports), 0), coalesce(sum(micro_epsilon), 0),
+                  EXISTS (SELECT 1 FROM loss WHERE at >= :start AND at < :end + :age)
+           FROM spend WHERE metric = :metric AND start < :end AND end > :start""",
+        {"metric": metric.name, "start": start, "end": end, "age": policy.OUTBOX_AGE},
+    ).fetchone()
+    if lost:
+        return 0
+    return int(min(metric.max_reports - reports, metric.max_reports + -micro_epsilon // cost))
+
+
+def _periods_to_charge(db: sqlite3.Connection, metric: Metric, start: int) -> set[int]:
+    """The clock's period and, if the clock was set back, the period that it fell from.
+
+    So going back never refills the budget. The later period is charged until the clock catches up
+    with it. If it is far ahead, it is let go when the next period begins: otherwise a clock that
+    was once wrong by years would silence the device for years.
+    """
+    end = start + SECONDS[metric.period]
+    before = db.execute(
+        "SELECT last, fell_from FROM clock WHERE metric = ?", (metric.name,)
+    ).fetchone()
+    last, fell_from = before or (start, None)
+    if end <= last:
+        fell_from = fell_from or last
+    elif fell_from and start > last and not end <= fell_from < end + policy.OUTBOX_AGE:
+        fell_from = None
+    if (start, fell_from) != before:
+        db.execute("REPLACE INTO clock VALUES (?, ?, ?)", (metric.name, start, fell_from))
+    return {start, period_start(metric.period, fell_from or start)}

@@ -1,0 +1,216 @@
+"""The state folder's files, and transactions on them.
+
+    APP.db       the budget, the outbox and the secret (SQLite)
+    APP.secret   a second copy of the secret, and proof that the database once existed
+    APP.optout   present while the person has opted out
+
+Every fault fails closed. If a spend cannot be saved, nothing is sent. If the database is lost,
+the periods under way count as spent. If both copies of the secret are lost, RAPPOR stops.
+"""
+
+import hashlib
+import os
+import sqlite3
+import sys
+import time
+from collections.abc import Callable
+from contextlib import closing
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TypeVar
+
+from hushtally import policy, process, threads
+from hushtally.device import budget, outbox
+from hushtally.errors import HushtallyError
+from hushtally.metric import SECRET_BYTES
+
+FORMAT = 1
+APPLICATION_ID = int.from_bytes(b"htds")
+
+T = TypeVar("T")
+
+
+class StateError(HushtallyError):
+    """The state folder cannot be used now."""
+
+
+class _DamagedError(Exception):
+    pass
+
+
+@dataclass(frozen=True)
+class State:
+    """The folder, inside a transaction that excludes every other thread and process."""
+
+    db: sqlite3.Connection
+    secret: bytes | None
+    opted_out: bool
+
+
+def default_folder(app: str) -> Path | None:
+    """In the platform's per-user data folder. None if the user has no home."""
+    if sys.platform == "win32":
+        given, fallback = os.environ.get("LOCALAPPDATA", ""), "AppData/Local"
+    elif sys.platform == "darwin":
+        given, fallback = "", "Library/Application Support"
+    else:
+        given, fallback = os.environ.get("XDG_DATA_HOME", ""), ".local/share"
+    try:
+        data = Path(given) if Path(given).is_absolute() else Path.home() / fallback
+    except RuntimeError:
+        return None
+    return data / "hushtally" / app
+
+
+class Folder:
+    def __init__(self, path: Path | None, app: str, warn: Callable[[str], None]) -> None:
+        self._path, self._app, self._warn = path, app, warn
+        self._checked = False
+
+    def file(self, suffix: str) -> Path:
+        if self._path is None:
+            raise StateError("This user has no home folder. Pass state_dir to the Client.")
+        return self._path / f"{self._app}.{suffix}"
+
+    def has(self, suffix: str) -> bool:
+        return self._path is not None and os.path.lexists(self.file(suffix))
+
+    def touch(self, suffix: str) -> None:
+        if not self.has(suffix):
+            path = self.file(suffix)
+            path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+            path.touch(mode=0o600)
+            _sync_folder(path.parent)
+
+    def transact(self, work: Callable[[State], T], wait: float = policy.LOCK_WAIT) -> T:
+        """Run `work` and commit durably, or raise StateError having changed nothing.
+
+        No connection outlives the call, because SQLite's must not cross a fork.
+        """
+        deadline, disk = time.monotonic() + wait, process.current().disk
+        repaired = False
+        while disk.acquire(timeout=max(deadline - time.monotonic(), 0)):
+            try:
+                try:
+                    return self._attempt(work)
+                except _DamagedError:
+                    if repaired:
+                        raise StateError(f"{self.file('db')} is damaged. Check the disk.") from None
+                    self._discard_database()
+                    repaired = True
+                    continue
+            except (OSError, sqlite3.Error) as error:
+                if _code(error) != sqlite3.SQLITE_BUSY:
+                    raise StateError(
+                        f"The state folder {self._path} cannot be used ({error})."
+                        " Make it writable, free some space, or choose another state_dir."
+                    ) from None
+            finally:
+                disk.release()
+            if time.monotonic() >= deadline:
+                break
+            threads.Bell().wait(policy.POLL)
+        raise StateError(f"The state folder {self._path} stayed locked by something else.")
+
+    def _attempt(self, work: Callable[[State], T]) -> T:
+        self.touch("db")
+        connection = sqlite3.connect(self.file("db"), timeout=policy.LOCK_TRY, isolation_level=None)
+        with closing(connection) as db:
+            try:
+                self._begin(db)
+                state = State(db, self._secret(db), opted_out=self.has("optout"))
+                if state.opted_out:
+                    outbox.erase(db)
+                result = work(state)
+                db.execute("COMMIT")
+            except sqlite3.DatabaseError as error:
+                # The plain SQLITE_ERROR is a missing table or an unreadable header.
+                damage = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_ERROR)
+                if _code(error) in damage:
+                    raise _DamagedError from None
+                raise
+        return result
+
+    def _begin(self, db: sqlite3.Connection) -> None:
+        # A rollback journal, not WAL, so that erased rows do not linger in a log. EXTRA syncs the
+        # journal's removal: without it a power cut could undo a spend whose report was sent.
+        db.executescript(
+            "PRAGMA synchronous = EXTRA; PRAGMA fullfsync = ON; PRAGMA secure_delete = ON;"
+            " BEGIN EXCLUSIVE"
+        )
+        owner, version = db.execute(
+            "SELECT * FROM pragma_application_id, pragma_user_version"
+        ).fetchone()
+        if (owner, version) == (0, 0):
+            self._create(db)
+        elif owner != APPLICATION_ID:
+            raise _DamagedError
+        elif version != FORMAT:
+            raise StateError(
+                f"{self.file('db')} has format {version}, and this hushtally reads {FORMAT}."
+                " Upgrade hushtally."
+            )
+        if not self._checked and db.execute("PRAGMA integrity_check(1)").fetchone() != ("ok",):
+            raise _DamagedError
+        self._checked = True
+
+    def _create(self, db: sqlite3.Connection) -> None:
+        for statement in ("CREATE TABLE secret (sealed BLOB)", *budget.SCHEMA, *outbox.SCHEMA):
+            db.execute(statement)
+        if self.has("secret"):
+            budget.mark_lost(db, time.time())
+            self._warn(
+                f"{self.file('db')} was damaged or missing, and has been started again."
+                " Its queue is lost, and the periods under way count as spent."
+            )
+        else:
+            db.execute("INSERT INTO secret VALUES (?)", (_seal(os.urandom(SECRET_BYTES)),))
+        db.execute(f"PRAGMA application_id = {APPLICATION_ID}")
+        db.execute(f"PRAGMA user_version = {FORMAT}")
+        # Committed before the secret's copy is written, or a crash here would look like a loss.
+        db.execute("COMMIT")
+        db.execute("BEGIN EXCLUSIVE")
+
+    def _secret(self, db: sqlite3.Connection) -> bytes | None:
+        """The secret from whichever copy is whole, which then mends the other."""
+        path = self.file("secret")
+        (kept,) = db.execute("SELECT max(CAST(sealed AS BLOB)) FROM secret").fetchone()
+        copy = path.read_bytes() if self.has("secret") else None
+        if secret := _unseal(kept):
+            if copy != kept:
+                self.touch("secret")
+                with path.open("wb") as file:
+                    file.write(kept)
+                    file.flush()
+                    os.fsync(file.fileno())
+        elif secret := _unseal(copy):
+            db.execute("DELETE FROM secret")
+            db.execute("INSERT INTO secret VALUES (?)", (copy,))
+        return secret
+
+    def _discard_database(self) -> None:
+        self.touch("secret")
+        for suffix in ("db-journal", "db"):
+            self.file(suffix).unlink(missing_ok=True)
+
+
+def _code(error: Exception) -> int:
+    return getattr(error, "sqlite_errorcode", 0) & 0xFF
+
+
+def _seal(secret: bytes) -> bytes:
+    """With a checksum: a secret that changed unnoticed would redraw the permanent noise."""
+    return secret + hashlib.sha256(secret).digest()
+
+
+def _unseal(sealed: bytes | None) -> bytes | None:
+    return sealed[:SECRET_BYTES] if sealed and sealed == _seal(sealed[:SECRET_BYTES]) else None
+
+
+def _sync_folder(path: Path) -> None:
+    if sys.platform != "win32":
+        descriptor = os.open(path, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)

@@ -1,0 +1,177 @@
+"""Batches of reports that wait to be sent.
+
+A batch grows until it is first taken for sending. From then on its id and bytes never change,
+so a retry cannot count twice or reveal anything new.
+"""
+
+import os
+import sqlite3
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass
+
+from hushtally import policy
+from hushtally.metric import Metric
+from hushtally.periods import SECONDS
+from hushtally_proto import ID_BYTES
+
+SCHEMA = (
+    # `seen` is set for unit = "device": the batch is one report, drawn from that many events, and
+    # is due when its period ends. `taken` is null until the batch is first taken, and then when
+    # it was last taken, or 0 if nobody is sending it.
+    """CREATE TABLE outbox (
+        seq INTEGER PRIMARY KEY AUTOINCREMENT, id BLOB NOT NULL UNIQUE, metric TEXT NOT NULL,
+        fingerprint BLOB NOT NULL, start INTEGER NOT NULL, end INTEGER NOT NULL,
+        labels TEXT NOT NULL, seen INTEGER, taken REAL, count INTEGER NOT NULL,
+        reports BLOB NOT NULL)""",
+    # Lets a process learn what became of its reports when another one sent them.
+    "CREATE TABLE acknowledged (id BLOB NOT NULL UNIQUE)",
+    "CREATE TABLE hint (since REAL NOT NULL, until REAL NOT NULL)",
+)
+
+_DUE = "(seen IS NULL OR end <= :now OR taken IS NOT NULL)"
+
+
+@dataclass(frozen=True)
+class Entry:
+    """A batch that is due, without its reports."""
+
+    seq: int
+    id: bytes
+    metric: str
+    fingerprint: bytes
+    start: int
+    labels: str
+    size: int
+    taken: float | None
+
+
+def add(
+    db: sqlite3.Connection, metric: Metric, start: int, labels: str, reports: bytes
+) -> dict[bytes, int]:
+    """Queue reports. Returns how many went into each batch, by id."""
+    width = metric.report_bytes
+    full = max(1, policy.BATCH_BYTES // width) * width
+    placed = {}
+    if row := db.execute(
+        """SELECT id, reports FROM outbox WHERE fingerprint = ? AND start = ? AND labels = ?
+           AND taken IS NULL AND length(reports) < ?""",
+        (metric.fingerprint, start, labels, full),
+    ).fetchone():
+        batch, held = row
+        more, reports = reports[: full - len(held)], reports[full - len(held) :]
+        placed[batch] = len(more) // width
+        db.execute(
+            "UPDATE outbox SET reports = ?, count = count + ? WHERE id = ?",
+            (held + more, placed[batch], batch),
+        )
+    for at in range(0, len(reports), full):
+        placed |= insert(db, metric, start, labels, reports[at : at + full])
+    return placed
+
+
+def insert(
+    db: sqlite3.Connection,
+    metric: Metric,
+    start: int,
+    labels: str,
+    reports: bytes,
+    seen: int | None = None,
+) -> dict[bytes, int]:
+    batch, count = os.urandom(ID_BYTES), len(reports) // metric.report_bytes
+    end = start + SECONDS[metric.period]
+    db.execute(
+        "INSERT INTO outbox VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, NULL, ?, ?)",
+        (batch, metric.name, metric.fingerprint, start, end, labels, seen, count, reports),
+    )
+    return {batch: count}
+
+
+def held(db: sqlite3.Connection, metric: Metric, start: int) -> tuple[bytes, int] | None:
+    """The id of the period's one report, and the events that it was drawn from so far."""
+    row: tuple[bytes, int] | None = db.execute(
+        "SELECT id, seen FROM outbox WHERE fingerprint = ? AND start = ? AND taken IS NULL",
+        (metric.fingerprint, start),
+    ).fetchone()
+    return row
+
+
+def redraw(db: sqlite3.Connection, batch: bytes, seen: int, report: bytes | None) -> None:
+    db.execute(
+        "UPDATE outbox SET seen = ?, reports = coalesce(?, reports) WHERE id = ?",
+        (seen, report, batch),
+    )
+
+
+def trim(db: sqlite3.Connection, now: float) -> int:
+    """Drop what is too old, then the oldest of what does not fit. Returns how many batches."""
+    stale = db.execute(
+        "DELETE FROM outbox WHERE end + :age <= :now OR start - :age > :now",
+        {"age": policy.OUTBOX_AGE, "now": now},
+    ).rowcount
+    excess = db.execute(
+        """DELETE FROM outbox WHERE seq IN (
+               SELECT seq FROM (
+                   SELECT seq, sum(length(reports)) OVER newer AS bytes, count() OVER newer AS rank
+                   FROM outbox WINDOW newer AS (ORDER BY seq DESC))
+               WHERE bytes > ? OR rank > ?)""",
+        (policy.OUTBOX_BYTES, policy.OUTBOX_BATCHES),
+    ).rowcount
+    return stale + excess
+
+
+def counts(db: sqlite3.Connection) -> dict[bytes, int]:
+    return dict(db.execute("SELECT id, count FROM outbox").fetchall())
+
+
+def due(db: sqlite3.Connection, now: float) -> list[Entry]:
+    """Oldest first."""
+    rows = db.execute(
+        f"""SELECT seq, id, metric, fingerprint, start, labels, length(reports), taken
+            FROM outbox WHERE {_DUE} ORDER BY seq""",
+        {"now": now},
+    )
+    return [Entry(*row) for row in rows.fetchall()]
+
+
+def take(db: sqlite3.Connection, batch: bytes, now: float) -> bytes:
+    """Fix the batch's contents for good, and return its reports."""
+    db.execute("UPDATE outbox SET taken = ? WHERE id = ?", (now, batch))
+    reports: bytes = db.execute("SELECT reports FROM outbox WHERE id = ?", (batch,)).fetchone()[0]
+    return reports
+
+
+def put_back(db: sqlite3.Connection, batches: Iterable[bytes]) -> None:
+    db.executemany("UPDATE outbox SET taken = 0 WHERE id = ?", [(batch,) for batch in batches])
+
+
+def remove(db: sqlite3.Connection, batches: Iterable[bytes], *, acknowledged: bool) -> None:
+    ids = [(batch,) for batch in batches]
+    db.executemany("DELETE FROM outbox WHERE id = ?", ids)
+    if acknowledged and ids:
+        db.executemany("INSERT OR IGNORE INTO acknowledged VALUES (?)", ids)
+        db.execute(
+            "DELETE FROM acknowledged WHERE rowid <= (SELECT max(rowid) FROM acknowledged) - ?",
+            (policy.OUTBOX_BATCHES,),
+        )
+
+
+def fates(db: sqlite3.Connection, batches: Collection[bytes]) -> dict[bytes, bool]:
+    """For each of `batches` that has left the outbox, whether it was acknowledged."""
+    gone = set(batches) - counts(db).keys()
+    query = "SELECT 1 FROM acknowledged WHERE id = ?"
+    return {batch: db.execute(query, (batch,)).fetchone() is not None for batch in gone}
+
+
+def erase(db: sqlite3.Connection) -> None:
+    db.execute("DELETE FROM outbox WHERE true")  # unlike a bare DELETE, no write if it is empty
+
+
+def hold_off(db: sqlite3.Connection, now: float, seconds: float) -> None:
+    """Keep the collector's retry hint, for every process and for later runs."""
+    db.execute("DELETE FROM hint")
+    db.execute("INSERT INTO hint VALUES (?, ?)", (now, now + min(seconds, policy.LONGEST_HINT)))
+
+
+def hint_left(db: sqlite3.Connection, now: float) -> float:
+    row = db.execute("SELECT until - ? FROM hint WHERE ? BETWEEN since AND until", (now, now))
+    return float((row.fetchone() or (0,))[0])

@@ -1,0 +1,133 @@
+"""What all clients in one process share: getting safely through a fork, and through exit.
+
+A child inherits its parent's memory but none of its threads. So everything that runs is kept by
+process id, and a child starts afresh. That holds even where C code forks without telling Python.
+"""
+
+import atexit
+import os
+import sys
+import time
+from collections.abc import Iterable
+from contextlib import ExitStack
+from typing import Protocol
+
+from hushtally import policy, threads
+
+
+class Running(Protocol):
+    """A client's background work."""
+
+    close_timeout: float
+
+    def finish(self) -> None:
+        """Begin to save, send and stop. Never blocks."""
+
+    def abandon(self) -> None:
+        """Give up sending. Never blocks."""
+
+    @property
+    def finished(self) -> bool: ...
+
+
+class Caller(Protocol):
+    """Something that calls gRPC, and holds `lock` and sets `calling` meanwhile."""
+
+    lock: threads.Lock
+    calling: bool
+
+    def cancel(self) -> None: ...
+
+
+class Process:
+    def __init__(self, parent: "Process | None") -> None:
+        # Held while a state database is open.
+        self.disk = threads.Lock()
+        self.running: set[Running] = set()
+        self.callers: set[Caller] = set()
+        # A child born in the middle of a call leaves its reports for another process to send.
+        self.grpc_usable: bool = parent is None or (
+            parent.grpc_usable and not any(caller.calling for caller in list(parent.callers))
+        )
+        self._forking = threads.Lock()
+        self._held: list[ExitStack] = []
+
+    def close_all(self) -> None:
+        close(list(self.running))
+
+    def before_fork(self) -> None:
+        held = ExitStack()
+        held.enter_context(self._forking)
+        self._held.append(held)
+        deadline = time.monotonic() + policy.FORK_WAIT
+        for caller in list(self.callers):
+            while time.monotonic() < deadline:
+                if caller.lock.acquire(timeout=policy.FORK_GRACE):
+                    held.callback(caller.lock.release)
+                    break
+                caller.cancel()
+        if self.disk.acquire(timeout=max(deadline - time.monotonic(), 0)):
+            held.callback(self.disk.release)
+
+    def after_fork(self) -> None:
+        if self._held:
+            self._held.pop().close()
+
+
+_processes: dict[int, Process] = {}
+
+
+def current() -> Process:
+    pid = os.getpid()
+    if pid not in _processes:
+        ancestors = list(_processes.items())
+        _processes.setdefault(pid, Process(ancestors[-1][1] if ancestors else None))
+        for other, _ in ancestors:
+            if other != pid:
+                _processes.pop(other, None)
+    return _processes[pid]
+
+
+def adopt(work: Running) -> None:
+    """See that `work` is closed when this process ends."""
+    process = current()
+    process.running.add(work)
+    # multiprocessing's forked children skip atexit, and have finalisers of their own. It clears
+    # those as a child starts, which may be after the child has made a client.
+    if util := sys.modules.get("multiprocessing.util"):
+
+        def at_child_exit(_: object) -> None:
+            util.Finalize(None, _close_all, exitpriority=0)
+
+        if sys.modules["multiprocessing"].parent_process() is None:
+            util.register_after_fork(work, at_child_exit)
+        else:
+            at_child_exit(work)
+
+
+def close(works: Iterable[Running], timeout: float | None = None) -> None:
+    """Close all at once, each within `timeout` or else its own, counted from now."""
+    began = time.monotonic()
+    limits = {work: work.close_timeout if timeout is None else timeout for work in works}
+    for work in limits:
+        work.finish()
+    for work, limit in sorted(limits.items(), key=lambda item: item[1]):
+        _await(work, began + limit, reserve=min(policy.CLOSE_RESERVE, limit / 2))
+        current().running.discard(work)  # so that exit does not wait for it a second time
+
+
+def _await(work: Running, deadline: float, reserve: float) -> None:
+    if not threads.wait_until(lambda: work.finished, deadline - reserve):
+        work.abandon()
+        threads.wait_until(lambda: work.finished, deadline - reserve / 4)
+
+
+def _close_all() -> None:
+    current().close_all()
+
+
+atexit.register(_close_all)
+if sys.platform != "win32":
+    os.register_at_fork(
+        before=lambda: current().before_fork(), after_in_parent=lambda: current().after_fork()
+    )

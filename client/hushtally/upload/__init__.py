@@ -1,0 +1,1 @@
+"""Gets the outbox to the collector."""

@@ -1,0 +1,132 @@
+"""One pass over the outbox: offer each due batch to the collector once, and act on its answer."""
+
+import enum
+import json
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import partial
+
+from hushtally import policy, process
+from hushtally.accounts import Accounts, log
+from hushtally.device import outbox
+from hushtally.device.folder import Folder, State
+from hushtally.upload.transport import Answer, Batch, CallError, Fate, Transport
+
+
+class Result(enum.Enum):
+    DONE = enum.auto()  # nothing that was due is left
+    SHARED = enum.auto()  # another process is sending the rest
+    FAILED = enum.auto()  # worth trying again soon
+    STUCK = enum.auto()  # trying again soon will not help
+
+
+@dataclass
+class _Pass:
+    """Batches that arrive during a pass are left for the next, so that each pass ends."""
+
+    left: set[bytes] | None = None
+    most: int = policy.REQUEST_BATCHES
+    result: Result = Result.DONE
+    taken: list[tuple[outbox.Entry, Batch]] = field(default_factory=list)
+
+
+class Delivery:
+    def __init__(
+        self, folder: Folder, transport: Transport, accounts: Accounts, halted: Callable[[], bool]
+    ) -> None:
+        self._folder, self._transport, self._accounts = folder, transport, accounts
+        self._halted = halted
+        # When the collector last did not know each (fingerprint, labels).
+        self.unknown: dict[tuple[bytes, str], float] = {}
+        # What is left of the collector's retry hint, as of the last pass.
+        self.hint = 0.0
+
+    def run(self) -> Result:
+        progress = _Pass()
+        while True:
+            ticket = self._transport.ticket
+            if self._halted() or not process.current().grpc_usable:
+                return Result.STUCK
+            self._transact(partial(self._take, progress))
+            if not progress.taken:
+                return progress.result
+            try:
+                answers = self._transport.submit([batch for _, batch in progress.taken], ticket)
+            except CallError as error:
+                if error.unfit and len(progress.taken) == 1:
+                    answers = [Answer(Fate.REFUSED, str(error))]
+                else:
+                    self._transact(partial(self._put_back, progress, error))
+                    if not error.unfit:
+                        return self._failed(error)
+                    progress.most = len(progress.taken) // 2
+                    continue
+            self._transact(partial(self._apply, progress, answers))
+            for (entry, _), answer in zip(progress.taken, answers, strict=True):
+                if answer.fate is not Fate.ACCEPTED:
+                    kept = "dropped" if answer.fate is Fate.REFUSED else "kept for later"
+                    self._accounts.warn_once(
+                        f"The collector refused reports of {entry.metric!r}, which are {kept}."
+                        f" {answer.detail}"
+                    )
+
+    def _transact(self, work: Callable[[State], None]) -> None:
+        watched = self._accounts.watched()
+
+        def work_then_look(state: State) -> dict[bytes, bool]:
+            work(state)
+            return outbox.fates(state.db, watched)
+
+        self._accounts.settle(self._folder.transact(work_then_look))
+
+    def _take(self, progress: _Pass, state: State) -> None:
+        now = time.time()
+        outbox.trim(state.db, now)
+        due = outbox.due(state.db, now)
+        if progress.left is None:
+            progress.left = {entry.id for entry in due}
+        self.hint = outbox.hint_left(state.db, now)
+        progress.taken, progress.result, size = [], Result.DONE, 0
+        for entry in due:
+            if entry.id not in progress.left:
+                continue
+            since = self.unknown.get((entry.fingerprint, entry.labels))
+            if since is not None and time.monotonic() < since + policy.UNKNOWN_WAIT:
+                if progress.result is Result.DONE:
+                    progress.result = Result.STUCK
+            elif self.hint:
+                progress.result = Result.FAILED
+            elif entry.taken and abs(now - entry.taken) < policy.LEASE:
+                progress.result = Result.SHARED
+            else:
+                size += entry.size
+                if len(progress.taken) == progress.most or size > policy.REQUEST_BYTES:
+                    break
+                reports, labels = outbox.take(state.db, entry.id, now), json.loads(entry.labels)
+                batch = Batch(entry.id, entry.fingerprint, entry.start, labels, reports)
+                progress.taken.append((entry, batch))
+
+    def _put_back(self, progress: _Pass, error: CallError, state: State) -> None:
+        outbox.put_back(state.db, [entry.id for entry, _ in progress.taken])
+        if error.retry_after:
+            outbox.hold_off(state.db, time.time(), error.retry_after)
+            self.hint = min(error.retry_after, policy.LONGEST_HINT)
+
+    def _apply(self, progress: _Pass, answers: list[Answer], state: State) -> None:
+        ids: dict[Fate, list[bytes]] = {fate: [] for fate in Fate}
+        for (entry, _), answer in zip(progress.taken, answers, strict=True):
+            ids[answer.fate].append(entry.id)
+            if answer.fate is Fate.NOT_YET:
+                self.unknown[entry.fingerprint, entry.labels] = time.monotonic()
+        outbox.remove(state.db, ids[Fate.ACCEPTED], acknowledged=True)
+        outbox.remove(state.db, ids[Fate.REFUSED], acknowledged=False)
+        outbox.put_back(state.db, ids[Fate.NOT_YET])
+
+    def _failed(self, error: CallError) -> Result:
+        if error.status == "UNAUTHENTICATED":
+            self._accounts.warn_once("The collector refused the app key. Check app_key.")
+            return Result.STUCK
+        # Being offline is ordinary, and no reason to write to the host's terminal.
+        log.info("hushtally: Upload to %s failed. %s", self._transport.endpoint.address, str(error))
+        return Result.FAILED

@@ -1,0 +1,84 @@
+"""The thread that decides when to send."""
+
+import time
+
+from hushtally import policy, threads
+from hushtally.accounts import Accounts
+from hushtally.device.folder import StateError
+from hushtally.upload.backoff import backoff, jittered
+from hushtally.upload.delivery import Delivery, Result
+
+
+class Uploader:
+    def __init__(self, delivery: Delivery, accounts: Accounts) -> None:
+        self._delivery, self._accounts = delivery, accounts
+        self._bell = threads.Bell()
+        self._news_since: float | None = None
+        self._asked = 0
+        self._answer = (0, Result.DONE)
+        self._last = False
+
+    def notify(self, *, backlog: bool = False) -> None:
+        """The outbox has new reports, or old ones that have waited long enough."""
+        if self._news_since is None:
+            self._news_since = time.monotonic() - (policy.UPLOAD_DELAY if backlog else 0)
+            self._bell.ring()
+
+    def finish(self) -> None:
+        """Make one more pass, then stop."""
+        self._last = True
+        self._bell.ring()
+
+    def flush(self, deadline: float) -> bool:
+        """On the host's thread: ask for passes until one leaves nothing due."""
+        waits = backoff(*policy.FLUSH_BACKOFF)
+        while (result := self._ask(deadline)) in (Result.FAILED, Result.SHARED):
+            resume = time.monotonic() + next(waits)
+            threads.wait_until(lambda: self._last, min(resume, deadline))
+            if resume >= deadline or self._last:
+                break
+        return result is Result.DONE
+
+    def _ask(self, deadline: float) -> Result | None:
+        with self._accounts.lock:
+            self._asked += 1
+            question = self._asked
+        self._bell.ring()
+        threads.wait_until(lambda: self._answer[0] >= question or self._last, deadline)
+        answered, result = self._answer
+        return result if answered >= question else None
+
+    def run(self) -> None:
+        waits = backoff(*policy.BACKOFF)
+        retrying, next_pass = False, time.monotonic() + jittered(policy.IDLE_CHECK)
+        while True:
+            last, asked, news = self._last, self._asked, self._news_since
+            if news is not None and not retrying:
+                next_pass = min(next_pass, news + policy.UPLOAD_DELAY)
+            if asked > self._answer[0]:
+                self._delivery.unknown.clear()
+            elif not last and time.monotonic() < next_pass:
+                self._bell.wait(next_pass - time.monotonic())
+                continue
+            self._news_since = None
+            result = self._pass()
+            self._answer = (asked, result)
+            if last:
+                if result is not Result.SHARED:
+                    return
+                self._bell.wait(policy.LOCK_TRY)  # the other process may be dead
+            retrying = result in (Result.FAILED, Result.SHARED)
+            if retrying:
+                wait = self._delivery.hint + next(waits)
+            else:
+                waits, wait = backoff(*policy.BACKOFF), jittered(policy.IDLE_CHECK)
+            next_pass = time.monotonic() + wait
+
+    def _pass(self) -> Result:
+        try:
+            return self._delivery.run()
+        except StateError as error:
+            self._accounts.warn_once(str(error))
+        except Exception as error:  # such as a broken gRPC install; the host must not see it
+            self._accounts.warn_once(f"Uploading failed ({error!r}). Reports stay queued.")
+        return Result.STUCK
