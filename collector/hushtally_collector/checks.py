@@ -1,0 +1,70 @@
+"""Decides on each batch. Pure: a refusal never waits for the store."""
+
+import json
+from collections.abc import Mapping
+
+from hushtally.periods import SECONDS, period_start
+from hushtally_collector import counting
+from hushtally_collector.definitions import Definition
+from hushtally_collector.stores.interface import CheckedBatch, Series
+from hushtally_proto import (
+    EARLY_SECONDS,
+    FINGERPRINT_BYTES,
+    ID_BYTES,
+    LATE_SECONDS,
+    MAX_BATCH_BYTES,
+)
+from hushtally_proto.v1 import collector_pb2 as wire
+
+
+def check(
+    batch: wire.Batch, definitions: Mapping[bytes, Definition], now: float
+) -> CheckedBatch | wire.Verdict:
+    """The batch, ready to store, or why it is refused. No refusal quotes the sender's text."""
+    batch_id, fingerprint, reports = batch.id, batch.fingerprint, batch.reports
+    if len(reports) > MAX_BATCH_BYTES:
+        return _refusal(wire.TOO_LARGE, f"Reports are over {MAX_BATCH_BYTES:,} bytes. Split them.")
+    if len(batch_id) != ID_BYTES or len(fingerprint) != FINGERPRINT_BYTES:
+        return _refusal(wire.WRONG_LENGTH, "The id and the fingerprint must be 16 bytes each.")
+    definition = definitions.get(fingerprint)
+    if definition is None:
+        return _refusal(
+            wire.UNKNOWN_FINGERPRINT,
+            f"The collector does not know this metric (fingerprint {fingerprint.hex()[:12]})."
+            " Serve the same registry that the sender uses.",
+        )
+    if definition.retired:
+        return _refusal(wire.RETIRED, "This version of the metric is retired. Update the registry.")
+
+    period, start = definition.metric.period, batch.period_start
+    closes = start + SECONDS[period] + LATE_SECONDS
+    if start != period_start(period, start):
+        return _refusal(
+            wire.PERIOD_OUTSIDE_WINDOW, f"period_start must be the start of a UTC {period}."
+        )
+    if not start - EARLY_SECONDS <= now < closes:
+        return _refusal(
+            wire.PERIOD_OUTSIDE_WINDOW,
+            "A period is accepted from 1 day before it begins until 7 days after it ends."
+            " Check the sender's clock.",
+        )
+
+    layout = definition.layout
+    if problem := counting.length_problem(layout, reports):
+        return _refusal(wire.WRONG_LENGTH, problem)
+    if problem := counting.content_problem(layout, reports):
+        return _refusal(wire.IMPOSSIBLE_REPORT, problem)
+    labels = batch.labels
+    if any(labels[name] not in definition.labels.get(name, ()) for name in labels):
+        return _refusal(
+            wire.UNDECLARED_LABEL,
+            "A label or its value is not declared. Add it to the collector's registry.",
+        )
+    series = Series(
+        fingerprint, start, json.dumps(dict(labels), sort_keys=True) if labels else "{}"
+    )
+    return CheckedBatch(batch_id, closes, series, layout, reports)
+
+
+def _refusal(outcome: wire.Outcome, detail: str) -> wire.Verdict:
+    return wire.Verdict(outcome=outcome, detail=detail)

@@ -1,0 +1,138 @@
+"""A collector in this process: the gRPC server, and the threads behind it."""
+
+import logging
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from typing import Self
+
+import grpc
+
+from hushtally.errors import HushtallyError
+from hushtally.registry import Registry
+from hushtally_collector import definitions
+from hushtally_collector.admission import AppKeys, RateLimit
+from hushtally_collector.chores import Chores
+from hushtally_collector.committer import MAX_WAITING_CALLS, STORE_WAIT, Committer
+from hushtally_collector.listener import Certificate, free_address
+from hushtally_collector.logs import event
+from hushtally_collector.options import Options
+from hushtally_collector.service import Service
+from hushtally_collector.stores.interface import Store
+from hushtally_proto import MAX_REQUEST_BYTES
+
+# More than may wait for the store, so that some are always free to answer with a refusal.
+THREADS = MAX_WAITING_CALLS + 32
+MAX_CALLS = 1024
+REFRESH_EVERY = 1.0
+
+_SERVER_OPTIONS = (
+    ("grpc.max_receive_message_length", MAX_REQUEST_BYTES),
+    ("grpc.max_concurrent_streams", 100),
+    # Keeps a call that no thread has taken up from buffering more than a small window.
+    ("grpc.http2.bdp_probe", 0),
+    # Devices call once and leave. A connection that stays is rebalanced, or shed if it is stuck.
+    ("grpc.max_connection_idle_ms", 30_000),
+    ("grpc.max_connection_age_ms", 300_000),
+    ("grpc.max_connection_age_grace_ms", 40_000),
+    ("grpc.server_handshake_timeout_ms", 20_000),
+    ("grpc.enable_channelz", 0),  # it would keep senders' addresses
+)
+
+
+class Collector:
+    """Takes reports for `registry`, and for every other definition in `store` that is not retired.
+
+    As a context manager it serves until the block ends. `address` is where.
+    """
+
+    def __init__(
+        self,
+        registry: Registry,
+        store: Store,
+        options: Options | None = None,
+        *,
+        share_port: bool = False,
+    ) -> None:
+        self._store, self._options = store, options or Options()
+        options = self._options
+        self._certificate = None
+        if options.tls_cert and options.tls_key:
+            self._certificate = Certificate(options.tls_cert, options.tls_key)
+        self.address = str(options.address if share_port else free_address(options.address))
+
+        self._committer, self._chores = Committer(store), Chores()
+        rate = options.calls_per_second
+        self._service = Service(self._committer, RateLimit(rate) if rate else None)
+        self._writer = threading.Thread(target=self._committer.run, name="writing", daemon=True)
+        self._declaring = threading.Lock()
+        self._revision: bytes | None = None
+        self.reload(registry)
+
+        self._pool = ThreadPoolExecutor(THREADS)
+        self._server = grpc.server(
+            self._pool,
+            [self._service.handler()],
+            options=(*_SERVER_OPTIONS, ("grpc.so_reuseport", int(share_port))),
+            maximum_concurrent_rpcs=MAX_CALLS,
+        )
+
+    def reload(self, registry: Registry) -> None:
+        """Also rereads the app keys and the certificate. On any error, the old ones stay."""
+        keys = AppKeys(self._options.read_app_keys())
+        if self._certificate:
+            self._certificate.reload()
+        with self._declaring:
+            known = [*self._service.definitions.values(), *definitions.of_registry(registry)]
+            self._service.definitions = held = definitions.declare(self._store, known)
+        self._service.app_keys = keys
+        for metric in registry.values():
+            if held[metric.fingerprint].retired:
+                fix = f"hushtally retire {metric.name} --undo"
+                event(logging.WARNING, "a metric in the registry is retired", fix=fix)
+
+    @property
+    def healthy(self) -> bool:
+        """Whether the store answers. It does not wait for a write, which needs a caller."""
+        return "reading definitions" not in self._chores.failing
+
+    def start(self) -> None:
+        try:
+            if self._certificate:
+                self._server.add_secure_port(self.address, self._certificate.credentials())
+            else:
+                self._server.add_insecure_port(self.address)
+        except RuntimeError:
+            raise HushtallyError(
+                f"Cannot listen on {self.address}. Check that it is free, or change --listen."
+            ) from None
+        self._writer.start()
+        self._chores.every(REFRESH_EVERY, "reading definitions", self._refresh)
+        self._chores.every(1.0, "sweeping", self._service.sweep)
+        self._chores.look_after(
+            self._store, aggregate=self._options.aggregate, retention=self._options.retention
+        )
+        self._server.start()
+
+    def stop(self) -> None:
+        """Take no more calls, and answer those under way."""
+        self._server.stop(STORE_WAIT + 1).wait()
+        self._pool.shutdown()
+        self._committer.stop()
+        self._writer.join(STORE_WAIT)
+        self._chores.stop()
+
+    def _refresh(self) -> None:
+        """Learn of other collectors' definitions, and give ours back to a store that lost them."""
+        with self._declaring:
+            revision = self._store.revision()
+            if revision != self._revision:
+                known = self._service.definitions.values()
+                self._service.definitions = definitions.declare(self._store, known)
+                self._revision = revision
+
+    def __enter__(self) -> Self:
+        self.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.stop()

@@ -1,0 +1,74 @@
+"""Counts reports.
+
+Counts are a matrix with a row for each symbol. Column 0 is the number of reports with that
+symbol, and column 1 + i is how many of those had bit i set. Every mechanism fits this one shape.
+"""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hushtally.layout import Layout
+
+Counts = NDArray[np.int64]
+
+_CHUNK_BITS = 2**21  # unpacked at a time, which bounds memory
+
+
+def zeros(layout: Layout) -> Counts:
+    return np.zeros((layout.symbols, 1 + layout.bits), np.int64)
+
+
+def total(counts: Counts) -> int:
+    """The number of reports."""
+    return int(counts[:, 0].sum())
+
+
+def length_problem(layout: Layout, reports: bytes) -> str | None:
+    if reports and len(reports) % layout.width == 0:
+        return None
+    return (
+        f"{len(reports):,} bytes is not one or more whole reports."
+        f" This metric's are {layout.width:,} bytes each."
+    )
+
+
+def content_problem(layout: Layout, reports: bytes) -> str | None:
+    """Why no device could have made these whole reports, if none could."""
+    used = layout.bits % 8
+    if used and reports[layout.width - 1 :: layout.width].translate(None, bytes(range(1 << used))):
+        return f"A report has a padding bit set. Bits past the first {layout.bits:,} must be 0."
+    if layout.symbol_bytes and symbols_of(layout, as_rows(layout, reports)).max() >= layout.symbols:
+        return f"A report's symbol or cohort is out of range. It must be below {layout.symbols:,}."
+    return None
+
+
+def count(layout: Layout, reports: bytes) -> Counts:
+    """Count reports that have neither problem."""
+    counts, rows = zeros(layout), as_rows(layout, reports)
+    step = max(1, _CHUNK_BITS // (8 * layout.width))
+    for at in range(0, len(rows), step):
+        chunk = rows[at : at + step]
+        symbols = symbols_of(layout, chunk)
+        sizes = np.bincount(symbols, minlength=layout.symbols)
+        counts[:, 0] += sizes
+        if not layout.bits:
+            continue
+        if layout.symbols > 1:
+            chunk = chunk[np.argsort(symbols)]
+        bits = np.unpackbits(chunk[:, layout.symbol_bytes :], 1, layout.bits, bitorder="little")
+        ends = np.cumsum(sizes)
+        for symbol in np.flatnonzero(sizes):
+            mine = bits[ends[symbol] - sizes[symbol] : ends[symbol]]
+            counts[symbol, 1:] += mine.sum(axis=0, dtype=np.uint32)
+    return counts
+
+
+def as_rows(layout: Layout, reports: bytes) -> NDArray[np.uint8]:
+    return np.frombuffer(reports, np.uint8).reshape(-1, layout.width)
+
+
+def symbols_of(layout: Layout, rows: NDArray[np.uint8]) -> NDArray[np.intp]:
+    symbols = np.zeros(len(rows), np.intp)
+    for byte in range(layout.symbol_bytes):
+        symbols |= rows[:, byte].astype(np.intp) << 8 * byte
+    return symbols

@@ -1,0 +1,72 @@
+"""The public port: checking that it is free, and its TLS certificate."""
+
+import errno
+import socket
+import ssl
+import sys
+from pathlib import Path
+
+import grpc
+
+from hushtally.address import Address
+from hushtally.errors import HushtallyError, InputError
+from hushtally.textfile import read_text
+
+
+def free_address(address: Address, flag: str = "--listen") -> Address:
+    """`address`, with a port of 0 replaced by a free one. Raises if anything listens there.
+
+    gRPC alone would not do: it says little about why, it is content to bind one of a name's
+    addresses, and with several workers it must be told to share the port.
+    """
+    try:
+        found = socket.getaddrinfo(address.host.strip("[]"), address.port, type=socket.SOCK_STREAM)
+    except (OSError, UnicodeError):
+        raise InputError(f"{address.host} is not a known host. Check {flag}.") from None
+    port, failure, bound = address.port, None, False
+    for family, kind, _, _, place in found:
+        try:
+            with socket.socket(family, kind) as probe:
+                if sys.platform != "win32":  # ignore connections that linger from an earlier run
+                    probe.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+                probe.bind((place[0], port, *place[2:]))
+                port, bound = probe.getsockname()[1], True
+        except OSError as error:
+            if error.errno == errno.EADDRINUSE:
+                raise HushtallyError(
+                    f"{address} is already in use. Stop what listens there, or change {flag}."
+                ) from None
+            failure = error.strerror
+    if not bound:
+        raise HushtallyError(f"Cannot listen on {address}: {failure}. Change {flag}.")
+    return Address(address.host, port)
+
+
+class Certificate:
+    """Can be read again while serving, for renewals."""
+
+    def __init__(self, chain: Path, key: Path) -> None:
+        self._chain, self._key = chain, key
+        self._current = self._read()
+        self._offered = self._current
+
+    def reload(self) -> None:
+        self._current = self._read()
+
+    def credentials(self) -> grpc.ServerCredentials:
+        def renewed() -> grpc.ServerCertificateConfiguration | None:
+            changed, self._offered = self._offered is not self._current, self._current
+            return self._offered if changed else None
+
+        return grpc.dynamic_ssl_server_credentials(self._current, renewed)  # type: ignore[arg-type]
+
+    def _read(self) -> grpc.ServerCertificateConfiguration:
+        pair = (read_text(self._key).encode(), read_text(self._chain).encode())
+        try:
+            ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER).load_cert_chain(self._chain, self._key, b"")
+        except OSError:
+            raise InputError(
+                f"{self._chain} and {self._key} are not a certificate and its key."
+                " Give both in PEM form, and the key without a passphrase."
+            ) from None
+        return grpc.ssl_server_certificate_configuration([pair])

@@ -1,0 +1,67 @@
+"""How a collector is set up."""
+
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+from hushtally.address import Address
+from hushtally.errors import InputError
+from hushtally.upload.endpoint import check_app_key
+from hushtally_collector.secrets import read_secret
+
+PUBLIC_RATE_LIMIT = 50.0
+# A tally must outlive its window, or late reports would bring back a misleading part of it.
+MIN_RETENTION = 8
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options:
+    """Each is the flag of `hushtally serve` with the same name."""
+
+    listen: str = "127.0.0.1:50051"
+    tls_cert: Path | None = None
+    tls_key: Path | None = None
+    insecure: bool = False
+    app_keys_file: Path | None = None
+    rate_limit: float | None = None
+    retention: int | None = None
+    aggregate: bool = True
+
+    def __post_init__(self) -> None:
+        if (self.tls_cert is None) != (self.tls_key is None):
+            raise InputError("TLS needs both --tls-cert and --tls-key.")
+        if not (self.address.is_loopback or self.tls_cert or self.insecure):
+            raise InputError(
+                f"{self.listen} can be reached from other machines, so it needs TLS. Give"
+                " --tls-cert and --tls-key, or --insecure if a proxy in front provides TLS."
+            )
+        check_retention(self.retention)
+
+    @property
+    def address(self) -> Address:
+        return Address.parse(self.listen)
+
+    @property
+    def calls_per_second(self) -> float:
+        """For each sender; 0 is no limit. Behind a proxy, all devices look like one sender."""
+        if self.rate_limit is not None:
+            return self.rate_limit
+        return PUBLIC_RATE_LIMIT if self.tls_cert and not self.address.is_loopback else 0
+
+    def read_app_keys(self) -> list[str]:
+        text = read_secret("HUSHTALLY_APP_KEYS", self.app_keys_file)
+        if text is None:
+            return []
+        keys = re.sub(r"(?m)^\s*#.*$", "", text).replace(",", " ").split()
+        if not keys:  # or an emptied file would open the collector to everyone
+            raise InputError("The list of app keys is empty. Add a key, or remove the setting.")
+        for key in keys:
+            check_app_key(key)
+        return keys
+
+
+def check_retention(days: int | None) -> None:
+    if days is not None and days < MIN_RETENTION:
+        raise InputError(
+            f"--retention must be at least {MIN_RETENTION} days: reports can arrive 7 days late."
+        )

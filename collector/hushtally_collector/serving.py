@@ -1,0 +1,107 @@
+"""Runs a collector, or aggregators alone, as a service: until SIGTERM, reloading on SIGHUP."""
+
+import logging
+from collections.abc import Callable
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from hushtally.errors import HushtallyError, InputError
+from hushtally.registry import Registry, load_registry
+from hushtally_collector.chores import Chores
+from hushtally_collector.collector import Collector
+from hushtally_collector.listener import free_address
+from hushtally_collector.logs import event
+from hushtally_collector.monitoring import Health, RefusalLog, metrics_port
+from hushtally_collector.options import Options, check_retention
+from hushtally_collector.signals import Signals
+from hushtally_collector.stores.interface import Store, StoreError
+from hushtally_collector.stores.opening import SCHEMES, open_store
+
+LOG_REFUSALS_EVERY = 10.0
+
+
+@dataclass(frozen=True)
+class Plan:
+    """All that one collector process needs."""
+
+    registry_file: Path
+    registry: Registry
+    store: str = field(repr=False)  # may hold a password
+    options: Options
+    wait_replicas: int = 0
+    metrics_port: int | None = None
+    worker: int | None = None  # its number, if it shares the port with others
+
+
+def serve(plan: Plan, signals: Signals, ready: Callable[[str], None]) -> None:
+    """`ready` is given the address once calls are being taken."""
+    if plan.worker is None:
+        free_address(plan.options.address)  # before a store is made
+    with ExitStack() as stack:
+        store = stack.enter_context(
+            open_store(plan.store, create=True, wait_replicas=plan.wait_replicas)
+        )
+        if not plan.worker:
+            _warn_of_weaknesses(store)
+        collector = Collector(
+            plan.registry, store, plan.options, share_port=plan.worker is not None
+        )
+        health, refusals, chores = Health(collector), RefusalLog(collector), Chores()
+        if plan.metrics_port is not None:
+            stack.enter_context(
+                metrics_port(plan.metrics_port, store, collector, lambda: collector.healthy)
+            )
+        with collector:
+            chores.every(LOG_REFUSALS_EVERY, "logging", refusals.update)
+            stack.callback(chores.stop)
+            event(logging.INFO, "serving", address=collector.address, store=store.name)
+            ready(collector.address)
+            for reload in signals.until_stopped():
+                health.update()
+                if reload:
+                    _reload(collector, plan.registry_file)
+            event(logging.INFO, "draining")
+            health.drain()
+        refusals.update()
+        if plan.options.aggregate:
+            with suppress(StoreError):  # what is left waits safely for the next aggregator
+                store.aggregate()
+    event(logging.INFO, "stopped")
+
+
+def aggregate(
+    location: str, signals: Signals, *, retention: int | None = None, port: int | None = None
+) -> None:
+    check_retention(retention)
+    if not location.startswith(SCHEMES):
+        raise InputError(
+            "Only Redis needs aggregators: the embedded store counts as it writes."
+            " Give --store a Redis URL."
+        )
+    with ExitStack() as stack:
+        store, chores = stack.enter_context(open_store(location, create=True)), Chores()
+        _warn_of_weaknesses(store)
+        if port is not None:
+            stack.enter_context(metrics_port(port, store, None, lambda: not chores.failing))
+        chores.look_after(store, aggregate=True, retention=retention)
+        stack.callback(chores.stop)
+        event(logging.INFO, "aggregating", store=store.name)
+        for _ in signals.until_stopped():
+            pass
+    event(logging.INFO, "stopped")
+
+
+def _warn_of_weaknesses(store: Store) -> None:
+    for weakness in store.weaknesses():
+        event(logging.WARNING, "store settings", detail=weakness)
+
+
+def _reload(collector: Collector, registry_file: Path) -> None:
+    try:
+        registry = load_registry(registry_file)
+        collector.reload(registry)
+    except HushtallyError as error:
+        event(logging.ERROR, "reload failed, so the old registry stays in force", cause=str(error))
+    else:
+        event(logging.INFO, "reloaded", metrics=len(registry))

@@ -1,0 +1,1 @@
+"""The Redis store. docs/formats.md lists its keys."""

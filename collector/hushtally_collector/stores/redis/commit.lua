@@ -1,0 +1,77 @@
+#!lua flags=allow-oom
+-- Adds counted entries to their tallies, acknowledges them and deletes them, all or nothing.
+-- It may run when Redis is out of memory, because it is what frees memory.
+--
+-- KEYS: the stream, the shard's state, the index of tallies, the set-aside stream, each tally.
+-- ARGV: the group; a number of entry ids, and those; a number of corrupt ones among them, and
+--       those; then for each tally its name, reports and number of pages, and each page's number
+--       and cells.
+-- Returns 0, having changed nothing, if another aggregator has counted any of the entries.
+
+local stream, state, index, aside = KEYS[1], KEYS[2], KEYS[3], KEYS[4]
+local PAGE = '<' .. string.rep('d', 128)
+local ASIDE_ENTRIES, ASIDE_SECONDS = 100, 7 * 86400
+
+local arg = 1
+local function take()
+  arg = arg + 1
+  return ARGV[arg]
+end
+
+local function take_list()
+  local list = {}
+  for i = 1, tonumber(take()) do
+    list[i] = take()
+  end
+  return list
+end
+
+-- A script that fails is not rolled back, so everything that can fail comes before any write.
+local entries, corrupt = take_list(), take_list()
+for _, id in ipairs(entries) do
+  if #redis.call('XRANGE', stream, id, id) == 0 then
+    return 0
+  end
+end
+redis.call('ZCARD', index)
+redis.call('XLEN', aside)
+local set_aside = tonumber(redis.call('HGET', state, 'set_aside') or 0) + #corrupt
+
+local writes = {}
+for k = 5, #KEYS do
+  local key, name = KEYS[k], take()
+  local reports = tonumber(redis.call('HGET', key, 'reports') or 0) + tonumber(take())
+  table.insert(writes, { 'ZADD', index, 0, name })
+  table.insert(writes, { 'HSET', key, 'reports', string.format('%.0f', reports) })
+  for _ = 1, tonumber(take()) do
+    local page = take()
+    local cells, old = take(), redis.call('HGET', key, page)
+    if old then
+      local sum, more = { struct.unpack(PAGE, old) }, { struct.unpack(PAGE, cells) }
+      for i = 1, 128 do
+        sum[i] = sum[i] + more[i]
+      end
+      cells = struct.pack(PAGE, unpack(sum, 1, 128))
+    end
+    table.insert(writes, { 'HSET', key, page, cells })
+  end
+end
+
+for _, id in ipairs(corrupt) do
+  local fields = redis.call('XRANGE', stream, id, id)[1][2]
+  local kept = string.sub(table.concat(fields, ' '), 1, 65536)
+  table.insert(writes, { 'XADD', aside, 'MAXLEN', ASIDE_ENTRIES, '*', 'id', id, 'entry', kept })
+end
+if #corrupt > 0 then
+  table.insert(writes, { 'EXPIRE', aside, ASIDE_SECONDS })
+  table.insert(writes, { 'HSET', state, 'set_aside', set_aside })
+end
+
+for _, write in ipairs(writes) do
+  redis.call(unpack(write))
+end
+for _, id in ipairs(entries) do
+  redis.call('XACK', stream, ARGV[1], id)
+  redis.call('XDEL', stream, id)
+end
+return 1

@@ -1,0 +1,92 @@
+"""Several collector processes on one port, and the supervisor that keeps them running."""
+
+import logging
+import multiprocessing
+import os
+import signal
+import sys
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import replace
+from multiprocessing.connection import Connection
+
+from hushtally.errors import HushtallyError, InputError, RegistryError
+from hushtally.registry import load_registry
+from hushtally_collector.listener import free_address
+from hushtally_collector.logs import event, log_to_stderr
+from hushtally_collector.serving import Plan, serve
+from hushtally_collector.signals import Signals
+
+RESTART_AFTER = 1.0
+STOP_WAIT = 30.0
+
+
+class _Worker:
+    def __init__(self, plan: Plan, number: int, log_style: str) -> None:
+        port = plan.metrics_port + number if plan.metrics_port else plan.metrics_port
+        context = multiprocessing.get_context("spawn")  # gRPC does not survive a fork
+        self._news, theirs = context.Pipe(duplex=False)
+        own = replace(plan, worker=number, metrics_port=port)
+        self.process = context.Process(target=_work, args=(own, log_style, theirs))
+        self.process.start()
+        theirs.close()
+        self.started = time.monotonic()
+
+    def await_start(self) -> HushtallyError | None:
+        """Why it did not start, if it did not."""
+        with self._news:
+            try:
+                failure: HushtallyError | None = self._news.recv()
+            except EOFError:
+                return HushtallyError("A worker died as it started. See the log above.")
+        return failure
+
+
+def _work(plan: Plan, log_style: str, news: Connection) -> None:
+    signals = Signals()
+    log_to_stderr(log_style)
+    try:
+        serve(plan, signals, lambda _: news.send(None))
+    except HushtallyError as error:
+        news.send(error)
+        sys.exit(1)
+
+
+def supervise(
+    plan: Plan, count: int, log_style: str, signals: Signals, ready: Callable[[str], None]
+) -> None:
+    if sys.platform != "linux":
+        raise InputError(
+            "--workers needs Linux, which shares a port's calls among processes."
+            " Run several collectors on different ports instead."
+        )
+    address = str(free_address(plan.options.address))
+    plan = replace(plan, options=replace(plan.options, listen=address))
+    workers: list[_Worker] = []
+    try:
+        workers += (_Worker(plan, number, log_style) for number in range(count))
+        if failures := [failure for worker in workers if (failure := worker.await_start())]:
+            raise failures[0]
+        ready(address)
+        for reload in signals.until_stopped():
+            if reload:
+                with suppress(RegistryError):  # each worker logs it
+                    plan = replace(plan, registry=load_registry(plan.registry_file))
+            for number, worker in enumerate(workers):
+                if worker.process.is_alive():
+                    if reload and worker.process.pid:
+                        os.kill(worker.process.pid, signal.SIGHUP)
+                elif time.monotonic() - worker.started > RESTART_AFTER:
+                    status = worker.process.exitcode
+                    event(logging.ERROR, "restarting a worker", worker=number, status=status)
+                    workers[number] = _Worker(plan, number, log_style)
+                    if failure := workers[number].await_start():
+                        event(logging.ERROR, "a worker did not start", cause=str(failure))
+    finally:
+        for worker in workers:
+            worker.process.terminate()
+        deadline = time.monotonic() + STOP_WAIT
+        for worker in workers:
+            worker.process.join(max(deadline - time.monotonic(), 0))
+            worker.process.kill()
