@@ -53,9 +53,6 @@ class Client:
         if not isinstance(close_timeout, int | float) or not 0 <= close_timeout <= 3600:
             raise InputError(f"close_timeout must be 0 to 3600 seconds, not {close_timeout!r}.")
         self._metrics = dict(registry)
-        for metric in self._metrics.values():
-            # Worked out now, because it imports, and a fork must not catch our thread at that.
-            assert metric.epsilon > 0
         self._setup = Setup(
             registry,
             Endpoint.of(target, ca_file=ca_file, app_key=app_key, insecure=insecure),
@@ -140,7 +137,8 @@ def _absolute(folder: str | PathLike[str]) -> Path:
 def _declared(registry: Registry, labels: Mapping[str, str]) -> dict[str, str]:
     """A wrong name is the programmer's mistake. A wrong value may be one rare device's."""
     kept = {}
-    for name, value in labels.items():
+    for name, given in labels.items():
+        value = plain_text(given)
         if (problem := label_problem(registry.labels, name, value)) is None:
             kept[name] = value
         elif name in registry.labels:

@@ -149,10 +149,14 @@ def _metric(app: str, name: str, settings: Settings, with_candidates: bool) -> M
     candidates: tuple[str, ...] = ()
     if with_candidates and settings.values.keys() & {"candidates", "candidates_file"}:
         candidates = settings.entries_or_file("candidates", MAX_CANDIDATES)
+    randomiser = kind.from_settings(settings)
+    # A last guard on the thresholds' arithmetic: no metric runs above its declared ε.
+    if randomiser.epsilon > settings.number("epsilon", 0, math.inf, default=math.inf):
+        settings.fail("hushtally could not meet this epsilon. That is a bug: please report it.")
     return Metric(
         app,
         name,
-        kind.from_settings(settings),
+        randomiser,
         unit=unit,
         period=settings.one_of("period", SECONDS, "day"),
         max_reports=max_reports,

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import NoReturn
 
 from hushtally.errors import InputError, RegistryError, choices
-from hushtally.textfile import read_list
+from hushtally.textfile import normal, read_list
 
 MAX_ENTRY_CHARACTERS = 1000
 
@@ -90,7 +90,7 @@ class Settings:
             self.fail(f'{what} must be a list such as ["one", "two"], not {entries!r:.60}.')
         if not 1 <= len(entries) <= most:
             self.fail(f"{what} has {len(entries):,} entries. Give from 1 to {most:,}.")
-        seen = set()
+        seen: dict[str, None] = {}
         for entry in entries:
             if not isinstance(entry, str):
                 self.fail(f"{what} holds {entry!r:.60}, which is not text. Put it in quotes.")
@@ -99,7 +99,7 @@ class Settings:
                     f"{what} holds an entry of {len(entry):,} characters."
                     f" Each must have from 1 to {MAX_ENTRY_CHARACTERS:,}."
                 )
-            if entry in seen:
+            if normal(entry) in seen:
                 self.fail(f"{what} lists {entry!r:.60} twice. Remove one.")
-            seen.add(entry)
-        return tuple(entries)
+            seen[normal(entry)] = None
+        return tuple(seen)

@@ -1,6 +1,7 @@
 """Reads small text files (a registry, a list of categories) however an editor saved them."""
 
 import codecs
+import unicodedata
 from pathlib import Path
 
 from hushtally.errors import InputError
@@ -64,6 +65,11 @@ def _decode(data: bytes) -> str | None:
         return data.decode("cp1252")
     except UnicodeDecodeError:
         return None
+
+
+def normal(text: str) -> str:
+    """NFC, so that an accented letter is the same value however a platform spells it."""
+    return text if text.isascii() else unicodedata.normalize("NFC", text)
 
 
 def read_list(path: Path) -> list[str]:

@@ -9,6 +9,7 @@ from typing import Any, ClassVar, Self
 from hushtally.layout import Layout
 from hushtally.mechanisms.thresholds import MAX_EPSILON, MIN_EPSILON
 from hushtally.settings import Settings
+from hushtally.textfile import normal
 
 OTHER = "__other__"
 MAX_CATEGORIES = 200_000
@@ -86,7 +87,9 @@ class CategoryRandomiser(Randomiser):
 
 
 def plain_text(value: object) -> str:
-    """A string as a plain `str`, without calling a subclass's methods. Anything else is OTHER."""
-    if type(value) is str:
-        return value
-    return str.__str__(value) if issubclass(type(value), str) else OTHER
+    """A string in its normal form, without calling a subclass's methods. Anything else is OTHER."""
+    if type(value) is not str:
+        if not issubclass(type(value), str):
+            return OTHER
+        value = str.__str__(value)
+    return normal(value)

@@ -4,6 +4,7 @@ Only integers are used, so every platform and language gets the same thresholds,
 rounding goes toward more noise. docs/protocol.md specifies the same steps.
 """
 
+import decimal
 import math
 
 SCALE = 2**64
@@ -35,8 +36,6 @@ def unlikely_side(epsilon: float, parts: int = 1, others: int = 1) -> int:
 
 def log_above(numerator: int, denominator: int) -> float:
     """The least float that is at least ln(numerator / denominator), so ε is never understated."""
-    import decimal
-
     # A context of our own: the host app may have changed the thread's.
     context = decimal.Context(prec=80, Emin=-9999, Emax=9999, traps=[])
     exact = context.ln(context.divide(numerator, denominator))

@@ -1,0 +1,182 @@
+"""Measures a metric's real ε from below, by sampling the code that devices run.
+
+For any two values a and b and any set S of reports, ε is at least ln(P(S | a) / P(S | b)). The
+audit samples each path for several values, bounds both probabilities by Clopper and Pearson's
+method, and keeps the largest ratio. A bound above the claim proves a bug. A pass proves nothing,
+but the nearer the bound is to the claim, the less room a bug has.
+"""
+
+import copy
+import itertools
+import math
+import os
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from scipy.special import betaincinv
+
+from hushtally.errors import InputError
+from hushtally.layout import Layout
+from hushtally.mechanisms.rappor import Rappor
+from hushtally.mechanisms.thresholds import SCALE
+from hushtally.metric import SECRET_BYTES, Metric
+from hushtally_analysis.decoders import DECODERS
+from hushtally_collector import counting
+
+# The chance that a correct metric fails. Each of the four kinds of check gets a quarter.
+FALSE_ALARM = 1e-6
+SAMPLES = 200_000
+_MOST_BITS = 2**29  # for one value on one path; wide reports get fewer samples
+_MOST_POOLED = 20_000_000
+
+
+@dataclass(frozen=True)
+class Audit:
+    metric: str
+    epsilon: float
+    lower_bound: float
+    passed: bool
+    problem: str | None = None
+
+
+class _BrokenError(Exception):
+    """A fault that needs no statistics."""
+
+
+def audit(metric: Metric, samples: int = SAMPLES) -> Audit:
+    """`samples` is for each value in bulk, as a Client randomises. `perturb` gets a quarter."""
+    if samples < 100:
+        raise InputError(f"An audit needs at least 100 samples, not {samples}.")
+    layout, bound = metric._randomiser.layout, 0.0
+    samples = min(samples, _MOST_BITS // (8 * layout.width))
+    problem = None
+    try:
+        for path, count in ((_in_bulk, samples), (_one_by_one, samples // 4)):
+            bound = max(bound, _pairwise_bound(metric, path, count))
+        if not layout.bits:
+            bound = max(bound, _pooled_bound(metric, samples))
+        if isinstance(metric._randomiser, Rappor):
+            _check_permanence(metric, metric._randomiser, samples // 10)
+    except _BrokenError as error:
+        problem = str(error)
+    if problem is None and bound > metric.epsilon:
+        problem = "Reports reveal more than the claimed ε."
+    return Audit(metric.name, metric.epsilon, bound, problem is None, problem)
+
+
+def _secrets(count: int) -> list[bytes]:
+    pool = os.urandom(SECRET_BYTES * count)
+    return [pool[at : at + SECRET_BYTES] for at in range(0, len(pool), SECRET_BYTES)]
+
+
+def _in_bulk(metric: Metric, value: object, count: int) -> bytes:
+    return metric._randomise([metric._randomiser.clean(value)] * count, _secrets(count))
+
+
+def _one_by_one(metric: Metric, value: object, count: int) -> bytes:
+    return b"".join([metric.perturb(value) for _ in range(count)])
+
+
+def _checked(layout: Layout, reports: bytes, count: int) -> bytes:
+    if len(reports) != count * layout.width or counting.content_problem(layout, reports):
+        raise _BrokenError("Some reports do not have the metric's fixed shape.")
+    return reports
+
+
+def _pairwise_bound(
+    metric: Metric, path: Callable[[Metric, object, int], bytes], count: int
+) -> float:
+    """Over listed values, an unlisted one and one of the wrong type."""
+    randomiser = metric._randomiser
+    layout = randomiser.layout
+    listed = metric.categories[:-1] or ("a", "another string")
+    values = [*dict.fromkeys((listed[0], listed[-1])), "unlisted \N{SNOWMAN} value", 7]
+    drawn = [_checked(layout, path(metric, value, count), count) for value in values]
+    supports = np.zeros((len(values), layout.symbols, 1 + layout.bits), np.int8)
+    for support, value in zip(supports, values, strict=True):
+        for cell in DECODERS[metric.mechanism].support(randomiser, randomiser.clean(value)):
+            support[cell] = 1
+
+    # Each symbol and each bit alone, set and clear: finds leaks where none should be.
+    cells = [counting.count(layout, reports).reshape(-1) for reports in drawn]
+    alone = [np.concatenate([hits, count - hits]) for hits in cells]
+    risk = FALSE_ALARM / 4 / 2  # a quarter, over two paths
+    bound = _largest_log_ratio(alone, count, risk)
+
+    # The best test of a against b, if the mechanism is right: how far a report leans toward a.
+    pairs = list(itertools.combinations(range(len(values)), 2))
+    for a, b in pairs:
+        weights = supports[a] - supports[b]
+        reach = int(np.abs(weights).sum(axis=1).max())
+        levels = np.arange(-reach, reach)[:, None]
+        above = [(_leaning(layout, drawn[i], weights) > levels).sum(axis=1) for i in (a, b)]
+        if reach:
+            events = [np.concatenate([hits, count - hits]) for hits in above]
+            bound = max(bound, _largest_log_ratio(events, count, risk / len(pairs)))
+    return bound
+
+
+def _leaning(layout: Layout, reports: bytes, weights: NDArray[np.int8]) -> NDArray[np.int64]:
+    rows = counting.as_rows(layout, reports)
+    symbols = counting.symbols_of(layout, rows)
+    total: NDArray[np.int64] = weights[symbols, 0].astype(np.int64)
+    for bit in np.flatnonzero(weights[:, 1:].any(axis=0)).tolist():
+        total += weights[symbols, 1 + bit] * (
+            rows[:, layout.symbol_bytes + bit // 8] >> bit % 8 & 1
+        )
+    return total
+
+
+def _largest_log_ratio(hits: Sequence[NDArray[np.int64]], count: int, risk: float) -> float:
+    """`hits[v][e]` is how many of value v's reports fell in event e."""
+    table = np.array(hits)
+    each = risk / (2 * table.size)
+    least = _at_least(table.max(axis=0), count, each)
+    most = 1 - _at_least(count - table.min(axis=0), count, each)
+    return math.log(max(float((least / most).max()), 1))
+
+
+def _at_least(hits: ArrayLike, count: int, risk: float) -> NDArray[np.float64]:
+    """A probability that the true one is below with a chance of at most `risk`."""
+    distinct, where = np.unique(hits, return_inverse=True)
+    bounds = betaincinv(np.maximum(distinct, 1), count - distinct + 1, risk)
+    return np.asarray(np.where(distinct > 0, bounds, 0)[where], np.float64)
+
+
+def _pooled_bound(metric: Metric, samples: int) -> float:
+    """For one-symbol reports, where any one pair of many symbols is hit too seldom.
+
+    Averaging the ε inequality over all pairs gives P(true symbol) ≤ e**ε·P(another) / (k - 1).
+    """
+    layout, slots = metric._randomiser.layout, len(metric.categories)
+    count = min(samples * max(slots // 8, 1), _MOST_POOLED)
+    kept, generator = 0, np.random.default_rng()  # chooses true values, not noise
+    for done in range(0, count, samples):
+        true = generator.integers(slots, size=min(samples, count - done))
+        reports = _checked(layout, metric._randomise(true.tolist(), [b""] * len(true)), len(true))
+        kept += int((counting.symbols_of(layout, counting.as_rows(layout, reports)) == true).sum())
+    rate = float(_at_least([kept], count, FALSE_ALARM / 4)[0])
+    return math.log(max(rate * (slots - 1) / (1 - rate), 1))
+
+
+def _check_permanence(metric: Metric, rappor: Rappor, devices: int) -> None:
+    """Two reports of one value from one device may differ only by the instantaneous step."""
+    secrets, value, layout = _secrets(devices), rappor.clean("a"), rappor.layout
+    # The second comes from a copy, as after a restart.
+    first, second = (
+        counting.as_rows(
+            layout, _checked(layout, m._randomise([value] * devices, secrets), devices)
+        )
+        for m in (metric, copy.deepcopy(metric))
+    )
+    flip, p, q = (threshold / SCALE for threshold in (rappor.flip, rappor.p, rappor.q))
+    # The share of permanent bits that are 1 depends on whether the value's hashes coincide.
+    ones = (flip + (1 - 2 * flip) * used / rappor.bits for used in (1, rappor.hashes))
+    expected = max(2 * one * q * (1 - q) + 2 * (1 - one) * p * (1 - p) for one in ones)
+    bits, changes = devices * rappor.bits, first ^ second
+    slack = math.sqrt(math.log(4 / FALSE_ALARM) / (2 * bits))  # Hoeffding's inequality
+    changed = np.unpackbits(changes[:, layout.symbol_bytes :]).sum() / bits
+    if changes[:, : layout.symbol_bytes].any() or changed > expected + slack:
+        raise _BrokenError("A device's permanent noise changes, so lifetime_epsilon does not hold.")

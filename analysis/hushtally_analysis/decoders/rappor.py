@@ -1,0 +1,87 @@
+"""Decodes RAPPOR against candidates, by weighted least squares.
+
+In each cohort, a bit's debiased rate is the summed share of the values that set it. Strings that
+are not candidates set bits evenly on average, so one more unknown stands for them all. Without
+it, their share would be spread over the candidates.
+
+A device's repeats of a value share their permanent noise, and an unlisted string's bits are not
+really even. Both add scatter that the noise alone would not, so the variance used is the larger of
+the noise's and the residuals'.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+from scipy import linalg, sparse
+
+from hushtally.errors import InputError
+from hushtally.mechanisms.rappor import Rappor
+from hushtally.mechanisms.thresholds import SCALE
+from hushtally_analysis.decoders.decoder import Decoded, Decoder
+from hushtally_collector.counting import Counts, total
+
+# Keeps the system solvable where candidates cannot be told apart; too small to bias the others.
+_RIDGE = 1e-9
+
+
+def _decode(rappor: Rappor, counts: Counts, candidates: Sequence[str]) -> Decoded:
+    if not candidates:
+        raise InputError(
+            "RAPPOR is decoded against candidate strings, and there are none. Give --candidates"
+            " FILE, or add candidates_file to the registry."
+        )
+    cohorts = np.flatnonzero(counts[:, 0])
+    sizes, reports = counts[cohorts, :1], total(counts)
+    high, low = (rate / SCALE**2 for rate in rappor.rates)
+    observed = ((counts[cohorts, 1:] / sizes - low) / (high - low)).reshape(-1)
+    weights = np.repeat(sizes / reports, rappor.bits)
+
+    design = _design(rappor, candidates, cohorts.tolist())
+    weighted = design.T @ sparse.diags(weights)
+    normal = (weighted @ design).toarray()
+    normal[np.diag_indices_from(normal)] += _RIDGE
+    factor = linalg.cholesky(normal, lower=True, overwrite_a=True)
+    shares = linalg.cho_solve((factor, True), weighted @ observed)
+    root, _ = linalg.lapack.dtrtri(factor, lower=True, overwrite_c=True)
+    spread = np.einsum("ij,ij->j", root, root)[:-1]  # the diagonal of the inverse
+
+    scatter = max(high * (1 - high), low * (1 - low)) / (high - low) ** 2 / reports
+    if (spare := len(observed) - len(shares)) > 0:
+        scatter = max(scatter, float(weights @ (observed - design @ shares) ** 2) / spare)
+    tangled = spread * _RIDGE > 1e-5
+    warning = (
+        f"{tangled.sum():,} candidates cannot be told apart with these reports, so their shares"
+        " are guesses. Use fewer candidates, or more bits or cohorts."
+    )
+    return Decoded(
+        candidates,
+        raw=shares[:-1],
+        variance=np.where(tangled, np.inf, scatter * spread),
+        slope=np.zeros(len(candidates)),
+        complete=False,
+        warnings=(warning,) if tangled.any() else (),
+    )
+
+
+def _design(rappor: Rappor, candidates: Sequence[str], cohorts: list[int]) -> sparse.csr_matrix:
+    """A row for each cohort and bit; a column for each candidate, and one for all other strings."""
+    cells = [
+        (place * rappor.bits + bit, column)
+        for column, value in enumerate(map(rappor.clean, candidates))
+        for place, cohort in enumerate(cohorts)
+        for bit in rappor.bloom(value, cohort)
+    ]
+    height = len(cohorts) * rappor.bits
+    listed = sparse.coo_matrix(
+        (np.ones(len(cells)), tuple(np.array(cells).T)), shape=(height, len(candidates))
+    )
+    unlisted = np.full((height, 1), 1 - (1 - 1 / rappor.bits) ** rappor.hashes)
+    return sparse.hstack([listed, sparse.coo_matrix(unlisted)], format="csr")
+
+
+def _support(rappor: Rappor, value: bytes) -> list[tuple[int, int]]:
+    cohorts = range(rappor.cohorts)
+    return [(cohort, 1 + bit) for cohort in cohorts for bit in rappor.bloom(value, cohort)]
+
+
+RAPPOR = Decoder(_decode, _support)

@@ -1,0 +1,65 @@
+"""Rows as a terminal table or as CSV. Users' text stays text in both."""
+
+import csv
+import io
+import unicodedata
+from collections.abc import Iterable, Sequence
+
+Row = Sequence[object]
+
+
+def printable(text: str) -> str:
+    """With escapes for whatever a terminal would act on, or could not show."""
+    return "".join(
+        c if c.isprintable() or unicodedata.category(c) == "Zs" else ascii(c)[1:-1] for c in text
+    )
+
+
+def as_table(header: Sequence[str], rows: Iterable[Row], *, text_columns: int = 1) -> str:
+    """The first `text_columns` are set to the left, and the rest to the right."""
+    cells = [[_shown(cell) for cell in row] for row in (header, *rows)]
+    widths = [max(map(_width, column)) for column in zip(*cells, strict=True)]
+    lines = []
+    for row in cells:
+        pads = [" " * (width - _width(cell)) for cell, width in zip(row, widths, strict=True)]
+        placed = (
+            cell + pad if index < text_columns else pad + cell
+            for index, (cell, pad) in enumerate(zip(row, pads, strict=True))
+        )
+        lines.append("  ".join(placed).rstrip())
+    return "\n".join(lines)
+
+
+def as_csv(header: Sequence[str], rows: Iterable[Row]) -> str:
+    """Text that a spreadsheet would run as a formula gets an apostrophe in front."""
+    out = io.StringIO()
+    # Text is always quoted: unquoted, a spreadsheet that splits on ';' could find a formula inside.
+    out.write(",".join(header) + "\n")
+    writer = csv.writer(out, lineterminator="\n", quoting=csv.QUOTE_NONNUMERIC)
+    writer.writerows([_inert(cell) for cell in row] for row in rows)
+    return out.getvalue()
+
+
+def _inert(cell: object) -> object:
+    risky = isinstance(cell, str) and (
+        cell.lstrip().startswith(("=", "+", "-", "@")) or cell.startswith(("\t", "\r"))
+    )
+    return f"'{cell}" if risky else cell
+
+
+def _shown(cell: object) -> str:
+    match cell:
+        case None:
+            return "-"
+        case bool():
+            return "yes" if cell else "no"
+        case int():
+            return f"{cell:,}"
+        case float():
+            return f"{cell:.4g}"
+    return printable(str(cell))
+
+
+def _width(text: str) -> int:
+    wide = sum(unicodedata.east_asian_width(c) in "WF" for c in text)
+    return len(text) + wide - sum(unicodedata.combining(c) > 0 for c in text)
