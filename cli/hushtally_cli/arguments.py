@@ -1,0 +1,115 @@
+"""The flags and kinds of value that commands share."""
+
+import argparse
+import os
+import re
+from collections.abc import Callable, Sequence
+from datetime import date
+from typing import TYPE_CHECKING, Any, NoReturn, TypeAlias, TypeVar
+
+from hushtally.errors import InputError
+
+Number = TypeVar("Number", int, float)
+
+if TYPE_CHECKING:
+    Commands: TypeAlias = argparse._SubParsersAction["Parser"]
+else:
+    Commands = Any
+
+_YES, _NO = ("1", "true", "yes", "on"), ("0", "false", "no", "off")
+
+
+class Parser(argparse.ArgumentParser):
+    def __init__(self, **options: Any) -> None:
+        # An abbreviation that works today would break when a later flag shares it.
+        super().__init__(allow_abbrev=False, **options)
+        self.set_defaults(settings=[])
+
+    def error(self, message: str) -> NoReturn:
+        message = re.sub(r"://\S*@", "://", message)  # a misplaced URL may hold a password
+        raise InputError(f"{message}. See `{self.prog} --help`.")
+
+    def add_setting(self, flag: str, *, help: str, default: object = None, **options: Any) -> None:
+        """A flag that a HUSHTALLY_ variable can give too."""
+        variable = "HUSHTALLY_" + flag.removeprefix("--").replace("-", "_").upper()
+        shown = f"default {default}; " if default else ""
+        action = self.add_argument(
+            flag, default=None, help=f"{help} ({shown}${variable})", **options
+        )
+        self.get_default("settings").append((action, variable, default))
+
+    def add_store(self) -> None:
+        self.add_setting(
+            "--store", metavar="S", default="hushtally-data", help="a folder, or a redis:// URL"
+        )
+
+
+def apply_environment(args: argparse.Namespace) -> None:
+    """Fill in each setting that no flag gave, from its variable or else its default."""
+    for action, variable, default in args.settings:
+        if getattr(args, action.dest) is None:
+            text = os.environ.get(variable)
+            setattr(args, action.dest, _convert(action, variable, text) if text else default)
+
+
+def _convert(action: argparse.Action, variable: str, text: str) -> object:
+    switch = action.nargs == 0
+    allowed = (*_YES, *_NO) if switch else action.choices
+    if allowed and text.lower() not in allowed:
+        raise InputError(f"{variable} must be one of: {', '.join(allowed)}.")
+    if allowed:
+        return text.lower() in _YES if switch else text.lower()
+    try:
+        return action.type(text) if callable(action.type) else text
+    except argparse.ArgumentTypeError as error:
+        raise InputError(f"{variable}: {error}.") from None
+
+
+def add_command(
+    commands: Commands,
+    name: str,
+    run: Callable[[argparse.Namespace], int | None],
+    summary: str,
+    *,
+    rows: bool = False,
+) -> Parser:
+    parser = commands.add_parser(
+        name, help=summary, description=f"{summary[0].upper()}{summary[1:]}."
+    )
+    formats = ("table", "json", "csv") if rows else ("table", "json")
+    parser.add_argument("--format", choices=formats, default="table", help="of the result")
+    parser.set_defaults(run=run)
+    return parser
+
+
+def between(low: Number, high: Number) -> Callable[[str], Number]:
+    """A whole number if `low` is one."""
+
+    def parse(text: str) -> Number:
+        try:
+            if low <= (number := type(low)(text)) <= high:
+                return number
+        except ValueError:
+            pass
+        kind = "a whole number" if isinstance(low, int) else "a number"
+        raise argparse.ArgumentTypeError(f"give {kind} from {low} to {high}, not {text!r}")
+
+    return parse
+
+
+def iso_date(text: str) -> date:
+    try:
+        return date.fromisoformat(text)
+    except ValueError:
+        raise argparse.ArgumentTypeError(f"give a date as YYYY-MM-DD, not {text!r}") from None
+
+
+def label_pairs(flag: str, given: Sequence[str] | None) -> dict[str, str]:
+    labels: dict[str, str] = {}
+    for text in given or ():
+        name, equals, value = text.partition("=")
+        if not equals:
+            raise InputError(f"{flag} takes LABEL=VALUE, such as platform=mac, not {text!r}.")
+        if labels.setdefault(name, value) != value:
+            raise InputError(f"{flag} gives {name} two values, and a report has one. Remove one.")
+    return labels

@@ -1,0 +1,70 @@
+"""Parses the command line, runs the command, and turns errors into messages and exit statuses."""
+
+import argparse
+import io
+import os
+import sys
+from collections.abc import Sequence
+from typing import Any
+
+from hushtally.errors import HushtallyError, InputError
+from hushtally_cli import devices, estimates, registries, services, simulations, stores
+from hushtally_cli.arguments import Parser, apply_environment
+from hushtally_cli.extras import missing_extra
+from hushtally_files.output import printable
+
+GROUPS = (simulations, registries, services, estimates, stores, devices)
+
+
+class _Version(argparse.Action):
+    def __call__(self, parser: argparse.ArgumentParser, *_: Any, **__: Any) -> None:
+        from importlib.metadata import version
+
+        print(f"hushtally {version('hushtally')}")
+        parser.exit()
+
+
+def build_parser() -> Parser:
+    parser = Parser(
+        prog="hushtally",
+        description="Learn what your users do without learning what any one user did.",
+        epilog="Start with `hushtally demo`. Every command has its own --help.",
+    )
+    parser.add_argument("--version", action=_Version, nargs=0, help="print the version and exit")
+    commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
+    for group in GROUPS:
+        group.register(commands)
+    return parser
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    # gRPC's own log can hold senders' addresses, and repeats errors that we explain better.
+    os.environ.setdefault("GRPC_VERBOSITY", "NONE")
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    arguments, parser = sys.argv[1:] if argv is None else list(argv), build_parser()
+    if not arguments:
+        parser.print_help(sys.stderr)
+        return 2
+    try:
+        args = parser.parse_args(arguments)
+        apply_environment(args)
+        status: int | None = args.run(args)
+        sys.stdout.flush()
+    except HushtallyError as error:
+        return _fail(str(error), 2 if isinstance(error, InputError) else 1)
+    except ModuleNotFoundError as error:
+        return _fail(missing_extra(error), 1)
+    except KeyboardInterrupt:
+        return _fail("Interrupted.", 1)
+    except BrokenPipeError:  # as with `| head`; silences the second one, at exit
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 1
+    except OSError as error:
+        return _fail(f"{error}. Check the path, its permissions and the free space.", 1)
+    return status or 0
+
+
+def _fail(message: str, status: int) -> int:
+    print(f"error: {printable(message)}", file=sys.stderr)
+    return status

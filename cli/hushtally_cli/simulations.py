@@ -1,0 +1,108 @@
+"""demo and replay."""
+
+import os
+from argparse import Namespace
+from pathlib import Path
+from types import SimpleNamespace
+
+from hushtally.errors import InputError
+from hushtally.mechanisms.thresholds import MAX_EPSILON, MIN_EPSILON
+from hushtally.registry import label_problem, read_registry
+from hushtally.textfile import normal
+from hushtally.upload.endpoint import Endpoint
+from hushtally_cli.arguments import Commands, add_command, between, label_pairs
+from hushtally_cli.printing import epsilon, show, warn
+from hushtally_files.output import as_table
+
+
+def register(commands: Commands) -> None:
+    summary = "run the whole pipeline on simulated users"
+    add = add_command(commands, "demo", _demo, summary, rows=True).add_argument
+    add("--users", metavar="N", type=between(1, 10**8), default=100_000, help="default 100000")
+    add(
+        "--epsilon",
+        metavar="E",
+        type=between(MIN_EPSILON, MAX_EPSILON),
+        default=2.0,
+        help="default 2",
+    )
+    add("--store", metavar="S", help="keep the tallies in this folder or redis:// URL")
+    add("--out", metavar="DIR", type=Path, default="hushtally-demo", help="default hushtally-demo")
+    add("--seed", metavar="N", type=between(0, 2**64), help="fixes the users, never the noise")
+
+    summary = "send a table of events to a collector, as devices would"
+    add = add_command(commands, "replay", _replay, summary).add_argument
+    add("events", metavar="EVENTS", type=Path, help="CSV, TSV or Parquet; may be gzipped")
+    add("--registry", metavar="R", type=Path, required=True)
+    add("--metric", metavar="M", required=True)
+    add("--value", metavar="COLUMN", required=True, help="holds each event's true value")
+    add("--device", metavar="COLUMN", help="says whose event it is; else each row is a device")
+    add("--label", metavar="LABEL=VALUE", action="append", help="for every report")
+    add("--to", metavar="HOST:PORT", default="127.0.0.1:50051", help="default %(default)s")
+    add("--ca-file", metavar="FILE", type=Path, help="a private certificate authority to trust")
+    add("--insecure", action="store_true", help="use plaintext beyond loopback")
+
+
+def _demo(args: Namespace) -> None:
+    from hushtally_loadtest.demo import run_demo, write_demo_page
+
+    try:
+        args.out.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise InputError(
+            f"{args.out} cannot be a folder: {error.strerror}. Change --out."
+        ) from None
+    demo, page = run_demo(args.users, args.epsilon, args.store, args.seed), args.out / "index.html"
+    write_demo_page(demo, page)
+
+    columns = "mechanism epsilon reports mae top_k_recall bytes_per_user"
+    scores = [
+        {"mechanism": trial.mechanism}
+        | {name: getattr(trial.result, name) for name in columns.split()[1:-1]}
+        | {"bytes_per_user": trial.bytes_per_user}
+        for trial in demo.trials
+    ]
+    shares = [[value, *(f"{s:.2%}" for s in each)] for value, each in demo.side_by_side()[:10]]
+    rows = [
+        [
+            *(t.mechanism, epsilon(t.result.epsilon), t.result.reports, f"{t.result.mae:.5f}"),
+            *(f"{t.result.top_k_recall:.2f}", f"{t.bytes_per_user:.0f}"),
+        ]
+        for t in demo.trials
+    ]
+    parts = [
+        f"{demo.users:,} simulated users made {demo.events:,} events. The commonest ten:",
+        as_table(("value", "true", *(trial.mechanism for trial in demo.trials)), shares),
+        as_table(("mechanism", "ε", "reports", "MAE", "top-10 recall", "bytes per user"), rows),
+        f"Plots: {page.absolute().as_uri()}",
+    ]
+    if args.store:
+        parts.append(f"The tallies are in the store, under --app {demo.app}")
+    data = {"app": demo.app, "users": demo.users, "events": demo.events, "mechanisms": scores}
+    as_rows = [SimpleNamespace(**each) for each in scores]
+    show(args.format, data | {"page": str(page)}, "\n\n".join(parts), as_rows, columns)
+
+
+def _replay(args: Namespace) -> None:
+    from hushtally_loadtest.replay import replay
+
+    registry = read_registry(args.registry, with_candidates=False)
+    metric = registry[args.metric]
+    labels = {name: normal(value) for name, value in label_pairs("--label", args.label).items()}
+    for name, value in labels.items():
+        if problem := label_problem(registry.labels, name, value):
+            raise InputError(problem)
+    key = os.environ.get("HUSHTALLY_APP_KEY") or None
+    endpoint = Endpoint.of(args.to, ca_file=args.ca_file, app_key=key, insecure=args.insecure)
+    done = replay(
+        args.events, metric, endpoint, value=args.value, device=args.device, labels=labels
+    )
+
+    rows = [[done.devices, done.events, done.reports, done.over_budget]]
+    header = ("devices", "events", "reports sent", "over budget")
+    show(args.format, done, as_table(header, rows, text_columns=0))
+    if done.unlisted:
+        warn(
+            f"{done.unlisted:,} of {done.events:,} events have a value that {metric.name} does not"
+            " list, and count as __other__. Values must match the categories exactly."
+        )

@@ -1,0 +1,89 @@
+"""status, retire, export and import."""
+
+from argparse import Namespace
+from pathlib import Path
+
+from hushtally_cli.arguments import Commands, add_command
+from hushtally_cli.printing import epsilon, show, warn
+from hushtally_files.output import as_table
+
+
+def register(commands: Commands) -> None:
+    summary = "show a store's metrics, report counts and backlog"
+    add_command(commands, "status", _status, summary, rows=True).add_store()
+
+    parser = add_command(commands, "retire", _retire, "stop accepting a version of a metric")
+    parser.add_argument("metric", metavar="METRIC")
+    parser.add_store()
+    parser.add_argument("--app", metavar="A", help="needed only if two apps have such a metric")
+    which = parser.add_mutually_exclusive_group()
+    which.add_argument("--fingerprint", metavar="HEX", help="the version, as `status` shows it")
+    which.add_argument("--all", action="store_true", help="every version")
+    parser.add_argument("--undo", action="store_true", help="accept it again")
+
+    for name, run, summary in (
+        ("export", _export, "back up a store's definitions and tallies to a file"),
+        ("import", _import, "add a backup to a store; repeating it changes nothing"),
+    ):
+        parser = add_command(commands, name, run, summary)
+        parser.add_argument("file", metavar="FILE", type=Path, help="compressed if it ends in .gz")
+        parser.add_store()
+
+
+def _status(args: Namespace) -> None:
+    from hushtally_collector import open_store, status
+
+    with open_store(args.store) as store:
+        found = status(store)
+    rows = [
+        [m.app, m.metric, m.fingerprint[:12], m.mechanism, epsilon(m.epsilon), m.reports, m.retired]
+        for m in found.metrics
+    ]
+    header = ("app", "metric", "fingerprint", "mechanism", "ε", "reports", "retired")
+    table = (
+        f"{as_table(header, rows, text_columns=4)}\n\n"
+        f"Backlog: {found.backlog:,} entries. Set aside as corrupt: {found.set_aside:,}."
+    )
+    columns = "app metric fingerprint mechanism epsilon reports retired"
+    show(args.format, found, table, found.metrics, columns)
+    if found.set_aside:
+        warn("Corrupt entries were set aside. Check Redis's disk, and what else writes to it.")
+
+
+def _retire(args: Namespace) -> None:
+    from hushtally_collector import open_store, retire
+
+    with open_store(args.store) as store:
+        changed = retire(
+            store,
+            args.metric,
+            app=args.app,
+            fingerprint=args.fingerprint,
+            every=args.all,
+            undo=args.undo,
+        )
+    data = {"metric": args.metric, "fingerprints": changed, "retired": not args.undo}
+    state = "accepted again" if args.undo else "retired; its tallies stay"
+    show(args.format, data, "\n".join(f"{args.metric} {each[:12]} is {state}." for each in changed))
+
+
+def _export(args: Namespace) -> None:
+    from hushtally_collector import export_store, open_store
+
+    with open_store(args.store) as store:
+        moved = export_store(store, args.file)
+    rows = [[moved.definitions, moved.tallies, moved.reports]]
+    table = as_table(("definitions", "tallies", "reports"), rows, text_columns=0)
+    show(args.format, moved, f"Wrote {args.file}:\n{table}")
+
+
+def _import(args: Namespace) -> None:
+    from hushtally_collector import import_store, open_store
+    from hushtally_collector.backup import check_backup
+
+    check_backup(args.file)  # before a store is made
+    with open_store(args.store, create=True) as store:
+        moved = import_store(store, args.file)
+    rows = [[moved.definitions, moved.tallies, moved.reports]]
+    table = as_table(("definitions", "tallies", "reports"), rows, text_columns=0)
+    show(args.format, moved, f"New to {store.name}:\n{table}")

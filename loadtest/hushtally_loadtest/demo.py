@@ -1,0 +1,111 @@
+"""The whole pipeline in one process, on simulated users whose true values are known."""
+
+import os
+import tempfile
+import time
+from collections import Counter
+from contextlib import ExitStack
+from dataclasses import dataclass
+from pathlib import Path
+
+from tqdm import tqdm
+
+from hushtally.errors import InputError
+from hushtally.registry import Registry, build_registry
+from hushtally.settings import Settings
+from hushtally.upload.endpoint import Endpoint
+from hushtally_analysis import Result, estimate_stored
+from hushtally_collector import Collector, Options, open_store
+from hushtally_files.page import write_page
+from hushtally_loadtest import population
+from hushtally_loadtest.fleet import Fleet
+
+NAMES = {
+    "rr": "Randomised response",
+    "rappor": "RAPPOR",
+    "ue": "Symmetric unary encoding",
+    "oue": "Optimised unary encoding",
+}
+# About 1 user in 10**17 has more events than this, so the cap does not bend the comparison.
+MAX_REPORTS = 30
+
+
+@dataclass(frozen=True)
+class Trial:
+    mechanism: str
+    result: Result
+    bytes_per_user: float
+
+
+@dataclass(frozen=True)
+class Demo:
+    app: str
+    users: int
+    events: int
+    truth: dict[str, float]  # shares, largest first
+    trials: list[Trial]
+
+    def side_by_side(self) -> list[tuple[str, list[float]]]:
+        """For each value, its true share and then each mechanism's estimate."""
+        found = [{each.value: each.share for each in t.result.estimates} for t in self.trials]
+        return [(v, [true, *(shares[v] for shares in found)]) for v, true in self.truth.items()]
+
+
+def run_demo(users: int, epsilon: float, store: str | None = None, seed: int | None = None) -> Demo:
+    """Without `store`, the tallies go to a temporary one."""
+    registry = _registry(epsilon)
+    truth: Counter[str] = Counter()
+    sizes: Counter[int] = Counter()
+    with ExitStack() as stack:
+        location = (
+            store if store is not None else stack.enter_context(tempfile.TemporaryDirectory())
+        )
+        opened = stack.enter_context(open_store(location, create=True))
+        collector = stack.enter_context(Collector(registry, opened, Options(listen="127.0.0.1:0")))
+        endpoint = Endpoint.of(
+            collector.address, app_key=next(iter(Options().read_app_keys()), None)
+        )
+        fleets = {name: Fleet(metric, endpoint) for name, metric in registry.items()}
+        with tqdm(total=users, unit=" users", leave=False, disable=None) as progress:
+            for some in population.users(users, seed):
+                truth.update(event for events in some for event in events)
+                sizes.update(map(len, some))
+                for fleet in fleets.values():
+                    fleet.report(some)
+                progress.update(len(some))
+        if not truth:
+            raise InputError("None of the simulated users did anything. Raise --users.")
+        trials = [
+            Trial(
+                name,
+                estimate_stored(opened, name, app=registry.app, truth=truth),
+                sum(fleet.message_bytes(size) * count for size, count in sizes.items()) / users,
+            )
+            for name, fleet in fleets.items()
+        ]
+    ranked = sorted(population.VALUES, key=lambda value: -truth[value])
+    shares = {value: truth[value] / truth.total() for value in ranked}
+    return Demo(registry.app, users, truth.total(), shares, trials)
+
+
+def write_demo_page(demo: Demo, path: Path) -> None:
+    charts = {}
+    for trial in demo.trials:
+        by_value = {each.value: each for each in trial.result.estimates}
+        charts[trial.mechanism] = [vars(by_value[v]) | {"true": t} for v, t in demo.truth.items()]
+    write_page(path, "hushtally_loadtest", "demo.html", demo=demo, names=NAMES, charts=charts)
+
+
+def _registry(epsilon: float) -> Registry:
+    """Under a new app name each time, so that runs on one store never mix."""
+    app = f"demo-{time.strftime('%Y%m%d-%H%M%S', time.gmtime())}-{os.urandom(2).hex()}"
+    metrics = {
+        name: {
+            "mechanism": name,
+            "epsilon": epsilon,
+            "max_reports": MAX_REPORTS,
+            "candidates" if name == "rappor" else "categories": list(population.VALUES),
+        }
+        for name in NAMES
+    }
+    return build_registry(Settings({"app": app, "metrics": metrics}, Path("the demo")))

@@ -1,0 +1,84 @@
+"""Stands in for many devices: the SDK's own cap, noise and transport, with reports pooled."""
+
+import os
+import time
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+from hushtally import policy
+from hushtally.device.spending import choose
+from hushtally.errors import HushtallyError, InputError
+from hushtally.metric import SECRET_BYTES, Metric
+from hushtally.periods import period_start
+from hushtally.upload.backoff import backoff
+from hushtally.upload.endpoint import Endpoint
+from hushtally.upload.transport import Batch, CallError, Fate, Transport, request_of
+from hushtally_proto import ID_BYTES
+
+# How long to keep retrying: before the collector has ever answered, and after.
+FIRST_PATIENCE, PATIENCE = 3.0, 60.0
+
+
+class Fleet:
+    def __init__(
+        self, metric: Metric, endpoint: Endpoint, labels: Mapping[str, str] | None = None
+    ) -> None:
+        self._metric, self._labels = metric, dict(labels or {})
+        self._transport = Transport(endpoint)
+        # One period for the whole run, since each device's cap is applied once.
+        self._start = period_start(metric.period, time.time())
+        self.sent = 0
+
+    def report(self, devices: Iterable[Sequence[object]]) -> None:
+        """Send each device's events. Returns once all are acknowledged."""
+        metric, clean = self._metric, self._metric._randomiser.clean
+        step = max(1, policy.REQUEST_BYTES // metric.report_bytes)
+        inputs: list[Any] = []
+        secrets: list[bytes] = []
+        for events in devices:
+            chosen = choose(metric, events, metric.max_reports)
+            inputs += map(clean, chosen)
+            secrets += [os.urandom(SECRET_BYTES) if metric.lifetime_epsilon else b""] * len(chosen)
+        for at in range(0, len(inputs), step):
+            self._send(metric._randomise(inputs[at : at + step], secrets[at : at + step]))
+
+    def message_bytes(self, events: int) -> int:
+        """The size of the request that a device with this many events would make on its own."""
+        size = min(events, self._metric.max_reports) * self._metric.report_bytes
+        return request_of([self._batch(bytes(size))]).ByteSize() if size else 0
+
+    def _batch(self, reports: bytes) -> Batch:
+        batch_id = os.urandom(ID_BYTES)
+        return Batch(batch_id, self._metric.fingerprint, self._start, self._labels, reports)
+
+    def _send(self, reports: bytes) -> None:
+        batch, waits = self._batch(reports), backoff(*policy.FLUSH_BACKOFF)
+        address = self._transport.endpoint.address
+        deadline = time.monotonic() + (PATIENCE if self.sent else FIRST_PATIENCE)
+        while True:
+            try:
+                (answer,) = self._transport.submit([batch], self._transport.ticket)
+                break
+            except CallError as error:
+                if error.status == "UNAUTHENTICATED":
+                    raise InputError(
+                        f"{address} refused the app key. Set HUSHTALLY_APP_KEY. {self._so_far()}"
+                    ) from None
+                wait = error.retry_after + next(waits)
+                if time.monotonic() + wait > deadline + min(error.retry_after, PATIENCE):
+                    raise HushtallyError(
+                        f"The collector at {address} did not take the reports ({error}). Check that"
+                        f" `hushtally serve` is running there, and its log. {self._so_far()}"
+                    ) from None
+                time.sleep(wait)
+        if answer.fate is not Fate.ACCEPTED:
+            raise InputError(
+                f"{address} refused reports of {self._metric.name}."
+                f" {answer.detail} {self._so_far()}"
+            )
+        self.sent += len(reports) // self._metric.report_bytes
+
+    def _so_far(self) -> str:
+        if not self.sent:
+            return "No report was acknowledged."
+        return f"{self.sent:,} reports were acknowledged, and would count again in a second run."

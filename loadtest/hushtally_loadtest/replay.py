@@ -1,0 +1,80 @@
+"""Sends a table of past events to a collector, as if devices were reporting them now."""
+
+import sys
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from tqdm import tqdm
+
+from hushtally.errors import InputError
+from hushtally.metric import Metric
+from hushtally.textfile import normal
+from hushtally.upload.endpoint import Endpoint
+from hushtally_files import open_table
+from hushtally_loadtest.fleet import Fleet
+
+_DEVICES_AT_A_TIME = 20_000
+
+
+@dataclass(frozen=True)
+class Replayed:
+    app: str
+    metric: str
+    devices: int
+    events: int
+    reports: int
+    over_budget: int
+    unlisted: int  # events whose value is not one of the metric's categories
+
+
+def replay(
+    path: Path,
+    metric: Metric,
+    endpoint: Endpoint,
+    *,
+    value: str,
+    device: str | None = None,
+    labels: Mapping[str, str] | None = None,
+) -> Replayed:
+    """`value` and `device` name columns. Without `device`, each row is a device of its own.
+
+    The whole file is read first, so a fault anywhere in it sends nothing.
+    """
+    groups = _read(path, value, device)
+    events = sum(map(len, groups))
+    if not events:
+        raise InputError(f"{path} has a header but no rows. Give a file with events.")
+    devices = len(groups) if device else events
+    fleet = Fleet(metric, endpoint, labels)
+    with tqdm(total=devices, unit=" devices", leave=False, disable=None) as progress:
+        for some in _in_turns(groups, each_event_alone=not device):
+            fleet.report(some)
+            progress.update(len(some))
+    listed = set(metric.categories)
+    unlisted = sum(event not in listed for group in groups for event in group) if listed else 0
+    over_budget = events - fleet.sent
+    return Replayed(metric.app, metric.name, devices, events, fleet.sent, over_budget, unlisted)
+
+
+def _read(path: Path, value: str, device: str | None) -> list[list[str]]:
+    """Each device's values, in the file's order; one list of them all if there is no `device`."""
+    columns = (value, device) if device else (value,)
+    groups: defaultdict[str, list[str]] = defaultdict(list)
+    with open_table(path, expect=columns) as table:
+        for line, cells in table.rows(*columns):
+            owner = cells[1] if device else ""
+            if device and not owner:
+                raise InputError(
+                    f"{table.where(line)}: the {device} cell is empty, so no cap can apply."
+                    " Fill it in, or remove the row."
+                )
+            groups[owner].append(sys.intern(normal(cells[0])))
+    return list(groups.values())
+
+
+def _in_turns(groups: list[list[str]], each_event_alone: bool) -> Iterator[Sequence[Sequence[str]]]:
+    for at in range(0, len(groups[0] if each_event_alone else groups), _DEVICES_AT_A_TIME):
+        turn = slice(at, at + _DEVICES_AT_A_TIME)
+        yield [(event,) for event in groups[0][turn]] if each_event_alone else groups[turn]
