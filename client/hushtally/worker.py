@@ -220,6 +220,10 @@ class Worker:
                 metric, labels = events.metric, self._setup.labels
                 if metric.lifetime_epsilon and state.secret is None:
                     dropped += len(events.inputs)
+                    self._accounts.warn_once(
+                        "This device's secret is lost, so its RAPPOR events are dropped."
+                        " Deleting the state folder starts it again as a new device."
+                    )
                 else:
                     placed.update(
                         spending.queue(state, metric, events.start, labels, events.inputs)

@@ -67,14 +67,12 @@ class Transport:
         self._channel: grpc.Channel | None = None
         self._channel_lock = threads.Lock()
 
-    def submit(
-        self, batches: Sequence[Batch], ticket: int, timeout: float = policy.CALL_TIMEOUT
-    ) -> list[Answer]:
+    def submit(self, batches: Sequence[Batch], ticket: int) -> list[Answer]:
         """One answer for each batch, or CallError."""
         with self.lock:
             self.calling = True
             try:
-                return self._call(batches, ticket, timeout)
+                return self._call(batches, ticket)
             except CallError as error:
                 # Its traceback holds gRPC's objects, which must be freed before the lock is.
                 failure = error.with_traceback(None)
@@ -95,7 +93,7 @@ class Transport:
             if channel is not None:
                 channel.close()
 
-    def _call(self, batches: Sequence[Batch], ticket: int, timeout: float) -> list[Answer]:
+    def _call(self, batches: Sequence[Batch], ticket: int) -> list[Answer]:
         import grpc
         from google.protobuf.message import DecodeError
 
@@ -109,7 +107,9 @@ class Transport:
             call: grpc.UnaryUnaryMultiCallable[bytes, bytes] = self._channel.unary_unary(SUBMIT)
         try:
             metadata = (("authorization", f"Bearer {key}"),) if key else None
-            verdicts = SubmitResponse.FromString(call(request, timeout, metadata)).verdicts
+            verdicts = SubmitResponse.FromString(
+                call(request, policy.CALL_TIMEOUT, metadata)
+            ).verdicts
         except grpc.RpcError as error:
             trailers = cast("list[tuple[str, str]]", error.trailing_metadata() or [])
             hint = dict(trailers).get(RETRY_HINT, "")

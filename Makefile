@@ -1,0 +1,64 @@
+# Each target sets up what it needs, in .venv, .venv-demo and .tools.
+PYTHON ?= python3
+BIN := .venv/bin
+PROTO := proto/hushtally_proto/v1/collector.proto
+
+.PHONY: help demo test lint format proto chaos fuzz bench clean
+
+help: ## List these targets
+	@sed -n 's/^\([a-z]*\):.*## /\1\t/p' Makefile
+
+# $(call environment,FOLDER,ARGUMENTS FOR PIP)
+define environment
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' || \
+		{ echo "hushtally needs Python 3.11 or later. Try: make PYTHON=python3.11"; exit 1; }
+	$(PYTHON) -m venv $(1)
+	$(1)/bin/python -m pip install --quiet --disable-pip-version-check $(2)
+	@touch $(1)/ready
+endef
+
+.venv-demo/ready: pyproject.toml
+	$(call environment,.venv-demo,-e '.[demo]')
+
+.venv/ready: pyproject.toml
+	$(call environment,.venv,-e '.[dev]')
+
+# The oldest generator that we support, because newer ones write code that needs a newer protobuf.
+.tools/protoc/ready:
+	$(call environment,.tools/protoc,grpcio-tools==1.62.3 'setuptools<80')
+
+demo: .venv-demo/ready ## Run the whole pipeline on simulated users (ARGS="--users 1000000")
+	.venv-demo/bin/hushtally demo $(ARGS)
+
+test: lint ## Lint, check types and run every test (ARGS go to pytest)
+	$(BIN)/python -m tests.rigs.programs
+	$(BIN)/pytest -n 2 $(ARGS)
+
+lint: .venv/ready ## Only the static checks
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports --no-logo
+
+format: .venv/ready ## Format the code, and fix what ruff can
+	$(BIN)/ruff check --fix-only
+	$(BIN)/ruff format
+
+proto: .tools/protoc/ready ## Regenerate code from the .proto file (needs Python 3.11 or 3.12)
+	.tools/protoc/bin/python -m grpc_tools.protoc -Iproto --python_out=proto --pyi_out=proto $(PROTO)
+
+chaos: .venv/ready ## Kill everything, over and over, and check every tally
+	$(BIN)/python -m tests.chaos $(ARGS)
+
+fuzz: .venv/ready ## Fuzz the request and registry parsers with atheris
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check atheris
+	$(BIN)/python -m tests.fuzz request -max_total_time=120 $(ARGS)
+	$(BIN)/python -m tests.fuzz registry -max_total_time=120 $(ARGS)
+
+bench: .venv/ready ## Measure the figures in docs/measurements.md, but for accuracy
+	$(BIN)/python -m benchmarks.sdk
+	$(BIN)/python -m benchmarks.collector
+	$(BIN)/python -m benchmarks.overload
+
+clean: ## Remove environments, tools and the demo's page
+	rm -rf .venv .venv-demo .tools hushtally-demo

@@ -1,0 +1,64 @@
+# A collector and a durable Redis. docs/operations.md says how to put it on the internet.
+name: hushtally
+
+services:
+  redis:
+    image: redis:7.4-alpine
+    # No ports: only the collector can reach it.
+    command: >-
+      redis-server
+      --appendonly yes --appendfsync always --save ""
+      --maxmemory ${REDIS_MAXMEMORY:-1gb} --maxmemory-policy noeviction
+    volumes:
+      - redis-data:/data
+    networks: [store]
+    healthcheck:
+      test: [CMD-SHELL, "redis-cli ping | grep -q PONG"]
+      interval: 5s
+      start_period: 60s
+    restart: unless-stopped
+
+  collector:
+    build: .
+    command: serve /config/metrics.toml
+    environment:
+      HUSHTALLY_STORE: redis://redis:6379
+      HUSHTALLY_LISTEN: 0.0.0.0:50051
+      # Plaintext is safe only because the port is published on the host's loopback alone.
+      HUSHTALLY_INSECURE: "1"
+      HUSHTALLY_METRICS_PORT: "9464"
+      HUSHTALLY_LOG_FORMAT: json
+    ports:
+      - 127.0.0.1:50051:50051
+    volumes:
+      # The folder, not the file, so that an edited registry is seen on SIGHUP.
+      - ${HUSHTALLY_CONFIG:-./examples}:/config:ro
+      - backups:/data
+    networks: [default, store]
+    depends_on:
+      redis:
+        condition: service_healthy
+    healthcheck:
+      test:
+        - CMD
+        - python
+        - -c
+        - >-
+          import http.client as h, sys;
+          c = h.HTTPConnection("127.0.0.1", 9464, 3); c.request("GET", "/health");
+          sys.exit(c.getresponse().status != 200)
+      interval: 10s
+      start_period: 20s
+    read_only: true
+    tmpfs: [/tmp]
+    cap_drop: [ALL]
+    stop_grace_period: 30s
+    restart: unless-stopped
+
+networks:
+  store:
+    internal: true
+
+volumes:
+  redis-data:
+  backups:

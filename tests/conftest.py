@@ -1,0 +1,128 @@
+import json
+import os
+import sys
+import time
+from contextlib import ExitStack
+from types import SimpleNamespace
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from hushtally_cli.main import main
+from hushtally_collector import Collector, Options, open_store
+from tests.rigs.collectors import FakeCollector
+from tests.rigs.redis_servers import Cluster, Redis
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+
+def pytest_runtest_setup():
+    """Many tests count on one UTC day, so none starts in the day's last two minutes."""
+    if (left := -time.time() % 86_400) < 120:
+        time.sleep(left + 1)
+
+
+@pytest.fixture(autouse=True)
+def _isolated(tmp_path, monkeypatch):
+    for name in list(os.environ):
+        if name.startswith("HUSHTALLY_") or name == "DO_NOT_TRACK":
+            monkeypatch.delenv(name)
+    monkeypatch.setenv("XDG_DATA_HOME", str(tmp_path / "data-home"))
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture(scope="session")
+def shared_redis(tmp_path_factory):
+    with Redis(tmp_path_factory.mktemp("redis")) as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def shared_cluster(tmp_path_factory):
+    with Cluster(tmp_path_factory.mktemp("cluster")) as cluster:
+        yield cluster
+
+
+@pytest.fixture
+def redis(shared_redis):
+    shared_redis.client.flushall()
+    return shared_redis
+
+
+@pytest.fixture
+def cluster(shared_cluster):
+    for node in shared_cluster.nodes:
+        node.client.flushall()
+    return shared_cluster
+
+
+@pytest.fixture(params=["sqlite", "redis", "cluster"])
+def location(request, tmp_path):
+    """An empty store of each kind."""
+    if request.param == "sqlite":
+        return str(tmp_path / "store")
+    return request.getfixturevalue(request.param).url
+
+
+@pytest.fixture
+def store(location):
+    with open_store(location, create=True) as opened:
+        yield opened
+
+
+@pytest.fixture
+def sqlite(tmp_path):
+    with open_store(tmp_path / "hushtally-data", create=True) as opened:
+        yield opened
+
+
+@pytest.fixture
+def serve():
+    """serve(registry, store, **options) starts a collector in this process."""
+    with ExitStack() as stack:
+        yield lambda registry, store, **options: stack.enter_context(
+            Collector(registry, store, Options(**{"listen": "127.0.0.1:0"} | options))
+        )
+
+
+@pytest.fixture
+def fake():
+    with FakeCollector() as collector:
+        yield collector
+
+
+@pytest.fixture
+def clock(monkeypatch):
+    """Moves the product's wall clock, but not gRPC's. It is noon UTC today, plus `shift`."""
+    clock, to_noon = SimpleNamespace(shift=0), 43_200 - time.time() % 86_400
+    moved = SimpleNamespace(**vars(time) | {"time": lambda: time.time() + to_noon + clock.shift})
+    for name, module in list(sys.modules.items()):
+        if name.startswith("hushtally") and getattr(module, "time", None) is time:
+            monkeypatch.setattr(module, "time", moved)
+    return clock
+
+
+@pytest.fixture
+def cli(capsys):
+    """Runs a command in this process. `cli.json` also parses its result."""
+
+    def run(*arguments):
+        capsys.readouterr()
+        status = main([str(argument) for argument in arguments])
+        out, err = capsys.readouterr()
+        return SimpleNamespace(status=status, out=out, err=err)
+
+    def as_json(*arguments):
+        result = run(*arguments, "--format", "json")
+        assert result.status == 0, result.err
+        return json.loads(result.out)
+
+    run.json = as_json
+    return run

@@ -1,0 +1,99 @@
+"""Finds the programs that tests need, and installs those that are missing. Nothing is skipped.
+
+`make test` runs this module first, so that parallel tests never race to install.
+"""
+
+import os
+import shutil
+import subprocess
+import sys
+from functools import cache
+from pathlib import Path
+
+ROOT = Path(__file__).parents[2]
+TOOLS = ROOT / ".tools"
+
+
+def _succeeds(*command):
+    print("+", *command, file=sys.stderr, flush=True)
+    environment = os.environ | {"DEBIAN_FRONTEND": "noninteractive"}
+    run = subprocess.run(command, stdin=subprocess.DEVNULL, stdout=sys.stderr, env=environment)
+    return run.returncode == 0
+
+
+def _from_conda_forge(package):
+    conda = next(filter(shutil.which, ("micromamba", "mamba", "conda")), None)
+    if conda:
+        place = ("-p", str(TOOLS / package), "--override-channels", "-c", "conda-forge")
+        _succeeds(conda, "create", "-q", "-y", *place, package)
+
+
+def _from_the_system(apt, dnf, brew=None):
+    root = () if os.geteuid() == 0 else ("sudo", "-n")
+    if brew and shutil.which("brew"):
+        _succeeds("brew", "install", brew)
+    elif root and not shutil.which("sudo"):
+        return
+    elif shutil.which("apt-get"):
+        _succeeds(*root, "apt-get", "update", "-qq")
+        _succeeds(*root, "apt-get", "install", "-y", "-qq", "--no-install-recommends", apt)
+    elif shutil.which("dnf"):
+        _succeeds(*root, "dnf", "install", "-y", dnf)
+
+
+def _obtain(find, installers, advice):
+    for install in installers:
+        if found := find():
+            return found
+        install()
+    return find() or sys.exit(advice)
+
+
+@cache
+def redis_server():
+    def find():
+        local = str(TOOLS / "redis-server" / "bin")
+        return (
+            shutil.which("redis-server")
+            or shutil.which("redis-server", path=local)
+            or shutil.which("valkey-server")
+        )
+
+    # conda-forge comes first: a system's package also starts a service.
+    return _obtain(
+        find,
+        [
+            lambda: _from_conda_forge("redis-server"),
+            lambda: _from_the_system("redis-server", "redis", "redis"),
+        ],
+        "The tests need redis-server 7.0 or later on PATH, and could not install it. Use one of:\n"
+        "  sudo apt-get install redis-server\n  brew install redis\n"
+        "  conda install -c conda-forge redis-server",
+    )
+
+
+@cache
+def chromium():
+    def find():
+        names = ("chromium", "chromium-browser", "google-chrome")
+        if found := next(filter(None, map(shutil.which, names)), None):
+            return found
+        from playwright.sync_api import sync_playwright
+
+        with sync_playwright() as playwright:
+            path = playwright.chromium.executable_path
+        return path if Path(path).exists() else None
+
+    return _obtain(
+        find,
+        [
+            lambda: _from_the_system("chromium", "chromium"),
+            lambda: _succeeds(sys.executable, "-m", "playwright", "install", "chromium"),
+        ],
+        "The tests need Chromium on PATH, and could not install it. Use one of:\n"
+        "  sudo apt-get install chromium\n  .venv/bin/playwright install chromium",
+    )
+
+
+if __name__ == "__main__":
+    print(f"Using {redis_server()} and {chromium()}")

@@ -1,0 +1,44 @@
+"""Registries for tests."""
+
+import json
+import os
+from pathlib import Path
+
+from hushtally.mechanisms import MECHANISMS
+from hushtally.registry import build_registry
+from hushtally.settings import Settings
+
+LETTERS = list("abcdefghij")
+LABELS = {"platform": ["linux", "mac"]}
+# A false report has a chance of 2**-64, so tests can tell which value was sent.
+TRUTHFUL = {"mechanism": "rr", "epsilon": 100, "categories": LETTERS}
+
+
+def settings_for(mechanism, values=LETTERS, **changes):
+    key = "candidates" if "candidates" in MECHANISMS[mechanism].keys else "categories"
+    return {"mechanism": mechanism, "epsilon": 2.0, key: list(values)} | changes
+
+
+def registry_of(app="app", labels=LABELS, **metrics):
+    document = {"app": app, "labels": labels, "metrics": metrics}
+    return build_registry(Settings(document, Path("metrics.toml")))
+
+
+def metric_of(mechanism, values=LETTERS, **changes):
+    return registry_of(m=settings_for(mechanism, values, **changes))["m"]
+
+
+def write_registry(folder, **metrics):
+    lines = ['app = "app"']
+    sections = {"labels": LABELS} | {f"metrics.{name}": keys for name, keys in metrics.items()}
+    for section, keys in sections.items():
+        lines += [f"[{section}]", *(f"{key} = {json.dumps(value)}" for key, value in keys.items())]
+    path = folder / "metrics.toml"
+    path.write_text("\n".join(lines))
+    return path
+
+
+def reports_of(metric, values, secrets=None):
+    """In bulk. Each value is a new device's, unless `secrets` says whose."""
+    secrets = secrets or [os.urandom(32) for _ in values]
+    return metric._randomise([metric._randomiser.clean(value) for value in values], secrets)
