@@ -101,11 +101,12 @@ def from_counts(
     result = replace(result, estimates=estimates, warnings=decoded.warnings)
     if truth is None:
         return result
-    true = scores.true_shares(truth, [each.value for each in estimates], decoded.complete)
+    ranked = {each.value: each.share for each in estimates}
+    true = scores.true_shares(truth, ranked if decoded.complete else None)
     return replace(
         result,
-        mae=scores.mean_absolute_error([each.share for each in estimates], true),
-        top_k_recall=scores.top_k_recall(true, top),
+        mae=scores.mean_absolute_error(ranked, true),
+        top_k_recall=scores.top_k_recall(list(ranked), true, top),
     )
 
 

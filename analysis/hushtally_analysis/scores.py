@@ -1,8 +1,8 @@
 """Scores estimates against known true counts."""
 
 import math
-from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections import Counter
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 
 from hushtally.errors import InputError
@@ -20,29 +20,30 @@ def read_truth(path: Path) -> dict[str, float]:
     return truth
 
 
-def true_shares(truth: Mapping[str, float], values: Sequence[str], complete: bool) -> list[float]:
-    """Of `values`. An unlisted value counts as __other__ where there is such a slot."""
+def true_shares(truth: Mapping[str, float], slots: Collection[str] | None) -> dict[str, float]:
+    """Given a metric's `slots`, a value outside them counts as __other__, as on a device."""
     total = sum(truth.values())
     if not 0 < total < math.inf or min(truth.values()) < 0:
         raise InputError("The true counts must not be negative, and one must be above 0.")
-    listed = set(values)
-    shares: defaultdict[str, float] = defaultdict(float)
+    shares: dict[str, float] = {}
     for given, count in truth.items():
         value = plain_text(given)
-        shares[OTHER if complete and value not in listed else value] += count / total
-    return [shares[value] for value in values]
+        if slots is not None and value not in slots:
+            value = OTHER
+        shares[value] = shares.get(value, 0) + count / total
+    return shares
 
 
-def mean_absolute_error(shares: Sequence[float], truth: Sequence[float]) -> float:
-    return sum(abs(a - b) for a, b in zip(shares, truth, strict=True)) / len(truth)
+def mean_absolute_error(shares: Mapping[str, float], truth: Mapping[str, float]) -> float:
+    """Over the estimated values."""
+    return sum(abs(share - truth.get(value, 0)) for value, share in shares.items()) / len(shares)
 
 
-def top_k_recall(truth_by_estimated_rank: Sequence[float], k: int) -> float:
-    """The fraction of the true top k that is in the estimated top k.
+def top_k_recall(ranked: Sequence[str], truth: Mapping[str, float], k: int) -> float:
+    """The fraction of the true top k that is among the first k of `ranked`.
 
     Values that never occurred are not in the true top. Of values tied for its last places, any do.
     """
-    top = [share for share in sorted(truth_by_estimated_rank, reverse=True)[:k] if share > 0]
-    if not top:
-        return 0.0
-    return (Counter(top) & Counter(truth_by_estimated_rank[:k])).total() / len(top)
+    top = [share for share in sorted(truth.values(), reverse=True)[:k] if share > 0]
+    found = Counter(truth.get(value, 0) for value in ranked[:k])
+    return (Counter(top) & found).total() / len(top)

@@ -276,7 +276,8 @@ def test_recording_from_a_signal_handler_does_not_deadlock(app, registry, fake):
         # No file may grow, as on a full disk.
         "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (0, 0))",
         # Root ignores modes, so it becomes nobody.
-        "os.chmod('state/app.db', 0o400); os.chmod('state', 0o555); os.geteuid() or os.seteuid(65534)",
+        "os.chmod('state/app.db', 0o400); os.chmod('state', 0o555);"
+        " os.geteuid() or os.seteuid(65534)",
     ],
     ids=["full", "read-only"],
 )

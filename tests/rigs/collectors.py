@@ -11,6 +11,7 @@ import grpc
 
 from hushtally.periods import period_start
 from hushtally_collector import counting
+from hushtally_collector.stores.interface import CheckedBatch, Series
 from hushtally_proto import SERVICE, SUBMIT
 from hushtally_proto.v1 import collector_pb2 as wire
 from tests.rigs.network import eventually, free_port
@@ -164,3 +165,9 @@ class FakeCollector:
 
     def __exit__(self, *_):
         self._server.stop(None).wait()
+
+
+def checked_batch(metric, reports, *, id=None, start=0, labels="{}", closes=4_000_000_000):
+    """For giving straight to a store."""
+    series = Series(metric.fingerprint, start, labels)
+    return CheckedBatch(id or os.urandom(16), closes, series, metric._randomiser.layout, reports)

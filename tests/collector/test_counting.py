@@ -1,0 +1,49 @@
+import random
+
+from hypothesis import given
+from hypothesis import strategies as st
+
+from hushtally.layout import Layout
+from hushtally_collector import counting
+from hushtally_collector.stores import pages
+
+layouts = st.builds(Layout, st.sampled_from([1, 2, 64, 256, 257]), st.integers(0, 70)).filter(
+    lambda layout: layout.width
+)
+
+
+def pack(layout, symbol, bits):
+    return symbol.to_bytes(layout.symbol_bytes, "little") + bits.to_bytes(
+        layout.bit_bytes, "little"
+    )
+
+
+@given(layouts, st.integers(1, 200), st.integers())
+def test_counts_match_a_plain_loop_and_survive_paging(layout, size, seed):
+    dice = random.Random(seed)
+    reports = [(dice.randrange(layout.symbols), dice.getrandbits(layout.bits)) for _ in range(size)]
+    expected = counting.zeros(layout)
+    for symbol, bits in reports:
+        expected[symbol] += [1, *(bits >> bit & 1 for bit in range(layout.bits))]
+    packed = b"".join(pack(layout, *report) for report in reports)
+    assert counting.content_problem(layout, packed) is None
+    counts = counting.count(layout, packed)
+    assert counts.tolist() == expected.tolist()
+    assert pages.join(layout, pages.split(counts).items()).tolist() == expected.tolist()
+
+
+def test_counts_do_not_overflow_across_chunks():
+    assert counting.count(Layout(bits=2), b"\x01" * 700_000).tolist() == [[700_000, 700_000, 0]]
+
+
+@given(layouts, st.integers(0, 4))
+def test_the_first_bit_or_symbol_past_the_end_is_impossible(layout, place):
+    good = [pack(layout, layout.symbols - 1, 2**layout.bits - 1)] * 4
+
+    def problem(bad):
+        return counting.content_problem(layout, b"".join([*good[:place], bad, *good[place:]]))
+
+    if layout.bits % 8:
+        assert "padding" in problem(pack(layout, 0, 1 << layout.bits))
+    if layout.symbols < 256**layout.symbol_bytes:
+        assert "out of range" in problem(pack(layout, layout.symbols, 0))
