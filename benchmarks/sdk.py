@@ -1,6 +1,7 @@
 """What the SDK costs its host. Each figure comes from a fresh process."""
 
 import json
+import os
 import socket
 import statistics
 import subprocess
@@ -17,7 +18,7 @@ from tests.rigs.registries import settings_for, write_registry
 IMPORT = """
 import sys, time
 began = time.process_time()
-__import__(sys.argv[1])
+exec(sys.argv[1])
 print(time.process_time() - began)
 """
 
@@ -60,9 +61,11 @@ def run(folder, code, *arguments):
 
 
 def imports(folder):
-    rounds = [[run(folder, IMPORT, name) for name in ("hushtally", "grpc")] for _ in range(21)]
-    ours, theirs = (statistics.median(times) for times in zip(*rounds, strict=True))
-    print(f"import hushtally {ours * 1e3:.0f} ms, grpc {theirs * 1e3:.0f} ms: {ours / theirs:.2f}×")
+    statements = ("import grpc", "import hushtally", "from hushtally import Client")
+    rounds = [[run(folder, IMPORT, statement) for statement in statements] for _ in range(21)]
+    medians = [statistics.median(times) for times in zip(*rounds, strict=True)]
+    for statement, seconds in zip(statements, medians, strict=True):
+        print(f"{statement}: {seconds * 1e3:.1f} ms of CPU ({seconds / medians[0]:.2f}× grpc)")
 
 
 def record_and_exit(folder):
@@ -83,7 +86,8 @@ def record_and_exit(folder):
             median, slow, ended = run(folder, RECORD, f"127.0.0.1:{port}", name)
             exit_time, baseline = time.time() - ended, baseline or median
             print(
-                f"collector {name}: record {median * 1e6:.1f} µs ({median / baseline:.2f}× working),"
+                f"collector {name}: record {median * 1e6:.1f} µs"
+                f" ({median / baseline:.2f}× working),"
                 f" 99.9% within {slow * 1e6:.0f} µs; exit {exit_time:.2f} s"
                 f" ({exit_time / policy.CLOSE_TIMEOUT:.2f}× the deadline)"
             )
@@ -105,6 +109,9 @@ def memory(folder):
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
+        # With cached bytecode, as an installed package has.
+        os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+        os.environ["PYTHONPYCACHEPREFIX"] = f"{scratch}/bytecode"
         settings = settings_for("oue", map(str, range(100)), max_reports=1_000_000)
         write_registry(Path(scratch), m=settings)
         for measure in (imports, record_and_exit, memory):

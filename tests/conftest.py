@@ -8,6 +8,7 @@ from types import SimpleNamespace
 import pytest
 from hypothesis import HealthCheck, settings
 
+import hushtally.client  # noqa: F401 - loaded now, so that `clock` can reach it
 from hushtally_cli.main import main
 from hushtally_collector import Collector, Options, open_store
 from tests.rigs.collectors import FakeCollector
@@ -102,7 +103,8 @@ def fake():
 def clock(monkeypatch):
     """Moves the product's wall clock, but not gRPC's. It is noon UTC today, plus `shift`."""
     clock, to_noon = SimpleNamespace(shift=0), 43_200 - time.time() % 86_400
-    moved = SimpleNamespace(**vars(time) | {"time": lambda: time.time() + to_noon + clock.shift})
+    clock.now = lambda: time.time() + to_noon + clock.shift
+    moved = SimpleNamespace(**vars(time) | {"time": clock.now})
     for name, module in list(sys.modules.items()):
         if name.startswith("hushtally") and getattr(module, "time", None) is time:
             monkeypatch.setattr(module, "time", moved)

@@ -26,6 +26,7 @@ def _source(extra: str) -> list[str]:
     if not url:
         return [f"/path/to/hushtally[{extra}]"]
     if vcs := origin.get("vcs_info"):
+        url = url.replace("file:///", "file://localhost/")  # an older pip insists on a host
         return [f"hushtally[{extra}] @ {vcs['vcs']}+{url}@{vcs['commit_id']}"]
     if not url.startswith("file:"):
         return [f"hushtally[{extra}] @ {url}"]

@@ -21,7 +21,7 @@ from tests.rigs.registries import TRUTHFUL, settings_for, write_registry
 
 PRELUDE = """
 import os, sys, time
-import hushtally
+import hushtally, hushtally.policy
 def connect(**options):
     return hushtally.Client("metrics.toml", os.environ["TARGET"], "state", **options)
 """

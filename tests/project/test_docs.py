@@ -1,0 +1,139 @@
+"""The docs' examples, links and vectors, and the apps in examples/."""
+
+import hashlib
+import json
+import os
+import re
+import shlex
+import subprocess
+import sys
+import time
+import tomllib
+
+import pytest
+from google.protobuf import json_format
+
+from hushtally import load_registry
+from hushtally.periods import period_start
+from hushtally_cli.main import build_parser
+from hushtally_proto.v1 import collector_pb2 as wire
+from tests.rigs.collectors import accepted, stored_counts, stored_reports
+from tests.rigs.network import free_port
+from tests.rigs.programs import ROOT
+from tests.rigs.registries import registry_of
+
+PAGES = {path.name: path for path in (ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")))}
+EXAMPLES = ROOT / "examples"
+DEFAULT = "127.0.0.1:50051"
+
+
+def blocks(page, language):
+    return re.findall(rf"(?ms)^```{language}\n(.*?)^```", PAGES[page].read_text())
+
+
+def commands(page):
+    lines = "".join(blocks(page, "sh")).replace("\\\n", " ").splitlines()
+    return [shlex.split(line, comments=True)[1:] for line in lines if line.startswith("hushtally ")]
+
+
+def python(*arguments, **options):
+    command = [sys.executable, "-W", "error", *map(str, arguments)]
+    done = subprocess.run(command, capture_output=True, text=True, timeout=300, **options)
+    assert (done.returncode, done.stderr) == (0, "")
+    return done.stdout
+
+
+@pytest.mark.parametrize("page", PAGES)
+def test_links_lead_somewhere_and_commands_parse(page):
+    for target, anchor in re.findall(r"\]\(([^)#:]+)(?:#([^)]+))?\)", PAGES[page].read_text()):
+        path = PAGES[page].parent / target
+        assert path.exists()
+        if anchor:
+            headings = re.findall(r"(?m)^#+ (.*)", path.read_text())
+            assert anchor in [re.sub(r"[^\w -]", "", h.lower()).replace(" ", "-") for h in headings]
+    for words in commands(page):
+        assert build_parser().parse_args(words).run
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "python")])
+def test_python_examples_run(page, cli, serve, sqlite, tmp_path):
+    cli("init")
+    (tmp_path / "truth.csv").write_text("value,count\nsearch,3\n")
+    address = serve(load_registry("metrics.toml"), sqlite).address
+    for block in blocks(page, "python"):
+        python("-c", block.replace(DEFAULT, address))
+
+
+def test_the_readmes_first_metric(cli, serve, sqlite):
+    """False-alarm rate: under 1e-12. The margin is over 7 standard errors."""
+    (make_events,) = re.findall(r"(?m)^python( -c .*)", PAGES["README.md"].read_text())
+    subprocess.run(shlex.quote(sys.executable) + make_events, shell=True, check=True)
+    for words in commands("README.md"):
+        if words[0] == "serve":
+            address = serve(load_registry(words[1]), sqlite).address
+        else:
+            found = cli.json(*words, *(("--to", address) if words[0] == "replay" else ()))
+    shares = [each["share"] for each in found["estimates"]]
+    assert shares == pytest.approx([0.6, 0.3, 0.1, 0], abs=0.05)
+
+
+def test_the_registry_pages_example_and_the_starters_comments_load(cli, tmp_path):
+    cli("init")
+    starter = (tmp_path / "metrics.toml").read_text()
+    head, mark, tail = starter.partition("# [metrics.home_page]")
+    for text in (*blocks("registry.md", "toml"), head + re.sub(r"(?m)^# ", "", mark + tail)):
+        (tmp_path / "r.toml").write_text(text)
+        assert list(load_registry("r.toml")) == ["feature", "home_page"]
+
+
+def test_the_protocols_arithmetic_and_vectors_match_the_sdk():
+    page, spec = PAGES["protocol.md"].read_text(), {}
+    exec(blocks("protocol.md", "python")[0], spec)
+    vectors = re.findall(r"(?m)^\| `(mechanism.*?)` \| `(.*?)` \| `(.*?)` \|", page)
+    assert len(vectors) == 6
+    for settings, parameters, fingerprint in vectors:
+        keys = tomllib.loads(f"m = {{{settings}}}")["m"]
+        name, epsilon = keys["mechanism"], keys.get("epsilon")
+        if name != "rappor":
+            keys["categories"] = ["search", "share", "café"]
+            thresholds = spec[name](epsilon, *([4] if name == "rr" else []))
+        elif epsilon:
+            thresholds = spec["rappor"](epsilon, 2 * epsilon, 2)
+        else:
+            thresholds = spec["rappor_from"](keys["f"], keys["p"], keys["q"])
+        metric = registry_of("notes", feature=keys)["feature"]
+        assert metric.fingerprint.hex() == fingerprint
+        assert ",".join(f"{k}={v}" for k, v in metric._randomiser.parameters.items()) == parameters
+        assert thresholds.items() <= metric._randomiser.parameters.items()
+    preimage = blocks("protocol.md", "text")[0].strip().encode()
+    assert hashlib.sha256(preimage).hexdigest()[:32] == vectors[0][2]
+
+
+def test_the_protocols_call_by_hand_is_accepted(serve, sqlite):
+    registry = load_registry(EXAMPLES / "metrics.toml")
+    body = "cat <<END" + blocks("protocol.md", "sh")[0].partition("<<END")[2]
+    text = subprocess.run(["sh", "-c", body], capture_output=True, check=True).stdout
+    request = json_format.ParseDict(json.loads(text), wire.SubmitRequest())
+    assert request.batches[0].period_start == period_start("day", time.time())
+    assert accepted(serve(registry, sqlite).address, *request.batches)
+    assert stored_counts(sqlite, registry["feature"])[:, 0].tolist() == [2, 0, 1, 0]
+
+
+def test_the_command_line_example_queues_offline_and_opts_out(serve, sqlite, tmp_path):
+    registry, down = load_registry(EXAMPLES / "metrics.toml"), f"127.0.0.1:{free_port()}"
+    # The example's own deadline is short, and no test may depend on this machine's speed.
+    patient = (EXAMPLES / "command_line_app.py").read_text().replace("timeout=0.5", "timeout=60")
+    (tmp_path / "app.py").write_text(patient)
+    (tmp_path / "metrics.toml").write_bytes((EXAMPLES / "metrics.toml").read_bytes())
+    up, home = serve(registry, sqlite).address, os.environ | {"HOME": str(tmp_path)}
+    python("app.py", "search", "--collector", down, env=home)
+    assert "is on" in python("app.py", "share", "--collector", up, env=home)
+    assert "is off" in python("app.py", "share", "--telemetry", "off", "--collector", up, env=home)
+    assert stored_reports(sqlite, registry["feature"]) == 2
+
+
+def test_the_asyncio_example(serve, sqlite, tmp_path):
+    address = serve(load_registry(EXAMPLES / "metrics.toml"), sqlite).address
+    home = os.environ | {"HOME": str(tmp_path)}
+    out = python(EXAMPLES / "asyncio_app.py", address, input="search\n" * 5, env=home)
+    assert "recorded=7, sent=5, queued=1, over_budget=1, dropped=0" in out

@@ -1,0 +1,74 @@
+"""Samples of each stored format, made by the release that introduced it. Never regenerate one.
+
+All come from one device and collector, serving samples/metrics.toml on 2030-01-07. The device sent
+`a`, `b` of m and `a` of bloom, with the label platform=mac, and then queued `c` of m.
+"""
+
+import gzip
+import json
+from base64 import b64decode
+from pathlib import Path
+
+import pytest
+
+import hushtally
+from hushtally_collector import definitions, import_store, open_store
+from hushtally_collector.checks import check
+from hushtally_proto.v1 import collector_pb2 as wire
+from tests.rigs.collectors import stored_counts, stored_reports
+
+SAMPLES = Path(__file__).with_name("samples")
+REGISTRY = hushtally.load_registry(SAMPLES / "metrics.toml")
+NOON = 1_894_017_600
+
+
+def sample(name):
+    return gzip.decompress((SAMPLES / f"{name}.gz").read_bytes())
+
+
+def sent_batches():
+    return wire.SubmitRequest.FromString(sample("request-1")).batches
+
+
+@pytest.fixture(autouse=True)
+def _on_that_day(clock):
+    clock.shift = NOON - clock.now()
+
+
+def assert_whole(store):
+    known = definitions.read(store)
+    assert {each.metric.name: each.metric for each in known.values()} == dict(REGISTRY)
+    store.append([check(batch, known, NOON) for batch in sent_batches()])  # ids are remembered
+    assert stored_counts(store, REGISTRY["m"])[:, 0].tolist() == [1, 1, 0, 0]
+    assert stored_reports(store, REGISTRY["bloom"]) == 1
+
+
+def test_sqlite_store_1(tmp_path):
+    (tmp_path / "store.sqlite3").write_bytes(sample("store-1.sqlite3"))
+    with open_store(tmp_path) as store:
+        assert_whole(store)
+
+
+def test_redis_store_1_with_a_backlog(redis):
+    for key, dump in json.loads(sample("redis-1.json")).items():
+        redis.client.restore(key, 0, b64decode(dump))
+    with open_store(redis.url) as store:
+        assert store.backlog().entries == 1
+        assert_whole(store)
+
+
+def test_backup_1(store):
+    import_store(store, SAMPLES / "backup-1.jsonl.gz")
+    assert_whole(store)
+
+
+def test_device_state_1_keeps_its_queue_its_spending_and_its_permanent_noise(tmp_path, fake):
+    for suffix in ("db", "secret"):
+        (tmp_path / f"app.{suffix}").write_bytes(sample(f"device-1.{suffix}"))
+    with hushtally.Client(REGISTRY, fake.address, tmp_path) as client:
+        client.record("m", "a")
+        client.record("bloom", "a")
+        assert client.flush(60)
+    assert client.stats() == hushtally.Stats(recorded=3, sent=2, over_budget=1)
+    assert fake.reports(REGISTRY["m"]) == [b"\2"]
+    assert fake.reports(REGISTRY["bloom"]) == [sent_batches()[1].reports]

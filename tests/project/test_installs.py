@@ -1,0 +1,85 @@
+"""The wheel and a git URL, installed into new environments outside the checkout."""
+
+import json
+import re
+import shlex
+import shutil
+import subprocess
+import sys
+import tomllib
+
+import pytest
+
+from hushtally import load_registry
+from tests.rigs.collectors import stored_reports
+from tests.rigs.programs import ROOT
+from tests.rigs.registries import settings_for, write_registry
+
+PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())
+# The oldest versions have no wheels for later Pythons, so only 3.11 and 3.12 test them.
+FLOORS = [floor.replace(">=", "==") for floor in PROJECT["project"]["dependencies"]]
+if sys.version_info >= (3, 13):
+    FLOORS = []
+
+APP = """
+import importlib.util, sys, hushtally
+assert not any(map(importlib.util.find_spec, ["numpy", "redis"]))
+with hushtally.Client("metrics.toml", sys.argv[1], "state") as client:
+    for name in ("rr", "ue", "oue", "rappor"):
+        client.record(name, "a")
+    assert client.flush(60)
+"""
+
+
+def run(*command, check=True):
+    done = subprocess.run(list(map(str, command)), capture_output=True, text=True)
+    assert not check or done.returncode == 0, done.stderr
+    return done
+
+
+def install(folder, *requirements):
+    run(sys.executable, "-m", "venv", folder / "env")
+    run(folder / "env/bin/python", "-m", "pip", "install", "--no-compile", *requirements)
+    return folder / "env/bin"
+
+
+@pytest.fixture
+def source(tmp_path):
+    """A copy of what the Docker build sees."""
+    folder = tmp_path / "source"
+    folder.mkdir()
+    for name in re.findall(r"(?m)^!(.*)", (ROOT / ".dockerignore").read_text()):
+        copy = shutil.copytree if (ROOT / name).is_dir() else shutil.copy
+        copy(ROOT / name, folder / name)
+    return folder
+
+
+def test_the_bare_wheel_uploads_with_its_oldest_dependencies(source, tmp_path, serve, sqlite):
+    run(sys.executable, "-m", "pip", "wheel", "--no-deps", "-w", tmp_path, source)
+    (wheel,) = tmp_path.glob("*.whl")
+    tools = install(tmp_path, wheel, *FLOORS)
+    names = ("rr", "ue", "oue", "rappor")
+    registry = load_registry(write_registry(tmp_path, **{n: settings_for(n) for n in names}))
+    run(tools / "python", "-c", APP, serve(registry, sqlite).address)
+    assert [stored_reports(sqlite, metric) for metric in registry.values()] == [1] * 4
+
+    for command in (["init", "new.toml"], ["check", "new.toml"], ["inspect", "state"]):
+        run(tools / "hushtally", *command)
+    refused = run(tools / "hushtally", "demo", check=False)
+    assert refused.returncode == 1
+    assert f"pip install '{wheel}[server]'" in refused.stderr
+    assert "Traceback" not in refused.stderr
+
+
+def test_from_a_git_url_the_printed_install_line_makes_the_demo_run(source, tmp_path, redis):
+    git = ("git", "-C", source, "-c", "user.name=test", "-c", "user.email=test@example.com")
+    for step in (["init"], ["add", "."], ["commit", "--no-gpg-sign", "-m", "source"]):
+        run(*git, *step)
+    tools = install(tmp_path, f"git+{source.as_uri()}")
+    advice = run(tools / "hushtally", "demo", check=False).stderr
+    run(*shlex.split(advice.partition("Install it with:")[2]))
+    done = run(
+        tools / "hushtally", "demo", "--users", 200, "--store", redis.url, "--format", "json"
+    )
+    assert len(json.loads(done.stdout)["mechanisms"]) == 4
+    assert (tmp_path / "hushtally-demo" / "index.html").exists()
