@@ -25,39 +25,60 @@ class Stats:
     """Given up: an unknown metric, an opt-out, a full queue, a broken folder or a refusal."""
 
 
+@dataclass
+class Counters:
+    """Each only grows, and is read without its lock."""
+
+    recorded: int = 0
+    sent: int = 0
+    over_budget: int = 0
+    dropped: int = 0
+
+
 class Accounts:
-    """An event is queued until it is counted as something else, so the sum always holds."""
+    """An event is queued until it is counted as something else, so the sum always holds.
+
+    `record` has counters and a lock that our own threads never need. So a signal handler that
+    interrupts it can still wait for them, in `flush` or `close`.
+    """
 
     def __init__(self) -> None:
-        self.lock = threads.Lock()
-        self.recorded = self.sent = self.over_budget = self.dropped = 0
+        self.at_record, self.record_lock = Counters(), threads.Lock()
+        self._later, self._lock = Counters(), threads.Lock()
         self._watched: dict[bytes, int] = {}
         self._warned: set[str] = set()
 
     def stats(self) -> Stats:
-        with self.lock:
-            sent, over_budget, dropped = self.sent, self.over_budget, self.dropped
-            recorded = self.recorded
+        first, later = self.at_record, self._later
+        sent, over_budget = later.sent, first.over_budget + later.over_budget
+        dropped = first.dropped + later.dropped
+        recorded = first.recorded + later.recorded  # read last, so that `queued` is never negative
         return Stats(recorded, sent, recorded - sent - over_budget - dropped, over_budget, dropped)
+
+    def count(self, *, found: int = 0, over_budget: int = 0, dropped: int = 0) -> None:
+        with self._lock:
+            self._later.recorded += found
+            self._later.over_budget += over_budget
+            self._later.dropped += dropped
 
     def watch(self, reports_by_batch: Mapping[bytes, int]) -> None:
         """Note which batches hold our reports. Any process on the folder may send them."""
-        with self.lock:
+        with self._lock:
             for batch, reports in reports_by_batch.items():
                 self._watched[batch] = self._watched.get(batch, 0) + reports
 
     def watched(self) -> list[bytes]:
-        with self.lock:
+        with self._lock:
             return list(self._watched)
 
     def settle(self, was_sent: Mapping[bytes, bool]) -> None:
-        with self.lock:
+        with self._lock:
             for batch, sent in was_sent.items():
                 reports = self._watched.pop(batch, 0)
                 if sent:
-                    self.sent += reports
+                    self._later.sent += reports
                 else:
-                    self.dropped += reports
+                    self._later.dropped += reports
 
     def warn_once(self, message: str) -> None:
         if message not in self._warned and len(self._warned) < policy.WARNINGS:

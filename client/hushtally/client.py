@@ -11,12 +11,13 @@ from typing import Self
 
 from hushtally import policy, process
 from hushtally.accounts import Stats, log
+from hushtally.consent import do_not_track
 from hushtally.device.folder import default_folder
 from hushtally.errors import InputError
 from hushtally.mechanisms.randomiser import plain_text
 from hushtally.registry import Registry, label_problem, read_registry
 from hushtally.upload.endpoint import Endpoint
-from hushtally.worker import Setup, Worker, do_not_track
+from hushtally.worker import Setup, Worker
 
 
 class Client:
@@ -64,42 +65,43 @@ class Client:
         self._do_not_track = do_not_track()
         worker = self._worker()
         if self._do_not_track:
-            worker.erase()
+            worker.consent.erase()
 
     def record(self, metric: str, value: object) -> None:
         """Note one event. Never blocks on disk or network, and never raises."""
         try:
             name = plain_text(metric)
             if (known := self._metrics.get(name)) is not None:
-                self._worker().record(known, value)
-            else:
-                self._worker().record_unknown(name)
+                self._worker().pending.add(known, value)
+            else:  # if the arguments are the wrong way round, `name` is a true value
+                swapped = plain_text(value) in self._metrics
+                self._worker().pending.add_unknown("" if swapped else name)
         except Exception:  # out of memory or stack; a log call would fail the same way
             return
 
     def flush(self, timeout: float | None = 5.0) -> bool:
-        """Send now. True once nothing that is due is left unacknowledged in the queue."""
+        """Save and send now. True once all that is due is acknowledged."""
         return self._worker().flush(math.inf if timeout is None else timeout)
 
     def stats(self) -> Stats:
         """What has become of this client's events."""
-        return self._worker().stats()
+        return self._worker().accounts.stats()
 
     def opt_out(self) -> bool:
         """Erase the queue, and stop recording and sending, in this and every later run.
 
         False means that the state folder could not be changed. This client stops regardless.
         """
-        return self._worker().opt_out()
+        return self._worker().consent.opt_out()
 
     def opt_in(self) -> bool:
         """Undo `opt_out`. What was spent stays spent. True if the client now records."""
-        return self._worker().opt_in() and not self._do_not_track
+        return self._worker().consent.opt_in() and not self._do_not_track
 
     @property
     def opted_out(self) -> bool:
         """By `opt_out`, or by DO_NOT_TRACK in the environment."""
-        return self._do_not_track or self._worker().opted_out()
+        return self._do_not_track or self._worker().consent.opted_out
 
     def close(self, timeout: float | None = None) -> None:
         """Save what is in memory and try once to send. What is unsent waits for a later run."""
@@ -121,9 +123,7 @@ class Client:
         """This process's. A forked child gets its own, and never sees its parent's events."""
         pid = os.getpid()
         if pid not in self._workers:
-            inherited = list(self._workers.values())
-            worker = Worker(self._setup, forked=bool(inherited))
-            worker.refusing = any(parent.refusing for parent in inherited)
+            worker = Worker(self._setup, parent=next(reversed(self._workers.copy().values()), None))
             if self._workers.setdefault(pid, worker) is worker:
                 worker.start(off=self._closed or self._do_not_track)
         return self._workers[pid]
@@ -138,7 +138,7 @@ def _declared(registry: Registry, labels: Mapping[str, str]) -> dict[str, str]:
     """A wrong name is the programmer's mistake. A wrong value may be one rare device's."""
     kept = {}
     for name, given in labels.items():
-        value = plain_text(given)
+        value = plain_text(given) if isinstance(given, str) else repr(given)
         if (problem := label_problem(registry.labels, name, value)) is None:
             kept[name] = value
         elif name in registry.labels:

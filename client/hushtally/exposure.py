@@ -19,6 +19,7 @@ class Exposure:
     period_epsilon: float | None  # None for RAPPOR, where reports × ε is no bound
     lifetime_epsilon: float | None
     bytes: int
+    categories: tuple[str, ...]  # without __other__
     fingerprint: str
     warning: str | None
 
@@ -48,6 +49,7 @@ def exposure(metric: Metric) -> Exposure:
         per_period,
         lifetime,
         metric.report_bytes,
+        metric.categories[:-1],
         metric.fingerprint.hex(),
         warning,
     )

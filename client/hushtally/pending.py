@@ -1,8 +1,9 @@
 """Events that are recorded but not yet saved: the only place where the SDK holds true values."""
 
 import time
+from collections import deque
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from hushtally import policy, threads
@@ -17,50 +18,92 @@ class Events:
 
     metric: Metric
     start: int
+    since: float  # none was recorded before this
     inputs: list[Any]
 
 
+@dataclass(repr=False)
+class _Queue:
+    metric: Metric
+    since: float = 0
+    inputs: deque[Any] = field(default_factory=deque)
+
+
 class Pending:
+    """The host's threads add, under `record_lock`. Taking needs no lock of theirs."""
+
     def __init__(self, accounts: Accounts, bell: threads.Bell) -> None:
         self._accounts, self._bell = accounts, bell
-        self._groups: dict[tuple[str, int], Events] = {}
+        self._queues: dict[tuple[str, int], _Queue] = {}
+        self._taking = threads.Lock()
+        self._added = self._released = 0
+        self._announced = False
         self.accepting = True
-        # Events ever added, and how many of them have since been saved or given up.
-        self.added = self.cleared = 0
+        self.unknown_names: set[str] = set()
+
+    @property
+    def held(self) -> int:
+        """Events in memory, including those that are being saved."""
+        return self._added - self._released
 
     def add(self, metric: Metric, value: object) -> None:
         """Whether an event is kept depends only on counts, never on its value."""
-        cleaned, accounts = metric._randomiser.clean(value), self._accounts
-        key = (metric.name, period_start(metric.period, time.time()))
-        with accounts.lock:
-            accounts.recorded += 1
-            group = self._groups.get(key)
-            if group and len(group.inputs) >= metric.max_reports and metric.unit == "event":
-                accounts.over_budget += 1
-            elif not self.accepting or self.added - self.cleared >= policy.PENDING_EVENTS:
-                accounts.dropped += 1
+        cleaned, counters, now = (
+            metric._randomiser.clean(value),
+            self._accounts.at_record,
+            time.time(),
+        )
+        key = (metric.name, period_start(metric.period, now))
+        with self._accounts.record_lock:
+            queue = self._queues.get(key) or self._open(key, metric)
+            counters.recorded += 1
+            if len(queue.inputs) >= metric.max_reports and metric.unit == "event":
+                counters.over_budget += 1
+            elif not self.accepting or self._added - self._released >= policy.PENDING_EVENTS:
+                counters.dropped += 1
             else:
-                if group is None:
-                    group = self._groups.setdefault(key, Events(metric, key[1], []))
+                if not queue.inputs:
+                    queue.since = now
+                queue.inputs.append(cleaned)
+                self._added += 1
+                if not self._announced:
+                    self._announced = True
                     self._bell.ring()
-                group.inputs.append(cleaned)
-                self.added += 1
+
+    def _open(self, key: tuple[str, int], metric: Metric) -> _Queue:
+        for old, queue in list(self._queues.items()):
+            if queue.metric is metric and not queue.inputs:
+                self._queues.pop(old, None)
+        return self._queues.setdefault(key, _Queue(metric))
+
+    def add_unknown(self, name: str) -> None:
+        """The name is logged from another thread, because a log handler may block."""
+        with self._accounts.record_lock:
+            self._accounts.at_record.recorded += 1
+            self._accounts.at_record.dropped += 1
+            if name not in self.unknown_names and len(self.unknown_names) < policy.WARNINGS // 2:
+                self.unknown_names.add(name)
+                self._bell.ring()
 
     def take(self) -> list[Events]:
-        with self._accounts.lock:
-            groups, self._groups = self._groups, {}
-        return list(groups.values())
+        with self._taking:
+            self._announced = False
+            taken = []
+            for (_, start), queue in self._queues.copy().items():
+                if count := len(queue.inputs):
+                    since, pop = queue.since, queue.inputs.popleft
+                    taken.append(Events(queue.metric, start, since, [pop() for _ in range(count)]))
+            return taken
 
-    def clear(self, events: int, *, over_budget: int = 0, dropped: int = 0) -> None:
-        """Account for events that were taken. The rest of them are now in the outbox."""
-        with self._accounts.lock:
-            self._accounts.over_budget += over_budget
-            self._accounts.dropped += dropped
-            self.cleared += events
+    def release(self, events: int) -> None:
+        """That many of the events that were taken have left memory."""
+        with self._taking:
+            self._released += events
 
     def discard(self) -> None:
         events = sum(len(group.inputs) for group in self.take())
-        self.clear(events, dropped=events)
+        self._accounts.count(dropped=events)
+        self.release(events)
 
 
 def in_commits(groups: list[Events]) -> Iterator[list[Events]]:
@@ -71,13 +114,13 @@ def in_commits(groups: list[Events]) -> Iterator[list[Events]]:
         weight = max(group.metric.report_bytes, policy.COMMIT_BYTES // policy.COMMIT_REPORTS)
         step = max(1, policy.COMMIT_BYTES // weight)
         if group.metric.unit == "device":  # makes one report, however many events there are
-            step, weight = len(group.inputs) or 1, 0
+            step, weight = len(group.inputs), 0
         for at in range(0, len(group.inputs), step):
             inputs = group.inputs[at : at + step]
             if commit and len(inputs) * weight > room:
                 yield commit
                 commit, room = [], policy.COMMIT_BYTES
-            commit.append(Events(group.metric, group.start, inputs))
+            commit.append(replace(group, inputs=inputs))
             room -= len(inputs) * weight
     if commit:
         yield commit

@@ -4,7 +4,7 @@ from hushtally_proto import LATE_SECONDS
 
 # Memory
 
-# Events not yet on disk; more are dropped. At 8 bytes each, this absorbs a long burst.
+# Events not yet on disk; more are dropped. A category takes 8 bytes, so a long burst fits.
 PENDING_EVENTS = 250_000
 # Distinct warnings that a client remembers having logged; it logs no more after that.
 WARNINGS = 100
@@ -56,6 +56,11 @@ LEASE = 1.0
 
 # The host app
 
+# How long a new client waits for its first look at the state folder, so that its stats are whole
+# and a fork that follows at once finds SQLite closed.
+OPEN_WAIT = 0.25
+# How long `opt_out` and `opt_in` wait for other processes to release the state folder.
+CONSENT_WAIT = 5.0
 # All that `close` and interpreter exit may take, unless the app chooses otherwise, and the end
 # of it that is kept for cancelling a call.
 CLOSE_TIMEOUT = 2.0

@@ -1,7 +1,8 @@
 """What all clients in one process share: getting safely through a fork, and through exit.
 
 A child inherits its parent's memory but none of its threads. So everything that runs is kept by
-process id, and a child starts afresh. That holds even where C code forks without telling Python.
+process id, and a child starts afresh. Where C code forks without running Python's hooks, the child
+still never repeats its parent's events, but it may inherit SQLite or gRPC in use and lose its own.
 """
 
 import atexit

@@ -66,13 +66,14 @@ def load_registry(path: str | PathLike[str]) -> Registry:
 def read_registry(path: Path, *, with_candidates: bool) -> Registry:
     """Devices leave the candidates out: only decoding needs them, so an app need not ship them."""
     try:
-        document = tomllib.loads(read_text(path))
+        text = read_text(path)
+        document = tomllib.loads(text)
     except InputError as error:
         raise RegistryError(str(error)) from None
     except (ValueError, RecursionError) as error:
-        raise RegistryError(
-            f"{path} is not valid TOML: {error}. `hushtally init` writes an example to follow."
-        ) from None
+        curly = re.search("[=,\\[] *[\u2018\u201c\u201e]", text)
+        fix = "Use straight quotes" if curly else "`hushtally init` writes an example to follow"
+        raise RegistryError(f"{path} is not valid TOML: {error}. {fix}.") from None
     return build_registry(Settings(document, path), with_candidates=with_candidates)
 
 
@@ -97,7 +98,7 @@ def label_problem(declared: Mapping[str, tuple[str, ...]], name: str, value: str
     if name not in declared:
         return f"The registry has no label {name!r}. {choices(str(name), declared)}"
     if value not in declared[name]:
-        return f"The label {name} has no such value. {choices(str(value), declared[name])}"
+        return f"The label {name} has no value {value!r:.80}. {choices(str(value), declared[name])}"
     return None
 
 

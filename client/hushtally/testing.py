@@ -11,6 +11,7 @@ from unittest import mock
 
 from hushtally.accounts import Stats
 from hushtally.client import Client
+from hushtally.errors import InputError, choices
 from hushtally.mechanisms.randomiser import plain_text
 from hushtally.metric import Metric
 
@@ -25,20 +26,26 @@ class Recorded:
         """Each (metric, value), in order. A value that the metric does not list is `__other__`."""
         self.unknown_metrics: list[str] = []
         """Names that were recorded but are not in the registry."""
+        self._declared: set[str] = set()
 
     def values(self, metric: str) -> list[str]:
+        """Raises for a name that no client's registry has, so that a typo cannot pass a test."""
+        if self._declared and metric not in self._declared:
+            known = sorted(self._declared)
+            raise InputError(f"No registry has a metric {metric!r}. {choices(metric, known)}")
         return [value for name, value in self.events if name == metric]
 
 
 class _StandIn:
-    """Takes the place of one client's worker."""
+    """Takes the place of one client's worker, and of the parts of it that a client uses."""
 
     def __init__(self, recorded: Recorded) -> None:
-        self._recorded, self._out = recorded, False
+        self._recorded, self.opted_out = recorded, False
+        self.pending = self.accounts = self.consent = self
         self._sent = self._dropped = 0
 
-    def record(self, metric: Metric, value: object) -> None:
-        if self._out:
+    def add(self, metric: Metric, value: object) -> None:
+        if self.opted_out:
             self._dropped += 1
             return
         listed = metric.categories
@@ -46,7 +53,7 @@ class _StandIn:
         self._recorded.events.append((metric.name, seen))
         self._sent += 1
 
-    def record_unknown(self, name: str) -> None:
+    def add_unknown(self, name: str) -> None:
         self._recorded.unknown_metrics.append(name)
         self._dropped += 1
 
@@ -60,15 +67,12 @@ class _StandIn:
         return True
 
     def opt_out(self) -> bool:
-        self._out = True
+        self.opted_out = True
         return True
 
     def opt_in(self) -> bool:
-        self._out = False
+        self.opted_out = False
         return True
-
-    def opted_out(self) -> bool:
-        return self._out
 
 
 @contextmanager
@@ -78,6 +82,7 @@ def capture() -> Iterator[Recorded]:
     stand_ins: dict[Client, _StandIn] = {}
 
     def stand_in(client: Client) -> _StandIn:
+        recorded._declared.update(client._metrics)
         return stand_ins.setdefault(client, _StandIn(recorded))
 
     with mock.patch.object(Client, "_worker", stand_in):

@@ -1,12 +1,16 @@
 """Reads small text files (a registry, a list of categories) however an editor saved them."""
 
 import codecs
+import re
 import unicodedata
 from pathlib import Path
 
 from hushtally.errors import InputError
 
 MAX_BYTES = 32 * 2**20
+
+_QUOTED = re.compile(r'"(?:[^"]|"")*+"')
+_ENDS_IN_A_NUMBER = re.compile(r"[,;][0-9.]+$")
 
 # UTF-32 comes first, because its little-endian mark begins with UTF-16's.
 _MARKS = (
@@ -73,5 +77,23 @@ def normal(text: str) -> str:
 
 
 def read_list(path: Path) -> list[str]:
-    """One entry a line. Blank lines, and spaces around an entry, are ignored."""
-    return [entry for line in read_text(path).split("\n") if (entry := line.strip())]
+    """One entry a line, or one column as a spreadsheet saves it.
+
+    Blank lines, and spaces around an entry, are ignored.
+    """
+    lines = [entry for line in read_text(path).split("\n") if (entry := line.strip())]
+    for delimiter in ",;":
+        if len(lines) > 1 and all(line.endswith(delimiter) for line in lines):
+            lines = [entry for line in lines if (entry := line.rstrip(f"{delimiter} "))]
+    if len(lines) > 1 and (
+        all("\t" in line and not _QUOTED.fullmatch(line) for line in lines)
+        or (all(map(_ENDS_IN_A_NUMBER.search, lines[1:])) and re.search("[,;]", lines[0]))
+    ):
+        raise InputError(
+            f"{path} looks like a table of several columns. Keep only the values, one a line with"
+            " no header. If each line is one value, put it in double quotes."
+        )
+    unquoted = (
+        line[1:-1].replace('""', '"').strip() if _QUOTED.fullmatch(line) else line for line in lines
+    )
+    return [entry for entry in unquoted if entry]

@@ -142,6 +142,24 @@ def test_opting_in_again_neither_refills_the_budget_nor_sends_what_came_between(
     assert fake.reports(client.metric) == [b"\0", b"\0", b"\2"]
 
 
+def test_another_clients_opt_in_does_not_release_what_was_recorded_while_out(start, fake):
+    first, second = start(), start()
+    first.opt_out()
+    with second._worker().pending._taking:  # keeps the event in memory
+        second.record("m", "a")
+        assert first.opt_in()
+    assert second.flush(60)
+    assert (second.stats(), fake.requests) == (Stats(recorded=1, dropped=1), [])
+
+
+def test_flush_works_where_a_signal_handler_has_interrupted_record(start):
+    client = start()
+    client.record("m", "a")
+    with client._worker().accounts.record_lock:
+        assert client.flush(60)
+        assert client.stats().sent == 1
+
+
 def test_do_not_track_sends_nothing_and_makes_no_file(start, run, fake, tmp_path, monkeypatch):
     monkeypatch.setenv("DO_NOT_TRACK", "1")
     client = start()
@@ -173,6 +191,8 @@ def test_capture_shows_an_apps_events_with_no_network_or_disk(start, fake, tmp_p
         earlier.record("m", "b")
     assert recorded.values("m") == ["a", "__other__", "b"]
     assert recorded.unknown_metrics == ["nope"]
+    with pytest.raises(InputError, match="No registry has"):
+        recorded.values("typo")
     assert not fake.requests
     assert not (tmp_path / "state").exists()
     earlier.record("m", "c")

@@ -91,7 +91,7 @@ def test_exit_ends_and_a_later_run_delivers_once(app, fake, registry, serve, sql
         client = connect()
         for _ in range(100):
             client.record("m", "a")
-        while client._worker()._pending.cleared < 100:  # saved, however slow this machine is
+        while client._worker().pending.held:  # saved, however slow this machine is
             time.sleep(0.01)
     """
     with socket.create_server(("127.0.0.1", 0)) as silent:

@@ -124,6 +124,11 @@ def test_a_value_takes_its_own_slot_and_anything_else_the_last():
     assert [metric.perturb(value)[0] for value in values] == [0, 0, 2, 1, 3, 3, 3]
 
 
+def test_a_string_longer_than_any_category_is_other():
+    clean = metric_of("rappor")._randomiser.clean
+    assert (clean("x" * 1000), clean("\u0301" * 1001)) == (b"x" * 1000, b"__other__")
+
+
 @pytest.mark.parametrize(("size", "width"), [(255, 1), (256, 2), (65_535, 2), (65_536, 3)])
 def test_a_symbol_takes_the_fewest_bytes(size, width):
     metric = metric_of("rr", map(str, range(size)), epsilon=100)

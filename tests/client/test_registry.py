@@ -39,6 +39,7 @@ def test_the_default_mechanism_changes_at_three_e_to_the_epsilon_plus_two(listed
         ("", "app is missing"),
         ('app = "a"', "0 metrics"),
         ("app = ", "not valid TOML"),
+        ("app = “a”", "Use straight quotes"),
         ("a = " + "[" * 5000, "not valid TOML"),
         ('app = "a/b"', "cannot be the app name"),
         ('app = "a"\nmetrics = 1', "must be a table"),
@@ -92,6 +93,27 @@ def test_files_as_people_save_them_give_the_same_fingerprint(tmp_path, encoding,
     (tmp_path / "c.txt").write_bytes(" x \n\né\n\n".replace("\n", newline).encode(encoding))
     for text in (GOOD, HEAD + 'categories_file = "c.txt"\nepsilon = 2.0'):
         assert load(tmp_path, text.replace("\n", newline), encoding)["m"].fingerprint == clean
+
+
+@pytest.mark.parametrize(
+    ("saved", "entries"),
+    [
+        ('a,\n"b, ""c""",\n,\nd ,\n', ("a", 'b, "c"', "d")),
+        ("a;\nb;\n", ("a", "b")),
+        ("Paris, France\nRome, Italy\n", ("Paris, France", "Rome, Italy")),
+        ('"1,5"\n"2,5"\n', ("1,5", "2,5")),
+        ("page,visits\na,3\nb,4\n", None),
+        ("a\tx\nb\ty\n", None),
+    ],
+)
+def test_a_spreadsheets_column_is_a_list_and_its_table_is_refused(tmp_path, saved, entries):
+    (tmp_path / "c.csv").write_text(saved)
+    text = HEAD + 'categories_file = "c.csv"\nepsilon = 2'
+    if entries:
+        assert load(tmp_path, text)["m"].categories[:-1] == entries
+    else:
+        with pytest.raises(RegistryError, match="several columns"):
+            load(tmp_path, text)
 
 
 def test_the_fingerprint_covers_meaning_and_nothing_else():

@@ -84,6 +84,26 @@ def test_either_copy_of_the_secret_restores_the_other(run, fake, tmp_path, clock
     assert len(set(fake.reports(metric))) == 1
 
 
+def test_damage_together_with_a_clock_reset_refills_nothing(run, tmp_path, clock):
+    clock.shift = 86_400
+    run("aaa", CAPPED)
+    scramble(tmp_path / "state" / "app.db")
+    for clock.shift in (-86_400, 86_400):
+        assert run("aaa", CAPPED).stats().sent == 0
+
+
+@pytest.mark.parametrize(
+    "change", ["labels = '{'", "reports = x'09'", "labels = CAST(x'ff' AS TEXT)"]
+)
+def test_a_damaged_batch_is_dropped_and_the_others_go(run, fake, tmp_path, change):
+    fake.answer = fake.fail
+    run("a")
+    with closing(sqlite3.connect(tmp_path / "state" / "app.db")) as db, db:
+        db.execute(f"UPDATE outbox SET {change}")
+    fake.answer = fake.accept
+    assert run("b").stats() == Stats(recorded=2, sent=1, dropped=1)
+
+
 def test_rappor_stops_rather_than_redraw_a_lost_secret(run, tmp_path, clock, caplog):
     run("a", PERMANENT)
     for path in (tmp_path / "state").iterdir():
@@ -138,7 +158,8 @@ def test_a_true_value_is_nowhere_on_disk_in_the_log_or_on_the_wire(start, fake, 
         for name in (*registry, "unknown"):
             for value in (marker, [marker], marker.encode(), RuntimeError(marker)):
                 client.record(name, value)
-        client.record(marker, "m")  # the arguments the wrong way round
+        for swapped in (marker, f"{marker}.unlisted"):  # the arguments the wrong way round
+            client.record(swapped, "bloom")
         eventually(lambda: not client.flush(0.2) and fake.requests)
         seen += (tmp_path / "state" / "app.db").read_bytes()
         fake.answer = fake.accept

@@ -35,8 +35,8 @@ def test_a_retry_sends_the_same_id_and_bytes_in_this_run_and_the_next(run, start
         eventually(lambda: not client.flush(0.2) and len(fake.requests) > 1)
     fake.answer = fake.accept
     assert run("b", settings).stats() == Stats(recorded=2, sent=2)
-    assert len({request.batches[0].SerializeToString() for request in fake.requests}) == 1
-    assert len(fake.stored) == 2
+    offered = {batch.SerializeToString() for request in fake.requests for batch in request.batches}
+    assert len(offered) == len(fake.stored) == 2
 
 
 def test_failed_uploads_are_retried_in_the_background(start, fake, monkeypatch):
@@ -102,6 +102,7 @@ def test_a_request_too_large_for_a_proxy_is_split_and_its_largest_batch_dropped(
     client = start(registry=registry_of(m=wide, a=TRUTHFUL, b=TRUTHFUL, c=TRUTHFUL))
     for name in "mabc":
         client.record(name, "a")
+    assert not client.flush(60)  # one was never acknowledged
     assert client.flush(60)
     assert client.stats() == Stats(recorded=4, sent=3, dropped=1)
 
@@ -151,6 +152,13 @@ def test_reports_too_old_to_be_accepted_are_dropped_unsent(run, fake, clock):
     assert not fake.requests
 
 
+def test_a_run_with_the_clock_far_behind_keeps_the_queue(run, fake, clock):
+    fake.answer = fake.fail
+    run("ab")
+    clock.shift = -400 * 86_400
+    assert run("").stats() == Stats(recorded=2, queued=2)
+
+
 def test_being_offline_logs_no_warning(run, caplog):
     assert run("a", target=f"127.0.0.1:{free_port()}").stats().queued == 1
     assert not [record for record in caplog.records if record.levelno >= logging.WARNING]
@@ -198,6 +206,7 @@ def test_tls_with_a_private_ca_and_an_app_key(run, serve, sqlite, tmp_path, capl
         assert run("a", target=target, **wrong).stats().sent == 0
     assert run("", target=target, ca_file="ca", app_key="right-key").stats().sent == 4
     assert "refused the app key" in caplog.text
+    assert "TLS handshake" in caplog.text
     assert "-key" not in caplog.text
 
 

@@ -26,7 +26,7 @@ SCHEMA = (
 
 def mark_lost(db: sqlite3.Connection, now: float) -> None:
     """Earlier spending is unknown, so take it that all of it was spent."""
-    db.execute("INSERT INTO loss VALUES (?)", (int(now),))
+    db.execute("INSERT INTO loss (at) VALUES (?)", (int(now),))
 
 
 def spend(db: sqlite3.Connection, metric: Metric, start: int, wanted: int) -> int:
@@ -36,7 +36,8 @@ def spend(db: sqlite3.Connection, metric: Metric, start: int, wanted: int) -> in
     granted = max(0, min(wanted, *(_room(db, metric, each, cost) for each in charged)))
     if granted:
         db.executemany(
-            """INSERT INTO spend VALUES (?, ?, ?, ?, ?, ?) ON CONFLICT (metric, start, end)
+            """INSERT INTO spend (metric, start, end, reports, micro_epsilon, lifetime_epsilon)
+               VALUES (?, ?, ?, ?, ?, ?) ON CONFLICT (metric, start, end)
                DO UPDATE SET reports = reports + excluded.reports,
                    micro_epsilon = micro_epsilon + excluded.micro_epsilon,
                    lifetime_epsilon = coalesce(excluded.lifetime_epsilon, lifetime_epsilon)""",
@@ -83,5 +84,8 @@ def _periods_to_charge(db: sqlite3.Connection, metric: Metric, start: int) -> se
     elif fell_from and start > last and not end <= fell_from < end + policy.OUTBOX_AGE:
         fell_from = None
     if (start, fell_from) != before:
-        db.execute("REPLACE INTO clock VALUES (?, ?, ?)", (metric.name, start, fell_from))
+        db.execute(
+            "REPLACE INTO clock (metric, last, fell_from) VALUES (?, ?, ?)",
+            (metric.name, start, fell_from),
+        )
     return {start, period_start(metric.period, fell_from or start)}

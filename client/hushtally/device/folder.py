@@ -102,19 +102,23 @@ class Folder:
             except (OSError, sqlite3.Error) as error:
                 if _code(error) != sqlite3.SQLITE_BUSY:
                     raise StateError(
-                        f"The state folder {self._path} cannot be used ({error})."
-                        " Make it writable, free some space, or choose another state_dir."
+                        f"The state folder {self._path} cannot be used ({error}), so events are"
+                        " dropped. state_dir must be a folder that is writable and has space."
                     ) from None
             finally:
                 disk.release()
             if time.monotonic() >= deadline:
                 break
             threads.Bell().wait(policy.POLL)
-        raise StateError(f"The state folder {self._path} stayed locked by something else.")
+        raise StateError(
+            f"The state folder {self._path} stayed locked, so events are dropped. If this process"
+            " was forked by a server written in C, make the Client after the fork."
+        )
 
     def _attempt(self, work: Callable[[State], T]) -> T:
         self.touch("db")
         connection = sqlite3.connect(self.file("db"), timeout=policy.LOCK_TRY, isolation_level=None)
+        connection.text_factory = lambda text: text.decode(errors="replace")  # if a row is damaged
         with closing(connection) as db:
             try:
                 self._begin(db)
@@ -122,6 +126,8 @@ class Folder:
                 if state.opted_out:
                     outbox.erase(db)
                 result = work(state)
+                if db.total_changes:
+                    self._note_time()
                 db.execute("COMMIT")
             except sqlite3.DatabaseError as error:
                 # The plain SQLITE_ERROR is a missing table or an unreadable header.
@@ -158,13 +164,15 @@ class Folder:
         for statement in ("CREATE TABLE secret (sealed BLOB)", *budget.SCHEMA, *outbox.SCHEMA):
             db.execute(statement)
         if self.has("secret"):
-            budget.mark_lost(db, time.time())
+            # Both times, because a power cut can damage the file and reset the clock at once.
+            for moment in (time.time(), self.file("secret").stat().st_mtime):
+                budget.mark_lost(db, moment)
             self._warn(
                 f"{self.file('db')} was damaged or missing, and has been started again."
                 " Its queue is lost, and the periods under way count as spent."
             )
         else:
-            db.execute("INSERT INTO secret VALUES (?)", (_seal(os.urandom(SECRET_BYTES)),))
+            db.execute("INSERT INTO secret (sealed) VALUES (?)", (_seal(os.urandom(SECRET_BYTES)),))
         db.execute(f"PRAGMA application_id = {APPLICATION_ID}")
         db.execute(f"PRAGMA user_version = {FORMAT}")
         # Committed before the secret's copy is written, or a crash here would look like a loss.
@@ -185,8 +193,14 @@ class Folder:
                     os.fsync(file.fileno())
         elif secret := _unseal(copy):
             db.execute("DELETE FROM secret")
-            db.execute("INSERT INTO secret VALUES (?)", (copy,))
+            db.execute("INSERT INTO secret (sealed) VALUES (?)", (copy,))
         return secret
+
+    def _note_time(self) -> None:
+        """Keep the latest time of use outside the database, as the secret file's own."""
+        path, now = self.file("secret"), time.time()
+        if not now <= path.stat().st_mtime < now + policy.OUTBOX_AGE:
+            os.utime(path, (now, now))
 
     def _discard_database(self) -> None:
         self.touch("secret")

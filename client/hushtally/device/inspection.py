@@ -2,6 +2,7 @@
 
 import json
 import sqlite3
+import time
 from contextlib import closing
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -19,6 +20,7 @@ class Queued:
     labels: dict[str, str]
     reports: int
     bytes: int
+    held: bool  # until its period ends
 
 
 @dataclass(frozen=True)
@@ -63,17 +65,21 @@ def _read(file: Path) -> AppState:
             if stamp.fetchone() != (APPLICATION_ID, FORMAT):
                 raise InputError(f"{file} is not in this version's format. Upgrade hushtally.")
             queued = db.execute(
-                """SELECT metric, start, end, labels, sum(count), sum(length(reports)) FROM outbox
-                   GROUP BY metric, start, end, labels"""
+                """SELECT metric, start, end, labels, sum(count), sum(length(reports)), max(seen)
+                   FROM outbox GROUP BY metric, start, end, labels"""
             ).fetchall()
-            spent = db.execute("SELECT * FROM spend ORDER BY metric, start").fetchall()
+            spent = db.execute(
+                """SELECT metric, start, end, reports, micro_epsilon, lifetime_epsilon FROM spend
+                   ORDER BY metric, start"""
+            ).fetchall()
     except sqlite3.Error as error:
         raise InputError(
             f"{file} cannot be read: {error}. Check its permissions. If it is damaged, the app"
             " starts a new one on its next run."
         ) from None
-    for metric, start, end, labels, reports, size in queued:
-        state.queued.append(Queued(metric, _period(start, end), json.loads(labels), reports, size))
+    for metric, start, end, labels, reports, size, seen in queued:
+        period, held = _period(start, end), bool(seen) and end > time.time()
+        state.queued.append(Queued(metric, period, json.loads(labels), reports, size, held))
     for metric, start, end, reports, micro, lifetime in spent:
         total = None if lifetime else micro / MICRO
         state.spent.append(Spent(metric, _period(start, end), reports, total, lifetime))

@@ -6,6 +6,7 @@ so a retry cannot count twice or reveal anything new.
 
 import os
 import sqlite3
+import zlib
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 
@@ -17,15 +18,16 @@ from hushtally_proto import ID_BYTES
 SCHEMA = (
     # `seen` is set for unit = "device": the batch is one report, drawn from that many events, and
     # is due when its period ends. `taken` is null until the batch is first taken, and then when
-    # it was last taken, or 0 if nobody is sending it.
+    # it was last taken, or 0 if nobody is sending it. `checksum` covers all that is sent.
     """CREATE TABLE outbox (
         seq INTEGER PRIMARY KEY AUTOINCREMENT, id BLOB NOT NULL UNIQUE, metric TEXT NOT NULL,
         fingerprint BLOB NOT NULL, start INTEGER NOT NULL, end INTEGER NOT NULL,
         labels TEXT NOT NULL, seen INTEGER, taken REAL, count INTEGER NOT NULL,
-        reports BLOB NOT NULL)""",
+        checksum INTEGER NOT NULL, reports BLOB NOT NULL)""",
     # Lets a process learn what became of its reports when another one sent them.
     "CREATE TABLE acknowledged (id BLOB NOT NULL UNIQUE)",
     "CREATE TABLE hint (since REAL NOT NULL, until REAL NOT NULL)",
+    "CREATE TABLE erased (at REAL NOT NULL)",
 )
 
 _DUE = "(seen IS NULL OR end <= :now OR taken IS NOT NULL)"
@@ -53,16 +55,16 @@ def add(
     full = max(1, policy.BATCH_BYTES // width) * width
     placed = {}
     if row := db.execute(
-        """SELECT id, reports FROM outbox WHERE fingerprint = ? AND start = ? AND labels = ?
-           AND taken IS NULL AND length(reports) < ?""",
+        """SELECT id, checksum, CAST(reports AS BLOB) FROM outbox WHERE fingerprint = ?
+           AND start = ? AND labels = ? AND taken IS NULL AND length(reports) < ?""",
         (metric.fingerprint, start, labels, full),
     ).fetchone():
-        batch, held = row
+        batch, checksum, held = row
         more, reports = reports[: full - len(held)], reports[full - len(held) :]
         placed[batch] = len(more) // width
         db.execute(
-            "UPDATE outbox SET reports = ?, count = count + ? WHERE id = ?",
-            (held + more, placed[batch], batch),
+            "UPDATE outbox SET reports = ?, count = count + ?, checksum = ? WHERE id = ?",
+            (held + more, placed[batch], zlib.crc32(more, checksum), batch),
         )
     for at in range(0, len(reports), full):
         placed |= insert(db, metric, start, labels, reports[at : at + full])
@@ -78,12 +80,18 @@ def insert(
     seen: int | None = None,
 ) -> dict[bytes, int]:
     batch, count = os.urandom(ID_BYTES), len(reports) // metric.report_bytes
-    end = start + SECONDS[metric.period]
+    sent = (batch, metric.fingerprint, start, labels, reports)
     db.execute(
-        "INSERT INTO outbox VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, NULL, ?, ?)",
-        (batch, metric.name, metric.fingerprint, start, end, labels, seen, count, reports),
+        """INSERT INTO outbox (id, fingerprint, start, labels, reports, checksum, metric, end, seen,
+           count) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)""",
+        (*sent, _checksum(*sent), metric.name, start + SECONDS[metric.period], seen, count),
     )
     return {batch: count}
+
+
+def _checksum(batch: bytes, fingerprint: bytes, start: int, labels: str, reports: bytes) -> int:
+    """The reports come last, so that it can be carried on when more are added."""
+    return zlib.crc32(reports, zlib.crc32(f"{batch!r}{fingerprint!r}{start}{labels}".encode()))
 
 
 def held(db: sqlite3.Connection, metric: Metric, start: int) -> tuple[bytes, int] | None:
@@ -96,18 +104,19 @@ def held(db: sqlite3.Connection, metric: Metric, start: int) -> tuple[bytes, int
 
 
 def redraw(db: sqlite3.Connection, batch: bytes, seen: int, report: bytes | None) -> None:
-    db.execute(
-        "UPDATE outbox SET seen = ?, reports = coalesce(?, reports) WHERE id = ?",
-        (seen, report, batch),
-    )
+    db.execute("UPDATE outbox SET seen = ? WHERE id = ?", (seen, batch))
+    if report is not None:
+        query = "SELECT fingerprint, start, labels FROM outbox WHERE id = ?"
+        fingerprint, start, labels = db.execute(query, (batch,)).fetchone()
+        db.execute(
+            "UPDATE outbox SET reports = ?, checksum = ? WHERE id = ?",
+            (report, _checksum(batch, fingerprint, start, labels, report), batch),
+        )
 
 
 def trim(db: sqlite3.Connection, now: float) -> int:
     """Drop what is too old, then the oldest of what does not fit. Returns how many batches."""
-    stale = db.execute(
-        "DELETE FROM outbox WHERE end + :age <= :now OR start - :age > :now",
-        {"age": policy.OUTBOX_AGE, "now": now},
-    ).rowcount
+    stale = db.execute("DELETE FROM outbox WHERE end <= ?", (now - policy.OUTBOX_AGE,)).rowcount
     excess = db.execute(
         """DELETE FROM outbox WHERE seq IN (
                SELECT seq FROM (
@@ -133,11 +142,15 @@ def due(db: sqlite3.Connection, now: float) -> list[Entry]:
     return [Entry(*row) for row in rows.fetchall()]
 
 
-def take(db: sqlite3.Connection, batch: bytes, now: float) -> bytes:
-    """Fix the batch's contents for good, and return its reports."""
-    db.execute("UPDATE outbox SET taken = ? WHERE id = ?", (now, batch))
-    reports: bytes = db.execute("SELECT reports FROM outbox WHERE id = ?", (batch,)).fetchone()[0]
-    return reports
+def take(db: sqlite3.Connection, entry: Entry, now: float) -> bytes | None:
+    """Fix the batch's contents for good, and return its reports. A damaged batch is deleted."""
+    query = "SELECT checksum, CAST(reports AS BLOB) FROM outbox WHERE seq = ?"
+    checksum, reports = db.execute(query, (entry.seq,)).fetchone()
+    if checksum != _checksum(entry.id, entry.fingerprint, entry.start, entry.labels, reports):
+        db.execute("DELETE FROM outbox WHERE seq = ?", (entry.seq,))
+        return None
+    db.execute("UPDATE outbox SET taken = ? WHERE seq = ?", (now, entry.seq))
+    return bytes(reports)
 
 
 def put_back(db: sqlite3.Connection, batches: Iterable[bytes]) -> None:
@@ -148,7 +161,7 @@ def remove(db: sqlite3.Connection, batches: Iterable[bytes], *, acknowledged: bo
     ids = [(batch,) for batch in batches]
     db.executemany("DELETE FROM outbox WHERE id = ?", ids)
     if acknowledged and ids:
-        db.executemany("INSERT OR IGNORE INTO acknowledged VALUES (?)", ids)
+        db.executemany("INSERT OR IGNORE INTO acknowledged (id) VALUES (?)", ids)
         db.execute(
             "DELETE FROM acknowledged WHERE rowid <= (SELECT max(rowid) FROM acknowledged) - ?",
             (policy.OUTBOX_BATCHES,),
@@ -166,10 +179,22 @@ def erase(db: sqlite3.Connection) -> None:
     db.execute("DELETE FROM outbox WHERE true")  # unlike a bare DELETE, no write if it is empty
 
 
+def mark_erased(db: sqlite3.Connection, now: float) -> None:
+    db.execute("DELETE FROM erased")
+    db.execute("INSERT INTO erased (at) VALUES (?)", (now,))
+
+
+def erased_at(db: sqlite3.Connection) -> float:
+    return float(db.execute("SELECT coalesce(max(at), 0) FROM erased").fetchone()[0])
+
+
 def hold_off(db: sqlite3.Connection, now: float, seconds: float) -> None:
     """Keep the collector's retry hint, for every process and for later runs."""
     db.execute("DELETE FROM hint")
-    db.execute("INSERT INTO hint VALUES (?, ?)", (now, now + min(seconds, policy.LONGEST_HINT)))
+    db.execute(
+        "INSERT INTO hint (since, until) VALUES (?, ?)",
+        (now, now + min(seconds, policy.LONGEST_HINT)),
+    )
 
 
 def hint_left(db: sqlite3.Connection, now: float) -> float:

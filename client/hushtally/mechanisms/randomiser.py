@@ -8,7 +8,7 @@ from typing import Any, ClassVar, Self
 
 from hushtally.layout import Layout
 from hushtally.mechanisms.thresholds import MAX_EPSILON, MIN_EPSILON
-from hushtally.settings import Settings
+from hushtally.settings import MAX_ENTRY_CHARACTERS, Settings
 from hushtally.textfile import normal
 
 OTHER = "__other__"
@@ -87,9 +87,13 @@ class CategoryRandomiser(Randomiser):
 
 
 def plain_text(value: object) -> str:
-    """A string in its normal form, without calling a subclass's methods. Anything else is OTHER."""
+    """A string in its normal form, without calling a subclass's methods.
+
+    Anything else is OTHER. So is a string longer than any category, which could be slow to
+    normalise and large to hold.
+    """
     if type(value) is not str:
         if not issubclass(type(value), str):
             return OTHER
         value = str.__str__(value)
-    return normal(value)
+    return normal(value) if len(value) <= MAX_ENTRY_CHARACTERS else OTHER

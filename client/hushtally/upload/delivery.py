@@ -41,6 +41,8 @@ class Delivery:
         self.unknown: dict[tuple[bytes, str], float] = {}
         # What is left of the collector's retry hint, as of the last pass.
         self.hint = 0.0
+        # Batches that will never be acknowledged: refused for good, or found damaged.
+        self.given_up = 0
 
     def run(self) -> Result:
         progress = _Pass()
@@ -103,7 +105,10 @@ class Delivery:
                 size += entry.size
                 if len(progress.taken) == progress.most or size > policy.REQUEST_BYTES:
                     break
-                reports, labels = outbox.take(state.db, entry.id, now), json.loads(entry.labels)
+                if (reports := outbox.take(state.db, entry, now)) is None:
+                    self.given_up += 1
+                    continue
+                labels = json.loads(entry.labels)
                 batch = Batch(entry.id, entry.fingerprint, entry.start, labels, reports)
                 progress.taken.append((entry, batch))
 
@@ -122,11 +127,18 @@ class Delivery:
         outbox.remove(state.db, ids[Fate.ACCEPTED], acknowledged=True)
         outbox.remove(state.db, ids[Fate.REFUSED], acknowledged=False)
         outbox.put_back(state.db, ids[Fate.NOT_YET])
+        self.given_up += len(ids[Fate.REFUSED])
 
     def _failed(self, error: CallError) -> Result:
         if error.status == "UNAUTHENTICATED":
             self._accounts.warn_once("The collector refused the app key. Check app_key.")
             return Result.STUCK
+        failed = f"Upload to {self._transport.endpoint.address} failed"
+        if error.tls_failed:
+            self._accounts.warn_once(
+                f"{failed} in the TLS handshake. Check ca_file, and that the collector uses TLS"
+                " with a certificate for that name."
+            )
         # Being offline is ordinary, and no reason to write to the host's terminal.
-        log.info("hushtally: Upload to %s failed. %s", self._transport.endpoint.address, str(error))
+        log.info("%s. %s", failed, str(error))
         return Result.FAILED

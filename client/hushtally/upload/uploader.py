@@ -14,7 +14,7 @@ class Uploader:
         self._delivery, self._accounts = delivery, accounts
         self._bell = threads.Bell()
         self._news_since: float | None = None
-        self._asked = 0
+        self._asked, self._asking = 0, threads.Lock()
         self._answer = (0, Result.DONE)
         self._last = False
 
@@ -31,16 +31,16 @@ class Uploader:
 
     def flush(self, deadline: float) -> bool:
         """On the host's thread: ask for passes until one leaves nothing due."""
-        waits = backoff(*policy.FLUSH_BACKOFF)
+        waits, given_up = backoff(*policy.FLUSH_BACKOFF), self._delivery.given_up
         while (result := self._ask(deadline)) in (Result.FAILED, Result.SHARED):
             resume = time.monotonic() + next(waits)
             threads.wait_until(lambda: self._last, min(resume, deadline))
             if resume >= deadline or self._last:
                 break
-        return result is Result.DONE
+        return result is Result.DONE and self._delivery.given_up == given_up
 
     def _ask(self, deadline: float) -> Result | None:
-        with self._accounts.lock:
+        with self._asking:
             self._asked += 1
             question = self._asked
         self._bell.ring()

@@ -1,0 +1,70 @@
+"""Opting out and in. The choice is kept in the state folder, for every process that uses it."""
+
+import os
+import time
+
+from hushtally import policy
+from hushtally.accounts import Accounts
+from hushtally.device import outbox
+from hushtally.device.folder import Folder, State, StateError
+from hushtally.pending import Events, Pending
+from hushtally.upload.transport import Transport
+
+
+def do_not_track() -> bool:
+    return os.environ.get("DO_NOT_TRACK", "").strip().lower() not in ("", "0", "false", "no", "off")
+
+
+class Consent:
+    def __init__(
+        self, folder: Folder, pending: Pending, transport: Transport, accounts: Accounts
+    ) -> None:
+        self._folder, self._pending, self._transport = folder, pending, transport
+        self._accounts = accounts
+        self.unsaved_opt_out = False
+
+    @property
+    def opted_out(self) -> bool:
+        return self.unsaved_opt_out or self._folder.has("optout")
+
+    def covers(self, state: State, events: Events) -> bool:
+        """Events from before the last erasure may be still in memory, here or in any process."""
+        erased = outbox.erased_at(state.db)
+        return not (state.opted_out or self.unsaved_opt_out or events.since < erased <= time.time())
+
+    def opt_out(self) -> bool:
+        self.unsaved_opt_out = True
+        try:
+            self._folder.touch("optout")
+            self.unsaved_opt_out = False
+        except (OSError, StateError) as error:
+            self._accounts.warn_once(f"The opt-out holds for this run only ({error}).")
+        self._transport.cancel()
+        return self.erase() and not self.unsaved_opt_out
+
+    def opt_in(self) -> bool:
+        if not self.opted_out:
+            return True
+        if not self.erase(then_lift=True):
+            return False
+        self.unsaved_opt_out = False
+        return True
+
+    def erase(self, *, then_lift: bool = False) -> bool:
+        self._pending.discard()
+        watched = self._accounts.watched()
+
+        def erase(state: State) -> dict[bytes, bool]:
+            outbox.erase(state.db)
+            outbox.mark_erased(state.db, time.time())
+            return outbox.fates(state.db, watched)
+
+        try:
+            if then_lift or self._folder.has("db"):
+                self._accounts.settle(self._folder.transact(erase, policy.CONSENT_WAIT))
+            if then_lift:
+                self._folder.file("optout").unlink(missing_ok=True)
+        except (OSError, StateError) as error:
+            self._accounts.warn_once(str(error))
+            return False
+        return True
