@@ -7,7 +7,7 @@ services:
     # No ports: only the collector can reach it.
     command: >-
       redis-server
-      --appendonly yes --appendfsync always --save ""
+      --appendonly yes --appendfsync always --save "" --slowlog-log-slower-than -1
       --maxmemory ${REDIS_MAXMEMORY:-1gb} --maxmemory-policy noeviction
     volumes:
       - redis-data:/data

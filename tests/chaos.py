@@ -62,14 +62,14 @@ class Sender:
     def _batch(self):
         dice = self._dice
         metric = self._registry[str(dice.choice(list(self._registry)))]
-        layout, size = metric._randomiser.layout, int(dice.integers(1, 500))
+        layout, size = metric._randomiser.layout, int(dice.integers(1, 2000))
         symbols = dice.integers(layout.symbols, size=size, dtype=np.uint8)
         bits = dice.integers(2, size=(size, layout.bits), dtype=np.uint8)
         columns = [symbols[:, None][:, : layout.symbol_bytes], np.packbits(bits, 1, "little")]
         start = period_start("day", time.time()) - 86_400 * int(dice.integers(2))
         labels = [{}, {"platform": "mac"}][dice.integers(2)]
-        one_hot = np.eye(layout.symbols)[symbols]
-        counts = one_hot.T @ np.column_stack([np.ones(size), bits])
+        rows = np.column_stack([np.ones(size, np.uint8), bits])
+        counts = np.array([rows[symbols == s].sum(axis=0) for s in range(layout.symbols)])
         self.expected[metric.name, start, json.dumps(labels)] += counts.astype(np.int64)
         self.reports += size
         return batch_of(metric, np.hstack(columns).tobytes(), period_start=start, labels=labels)
@@ -173,6 +173,7 @@ def main():
         print(
             f"{kind}: {outcome.reports:,} reports; {faults}; {outcome.retries:,} retries; {verdict}"
         )
+        sys.stdout.flush()
         failed |= bool(outcome.differences)
     return failed
 

@@ -18,8 +18,8 @@ class AppKeys:
     def __init__(self, keys: Iterable[str]) -> None:
         self._digests = {_digest(f"Bearer {key}") for key in keys}
 
-    def __bool__(self) -> bool:
-        return bool(self._digests)
+    def __len__(self) -> int:
+        return len(self._digests)
 
     def allow(self, authorization: str) -> bool:
         return _digest(authorization) in self._digests

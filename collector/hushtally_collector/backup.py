@@ -39,25 +39,26 @@ class Moved:
     reports: int = 0
 
 
-def export_store(store: Store, path: Path) -> Moved:
-    """Covers every report acknowledged before the call. `path` is replaced only once whole."""
-    moved, digest = Moved(), hashlib.sha256()
-    if path.exists() and not (path.is_file() and _is_backup(path)):
-        raise InputError(f"{path} exists and is not a backup. Choose another name.")
+def export_store(store: Store, file: str | os.PathLike[str]) -> Moved:
+    """Covers every report acknowledged before the call. The file appears only once it is whole."""
+    path, moved, digest = Path(file), Moved(), hashlib.sha256()
+    # Never over an old backup: if the store has lost its data, that is the only copy.
+    if os.path.lexists(path):
+        raise InputError(f"{path} exists already. Choose another name, such as one with the date.")
     try:
         with tempfile.TemporaryDirectory(dir=path.parent, prefix=".hushtally-") as folder:
             partial = Path(folder) / path.name
-            with partial.open("wb") as file:
-                packed = gzip.GzipFile(fileobj=file, mode="wb") if path.suffix == ".gz" else None
-                with packed or nullcontext(file) as out:
+            with partial.open("wb") as raw:
+                packed = gzip.GzipFile(fileobj=raw, mode="wb") if path.suffix == ".gz" else None
+                with packed or nullcontext(raw) as out:
                     for record in _records(store, moved):
                         line = json.dumps(record, separators=(",", ":")).encode()
                         digest.update(line)
                         out.write(line + b"\n")
                     out.write(json.dumps({"kind": "end", "sha256": digest.hexdigest()}).encode())
                     out.write(b"\n")
-                file.flush()
-                os.fsync(file.fileno())
+                raw.flush()
+                os.fsync(raw.fileno())
             partial.replace(path)
     except OSError as error:
         raise InputError(f"{path} cannot be written: {error.strerror}. Check the folder.") from None
@@ -99,9 +100,9 @@ def check_backup(path: Path) -> None:
         pass
 
 
-def import_store(store: Store, path: Path) -> Moved:
+def import_store(store: Store, file: str | os.PathLike[str]) -> Moved:
     """Adds what the store lacks, and returns that. Safe to repeat, also after an interruption."""
-    check_backup(path)
+    check_backup(path := Path(file))
     store.settle()
     found = [item for item in _items(path) if isinstance(item, Definition)]
     moved = Moved(len({each.metric.fingerprint for each in found} - store.documents().keys()))
@@ -115,13 +116,6 @@ def import_store(store: Store, path: Path) -> Moved:
         if isinstance(item, tuple) and item[0] + ID_MARGIN > time.time():
             store.remember(*item)
     return moved
-
-
-def _is_backup(path: Path) -> bool:
-    try:
-        return path.stat().st_size == 0 or _KIND in next(_lines(path), "")
-    except (InputError, OSError):
-        return False
 
 
 def _lines(path: Path) -> Iterator[str]:

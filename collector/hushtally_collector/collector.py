@@ -13,7 +13,7 @@ from hushtally_collector import definitions
 from hushtally_collector.admission import AppKeys, RateLimit
 from hushtally_collector.chores import Chores
 from hushtally_collector.committer import MAX_WAITING_CALLS, STORE_WAIT, Committer
-from hushtally_collector.listener import Certificate, free_address
+from hushtally_collector.listener import free_address
 from hushtally_collector.logs import event
 from hushtally_collector.options import Options
 from hushtally_collector.service import Service
@@ -55,9 +55,7 @@ class Collector:
     ) -> None:
         self._store, self._options = store, options or Options()
         options = self._options
-        self._certificate = None
-        if options.tls_cert and options.tls_key:
-            self._certificate = Certificate(options.tls_cert, options.tls_key)
+        self._certificate = options.read_certificate()
         self.address = str(options.address if share_port else free_address(options.address))
 
         self._committer, self._chores = Committer(store), Chores()
@@ -66,6 +64,8 @@ class Collector:
         self._writer = threading.Thread(target=self._committer.run, name="writing", daemon=True)
         self._declaring = threading.Lock()
         self._revision: bytes | None = None
+        self._undeclared: list[definitions.Definition] = []
+        self._losses = 0
         self.reload(registry)
 
         self._pool = ThreadPoolExecutor(THREADS)
@@ -77,18 +77,17 @@ class Collector:
         )
 
     def reload(self, registry: Registry) -> None:
-        """Also rereads the app keys and the certificate. On any error, the old ones stay."""
+        """Also rereads the app keys and the certificate. If one is broken, nothing changes.
+
+        On StoreError those two are in force, and the registry will be once the store answers.
+        """
         keys = AppKeys(self._options.read_app_keys())
         if self._certificate:
             self._certificate.reload()
-        with self._declaring:
-            known = [*self._service.definitions.values(), *definitions.of_registry(registry)]
-            self._service.definitions = held = definitions.declare(self._store, known)
         self._service.app_keys = keys
-        for metric in registry.values():
-            if held[metric.fingerprint].retired:
-                fix = f"hushtally retire {metric.name} --undo"
-                event(logging.WARNING, "a metric in the registry is retired", fix=fix)
+        with self._declaring:
+            self._undeclared += definitions.of_registry(registry)
+        self._refresh()
 
     @property
     def healthy(self) -> bool:
@@ -124,11 +123,19 @@ class Collector:
     def _refresh(self) -> None:
         """Learn of other collectors' definitions, and give ours back to a store that lost them."""
         with self._declaring:
-            revision = self._store.revision()
-            if revision != self._revision:
-                known = self._service.definitions.values()
-                self._service.definitions = definitions.declare(self._store, known)
-                self._revision = revision
+            revision, known = self._store.revision(), self._service.definitions
+            if revision == self._revision and not self._undeclared:
+                return
+            if known.keys() - self._store.documents().keys():
+                self._losses += 1
+                event(logging.ERROR, "the store has lost its data", fix="Import the last backup.")
+            held = definitions.declare(self._store, [*known.values(), *self._undeclared])
+            for metric in (each.metric for each in self._undeclared):
+                if held[metric.fingerprint].retired:
+                    version = f"{metric.name} --fingerprint {metric.fingerprint.hex()[:12]}"
+                    fix = f"On this store, run: hushtally retire {version} --undo"
+                    event(logging.WARNING, "a metric in the registry is retired", fix=fix)
+            self._service.definitions, self._revision, self._undeclared = held, revision, []
 
     def __enter__(self) -> Self:
         self.start()

@@ -5,17 +5,19 @@ There is no added delay. A lone call is written at once, and groups grow with th
 
 import logging
 import threading
-from collections.abc import Sequence
+import time
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 
 from hushtally_collector.logs import event
-from hushtally_collector.stores.interface import CheckedBatch, Store, StoreError
+from hushtally_collector.stores.interface import CheckedBatch, PartlyStoredError, Store, StoreError
 
 # Past either, calls are turned away at once, so a slow store cannot make memory grow.
 MAX_WAITING_CALLS = 96
 MAX_WAITING_BYTES = 16 * 2**20
 STORE_WAIT = 10.0
 
+_QUIET = 5.0  # without a failure, before the log says so; one bad shard must not make it flap
 _BATCH_OVERHEAD = 512  # about what Python holds for a batch, besides its reports
 
 
@@ -28,7 +30,7 @@ class _Group:
     batches: list[CheckedBatch] = field(default_factory=list)
     calls: int = 0
     size: int = 0
-    stored: bool = False
+    failed: Collection[bytes] = ()  # ids
     done: threading.Event = field(default_factory=threading.Event)
 
 
@@ -39,7 +41,7 @@ class Committer:
         self._next = _Group()
         self._writing = _Group()
         self._stopping = False
-        self.failure: str | None = None  # of the last write
+        self._failed_at: float | None = None
         self.commits = 0
 
     @property
@@ -58,7 +60,7 @@ class Committer:
             group.calls += 1
             group.size += size
             self._changed.notify()
-        return group.done.wait(STORE_WAIT) and group.stored
+        return group.done.wait(STORE_WAIT) and not any(b.id in group.failed for b in batches)
 
     def run(self) -> None:
         while True:
@@ -68,7 +70,7 @@ class Committer:
                     return
                 group = self._writing = self._next
                 self._next = _Group()
-            group.stored = self._write(group.batches)
+            group.failed = self._write(group.batches)
             self._writing, group.batches = _Group(), []
             group.done.set()
 
@@ -77,17 +79,18 @@ class Committer:
             self._stopping = True
             self._changed.notify()
 
-    def _write(self, batches: Sequence[CheckedBatch]) -> bool:
+    def _write(self, batches: Sequence[CheckedBatch]) -> Collection[bytes]:
+        """Returns the ids that may not be stored."""
         try:
             self._store.append(batches)
         except Exception as error:  # whatever it is, later calls still need this thread
             cause = str(error) if isinstance(error, StoreError) else repr(error)[:200]
-            if self.failure is None:
+            if self._failed_at is None:
                 event(logging.ERROR, "writes are failing", cause=cause)
-            self.failure = cause
-            return False
-        if self.failure is not None:
+            self._failed_at = time.monotonic()
+            return error.ids if isinstance(error, PartlyStoredError) else {b.id for b in batches}
+        if self._failed_at is not None and time.monotonic() > self._failed_at + _QUIET:
             event(logging.INFO, "writes work again")
-        self.failure = None
+            self._failed_at = None
         self.commits += 1
-        return True
+        return ()

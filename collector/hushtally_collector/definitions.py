@@ -104,6 +104,8 @@ def declare(store: Store, definitions: Iterable[Definition]) -> dict[bytes, Defi
 def versions(store: Store, name: str, app: str | None = None) -> list[Definition]:
     """Every definition of one metric, earliest served first."""
     every = list(read(store).values())
+    if app is None and "/" in name:  # as results name it
+        app, _, name = name.partition("/")
     if app is not None:
         apps = sorted({each.metric.app for each in every})
         if app not in apps:

@@ -45,8 +45,8 @@ def free_address(address: Address, flag: str = "--listen") -> Address:
 class Certificate:
     """Can be read again while serving, for renewals."""
 
-    def __init__(self, chain: Path, key: Path) -> None:
-        self._chain, self._key = chain, key
+    def __init__(self, chain: str | Path, key: str | Path) -> None:
+        self._chain, self._key = Path(chain), Path(key)
         self._current = self._read()
         self._offered = self._current
 

@@ -1,4 +1,4 @@
-"""What operators watch: gRPC health and reflection, and Prometheus metrics on loopback."""
+"""What operators watch: a log of refusals, and Prometheus metrics on loopback."""
 
 import logging
 import threading
@@ -9,8 +9,6 @@ from wsgiref.simple_server import WSGIRequestHandler, WSGIServer, make_server
 from wsgiref.types import StartResponse, WSGIEnvironment
 
 import prometheus_client
-from grpc_health.v1 import health, health_pb2, health_pb2_grpc
-from grpc_reflection.v1alpha import reflection
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector as Source
 
@@ -19,34 +17,10 @@ from hushtally_collector.collector import Collector
 from hushtally_collector.listener import free_address
 from hushtally_collector.logs import event
 from hushtally_collector.stores.interface import Store, StoreError
-from hushtally_proto import SERVICE
 from hushtally_proto.v1 import collector_pb2 as wire
 
 _STATUSES = ("OK", "INVALID_ARGUMENT", "UNAUTHENTICATED", "RESOURCE_EXHAUSTED", "UNAVAILABLE")
 _OUTCOMES = wire.Outcome.keys()[1:]
-
-
-class Health:
-    """Adds the standard health and reflection services to a collector that has not started."""
-
-    def __init__(self, collector: Collector) -> None:
-        self._collector = collector
-        self._servicer = health.HealthServicer()
-        self._serving: bool | None = None
-        health_pb2_grpc.add_HealthServicer_to_server(self._servicer, collector._server)
-        names = (SERVICE, health.SERVICE_NAME, reflection.SERVICE_NAME)
-        reflection.enable_server_reflection(names, collector._server)
-        self.update()
-
-    def update(self) -> None:
-        if (serving := self._collector.healthy) != self._serving:
-            self._serving = serving
-            states = health_pb2.HealthCheckResponse
-            for name in ("", SERVICE):
-                self._servicer.set(name, states.SERVING if serving else states.NOT_SERVING)
-
-    def drain(self) -> None:
-        self._servicer.enter_graceful_shutdown()
 
 
 class RefusalLog:
@@ -95,6 +69,9 @@ class _Figures(Source):
             yield family
         yield CounterMetricFamily(
             "hushtally_reports", "Acknowledged, repeats included.", counts["reports", "ACCEPTED"]
+        )
+        yield CounterMetricFamily(
+            "hushtally_store_losses", "Times that the store lost its data.", self._collector._losses
         )
         yield CounterMetricFamily("hushtally_commits", "Writes to the store.", committer.commits)
         yield GaugeMetricFamily(

@@ -7,6 +7,7 @@ from pathlib import Path
 from hushtally.address import Address
 from hushtally.errors import InputError
 from hushtally.upload.endpoint import check_app_key
+from hushtally_collector.listener import Certificate
 from hushtally_collector.secrets import read_secret
 
 PUBLIC_RATE_LIMIT = 50.0
@@ -19,10 +20,10 @@ class Options:
     """Each is the flag of `hushtally serve` with the same name."""
 
     listen: str = "127.0.0.1:50051"
-    tls_cert: Path | None = None
-    tls_key: Path | None = None
+    tls_cert: str | Path | None = None
+    tls_key: str | Path | None = None
     insecure: bool = False
-    app_keys_file: Path | None = None
+    app_keys_file: str | Path | None = None
     rate_limit: float | None = None
     retention: int | None = None
     aggregate: bool = True
@@ -47,6 +48,9 @@ class Options:
         if self.rate_limit is not None:
             return self.rate_limit
         return PUBLIC_RATE_LIMIT if self.tls_cert and not self.address.is_loopback else 0
+
+    def read_certificate(self) -> Certificate | None:
+        return Certificate(self.tls_cert, self.tls_key) if self.tls_cert and self.tls_key else None
 
     def read_app_keys(self) -> list[str]:
         text = read_secret("HUSHTALLY_APP_KEYS", self.app_keys_file)

@@ -5,6 +5,7 @@ import threading
 import time
 from collections import Counter
 from collections.abc import Iterator, Mapping
+from contextlib import nullcontext
 from typing import cast
 
 import grpc
@@ -14,12 +15,14 @@ from hushtally_collector.admission import AppKeys, RateLimit
 from hushtally_collector.checks import check
 from hushtally_collector.committer import BusyError, Committer
 from hushtally_collector.definitions import Definition
+from hushtally_collector.reading import Readers
 from hushtally_collector.stores.interface import CheckedBatch
 from hushtally_proto import MAX_BATCHES, RETRY_HINT, SERVICE
 from hushtally_proto.v1 import collector_pb2 as wire
 
 RETRY_SECONDS = 1.0  # the hint when busy or when the store fails; devices add their own backoff
-BODY_WAIT = 20.0  # a call that has not sent its request by then is cut, to free its thread
+# Parsing can take 50 times a request's size, so larger requests than this take turns at it.
+_LARGE_REQUEST = 2**16
 
 _ACCEPTED = wire.Verdict(outcome=wire.ACCEPTED)
 
@@ -35,7 +38,7 @@ class Service:
         # Each is replaced whole while calls run.
         self.definitions: Mapping[bytes, Definition] = {}
         self.app_keys = AppKeys(())
-        self._reading: dict[grpc.ServicerContext, float] = {}
+        self.readers, self._parsing = Readers(), threading.Lock()
         self._counts_lock = threading.Lock()
         self._counts: Counter[tuple[str, str]] = Counter()
 
@@ -53,22 +56,14 @@ class Service:
             return self._counts.copy()
 
     def sweep(self) -> None:
-        now = time.monotonic()
-        for context, since in self._reading.copy().items():
-            if now - since > BODY_WAIT:
-                context.cancel()
+        self.readers.sweep()
         if self._rate_limit is not None:
-            self._rate_limit.forget_idle(now)
+            self._rate_limit.forget_idle(time.monotonic())
 
     def _handle(self, requests: Iterator[bytes], context: grpc.ServicerContext) -> bytes:
         try:
             self._admit(context)
-            self._reading[context] = time.monotonic()
-            try:
-                request = next(requests, b"")
-            finally:
-                del self._reading[context]
-            return self.submit(request)
+            return self.submit(self.readers.first(requests, context))
         except CallRefusedError as refusal:
             with self._counts_lock:
                 self._counts["calls", refusal.code.name] += 1
@@ -97,17 +92,8 @@ class Service:
 
     def submit(self, request: bytes) -> bytes:
         """A serialised SubmitResponse, or CallRefusedError."""
-        invalid = grpc.StatusCode.INVALID_ARGUMENT
-        try:
-            batches = wire.SubmitRequest.FromString(request).batches
-        except DecodeError:
-            raise CallRefusedError(
-                invalid, "The request is not a SubmitRequest. See collector.proto."
-            ) from None
-        if len(batches) > MAX_BATCHES:
-            raise CallRefusedError(invalid, f"The limit is {MAX_BATCHES:,} batches. Send fewer.")
-        now, definitions = time.time(), self.definitions
-        checked = [check(batch, definitions, now) for batch in batches]
+        with self._parsing if len(request) > _LARGE_REQUEST else nullcontext():
+            checked = self._check(request)
         accepted = [each for each in checked if isinstance(each, CheckedBatch)]
         if accepted:
             self._store(accepted)
@@ -120,6 +106,20 @@ class Service:
             for verdict in verdicts:
                 self._counts["batches", wire.Outcome.Name(verdict.outcome)] += 1
         return wire.SubmitResponse(verdicts=verdicts).SerializeToString()
+
+    def _check(self, request: bytes) -> list[CheckedBatch | wire.Verdict]:
+        invalid = grpc.StatusCode.INVALID_ARGUMENT
+        try:
+            batches = wire.SubmitRequest.FromString(request).batches
+        except DecodeError:
+            raise CallRefusedError(
+                invalid, "The request is not a SubmitRequest. See collector.proto."
+            ) from None
+        if len(batches) > MAX_BATCHES:
+            del batches  # or the traceback would keep them
+            raise CallRefusedError(invalid, f"The limit is {MAX_BATCHES:,} batches. Send fewer.")
+        now, definitions = time.time(), self.definitions
+        return [check(batch, definitions, now) for batch in batches]
 
     def _store(self, batches: list[CheckedBatch]) -> None:
         try:

@@ -6,13 +6,15 @@ from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from hushtally.address import Address
 from hushtally.errors import HushtallyError, InputError
 from hushtally.registry import Registry, load_registry
+from hushtally_collector import standard_services
 from hushtally_collector.chores import Chores
 from hushtally_collector.collector import Collector
 from hushtally_collector.listener import free_address
 from hushtally_collector.logs import event
-from hushtally_collector.monitoring import Health, RefusalLog, metrics_port
+from hushtally_collector.monitoring import RefusalLog, metrics_port
 from hushtally_collector.options import Options, check_retention
 from hushtally_collector.signals import Signals
 from hushtally_collector.stores.interface import Store, StoreError
@@ -36,8 +38,13 @@ class Plan:
 
 def serve(plan: Plan, signals: Signals, ready: Callable[[str], None]) -> None:
     """`ready` is given the address once calls are being taken."""
+    # All that can be wrong is found before a store is made.
+    plan.options.read_app_keys()
+    plan.options.read_certificate()
     if plan.worker is None:
-        free_address(plan.options.address)  # before a store is made
+        free_address(plan.options.address)
+    if plan.metrics_port:
+        free_address(Address("127.0.0.1", plan.metrics_port), "--metrics-port")
     with ExitStack() as stack:
         store = stack.enter_context(
             open_store(plan.store, create=True, wait_replicas=plan.wait_replicas)
@@ -47,7 +54,10 @@ def serve(plan: Plan, signals: Signals, ready: Callable[[str], None]) -> None:
         collector = Collector(
             plan.registry, store, plan.options, share_port=plan.worker is not None
         )
-        health, refusals, chores = Health(collector), RefusalLog(collector), Chores()
+        collector._server.add_generic_rpc_handlers(
+            standard_services.handlers(collector._service.readers, lambda: collector.healthy)
+        )
+        refusals, chores = RefusalLog(collector), Chores()
         if plan.metrics_port is not None:
             stack.enter_context(
                 metrics_port(plan.metrics_port, store, collector, lambda: collector.healthy)
@@ -58,11 +68,9 @@ def serve(plan: Plan, signals: Signals, ready: Callable[[str], None]) -> None:
             event(logging.INFO, "serving", address=collector.address, store=store.name)
             ready(collector.address)
             for reload in signals.until_stopped():
-                health.update()
                 if reload:
                     _reload(collector, plan.registry_file)
             event(logging.INFO, "draining")
-            health.drain()
         refusals.update()
         if plan.options.aggregate:
             with suppress(StoreError):  # what is left waits safely for the next aggregator
@@ -101,7 +109,14 @@ def _reload(collector: Collector, registry_file: Path) -> None:
     try:
         registry = load_registry(registry_file)
         collector.reload(registry)
+    except StoreError as error:
+        event(logging.WARNING, "reloaded; new metrics wait for the store", cause=str(error))
     except HushtallyError as error:
-        event(logging.ERROR, "reload failed, so the old registry stays in force", cause=str(error))
+        event(logging.ERROR, "reload failed, so nothing changed", cause=str(error))
     else:
-        event(logging.INFO, "reloaded", metrics=len(registry))
+        event(
+            logging.INFO,
+            "reloaded",
+            metrics=len(registry),
+            app_keys=len(collector._service.app_keys),
+        )

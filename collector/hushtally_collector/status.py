@@ -1,6 +1,7 @@
 """What a store holds."""
 
 from dataclasses import dataclass
+from datetime import UTC, datetime
 
 from hushtally_collector import definitions
 from hushtally_collector.stores.interface import Store
@@ -15,6 +16,7 @@ class MetricStatus:
     epsilon: float
     reports: int
     retired: bool
+    last_served: str  # when it was last loaded from a registry
 
 
 @dataclass(frozen=True)
@@ -37,6 +39,7 @@ def status(store: Store) -> Status:
             each.metric.epsilon,
             store.report_count(fingerprint),
             each.retired,
+            datetime.fromtimestamp(each.served, UTC).isoformat(timespec="seconds"),
         )
         for fingerprint, each in definitions.read(store).items()
     ]

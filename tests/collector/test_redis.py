@@ -4,7 +4,7 @@ import pytest
 
 from hushtally import InputError
 from hushtally_collector import StoreError, definitions, export_store, import_store, open_store
-from hushtally_collector.stores.redis import aggregator, keys, store
+from hushtally_collector.stores.redis import aggregator, appending, keys
 from tests.rigs.collectors import accepted, batch_of, checked_batch, stored_reports
 from tests.rigs.network import eventually, free_port
 from tests.rigs.redis_servers import Cluster, Redis
@@ -105,7 +105,7 @@ def test_a_script_that_fails_has_written_nothing(opened, redis):
 
 
 def test_a_full_backlog_refuses_without_remembering_the_id(opened, monkeypatch):
-    monkeypatch.setattr(store, "MAX_BACKLOG", 1)
+    monkeypatch.setattr(appending, "MAX_BACKLOG", 1)
     first, second = (checked_batch(METRIC, b"\1") for _ in range(2))
     opened.append([first])
     with pytest.raises(StoreError, match="backlog"):
@@ -123,7 +123,9 @@ def test_a_full_redis_refuses_writes_but_can_be_drained_read_and_pruned(own, tmp
         own.client.config_set("maxmemory", 1)
         with pytest.raises(StoreError, match="out of memory"):
             opened.append([second])
+        definitions.declare(opened, definitions.of_registry(REGISTRY))  # as a new collector does
         drained(opened)
+        opened.tidy(0)
         assert export_store(opened, tmp_path / "backup").reports == 1
         opened.delete_tallies(METRIC.fingerprint, 1)
         own.client.config_set("maxmemory", 0)
@@ -147,7 +149,7 @@ def test_the_collector_recovers_from_a_restart_and_a_script_flush(own, serve):
 
 
 def test_a_redis_that_comes_back_empty_is_set_up_again_and_takes_its_backup(
-    opened, redis, serve, tmp_path
+    opened, redis, serve, tmp_path, caplog
 ):
     address = serve(REGISTRY, opened).address
     assert accepted(address, batch_of(METRIC, b"\1\1"))
@@ -155,9 +157,57 @@ def test_a_redis_that_comes_back_empty_is_set_up_again_and_takes_its_backup(
     redis.client.flushall()
     assert accepted(address, batch_of(METRIC, b"\1"))
     eventually(opened.documents)
+    assert "the store has lost its data" in caplog.text
     with open_store(redis.url) as reader:
         import_store(reader, tmp_path / "backup")
         assert stored_reports(reader, METRIC) == 3
+
+
+def test_a_backup_does_not_double_a_snapshot_from_before_it(opened, redis, tmp_path):
+    definitions.declare(opened, definitions.of_registry(REGISTRY))
+    opened.append([checked_batch(METRIC, b"\1")])
+    opened.settle()
+    snapshot = {key: redis.client.dump(key) for key in redis.client.scan_iter()}
+    opened.append([checked_batch(METRIC, b"\1")])
+    export_store(opened, "backup")
+    redis.client.flushall()
+    for key, dump in snapshot.items():
+        redis.client.restore(key, 0, dump)
+    import_store(opened, "backup")
+    assert stored_reports(opened, METRIC) == 2
+
+
+def test_a_reload_while_redis_is_down_revokes_keys_and_declares_later(own, serve, tmp_path):
+    (tmp_path / "keys").write_text("old")
+    newer = registry_of(m=TRUTHFUL | {"epsilon": 1})
+    with open_store(own.url, create=True) as opened:
+        collector = serve(REGISTRY, opened, app_keys_file="keys")
+        own.kill()
+        (tmp_path / "keys").write_text("new")
+        with pytest.raises(StoreError):
+            collector.reload(newer)
+        own.start()
+        batch, key = batch_of(newer["m"], b"\1"), "authorization"
+        eventually(lambda: accepted(collector.address, batch, metadata=[(key, "Bearer new")]))
+        assert not accepted(collector.address, batch, metadata=[(key, "Bearer old")])
+
+
+def test_a_damaged_tally_is_named_and_loses_no_entry(opened, redis):
+    opened.append([batch := checked_batch(METRIC, b"\1")])
+    redis.client.hset(key := SHARD.tally(keys.tally_name(batch.series)), 0, "short")
+    with pytest.raises(StoreError, match=f"damaged tally.*{METRIC.fingerprint.hex()}"):
+        opened.settle()
+    redis.client.delete(key)
+    assert stored_reports(opened, METRIC) == 1
+
+
+def test_one_failing_shard_fails_only_its_own_batches(cluster):
+    batches = [checked_batch(METRIC, b"\1") for _ in range(200)]
+    shards = keys.shards(keys.CLUSTER_SHARDS)
+    cluster.nodes[0].client.set(shards[0].stream, "not a stream")
+    with open_store(cluster.url, create=True) as opened, pytest.raises(StoreError) as caught:
+        opened.append(batches)
+    assert caught.value.ids == {b.id for b in batches if keys.shard_of(b.id, shards) == shards[0]}
 
 
 def test_weak_settings_are_named(tmp_path, opened):
@@ -184,7 +234,7 @@ def test_a_managed_redis_without_config_works_with_a_warning(tmp_path):
 
 
 def test_waiting_for_a_replica_covers_a_repeat_too(own, tmp_path, monkeypatch):
-    monkeypatch.setattr(store, "REPLICA_WAIT_MS", 200)
+    monkeypatch.setattr(appending, "REPLICA_WAIT_MS", 200)
     batch = checked_batch(METRIC, b"\1")
     with (
         Redis(tmp_path / "replica", "--replicaof", "127.0.0.1", str(own.port)) as replica,
@@ -196,7 +246,7 @@ def test_waiting_for_a_replica_covers_a_repeat_too(own, tmp_path, monkeypatch):
             with pytest.raises(StoreError, match="0 of 1 replicas"):
                 opened.append([batch])
         replica.process.send_signal(signal.SIGCONT)
-        monkeypatch.setattr(store, "REPLICA_WAIT_MS", 4000)
+        monkeypatch.setattr(appending, "REPLICA_WAIT_MS", 4000)
         opened.append([batch])
         assert replica.client.xlen(SHARD.stream) == 1
 
@@ -242,13 +292,18 @@ def test_the_wrong_kind_of_url_says_which_to_use(redis, cluster):
 
 def test_a_later_format_is_refused(opened, redis):
     redis.client.hset(keys.META, "format", 2)
-    with pytest.raises(StoreError, match="has format 2"):
-        open_store(redis.url, create=True)
+    for use in (
+        lambda: open_store(redis.url, create=True),
+        opened.aggregate,  # and a process that was running already stops
+        lambda: opened.append([checked_batch(METRIC, b"\1")]),
+    ):
+        with pytest.raises(StoreError, match="has format 2"):
+            use()
 
 
 def test_a_password_works_from_the_url_a_variable_or_a_file(tmp_path, monkeypatch):
     with Redis(tmp_path, password="s3cret#/") as locked:
-        with pytest.raises(StoreError, match="refused the password"):
+        with pytest.raises(StoreError, match="password is missing or wrong"):
             open_store(locked.url, create=True)
         with open_store(locked.url.replace("//", "//:s3cret%23%2F@"), create=True) as opened:
             assert opened.name == locked.url
@@ -264,6 +319,7 @@ def test_a_password_works_from_the_url_a_variable_or_a_file(tmp_path, monkeypatc
     [
         *("redis://:s3cret@{}", "redis://{}?password=s3cret", "redis+cluster://u:s3cret@{}"),
         *("redis://:s3cret#x@{}", "redis://:s3cret/x@{}", "redis://u:s3cret", "redis:/:s3cret@{}"),
+        *('"redis://:s3cret@{}"', " redis://:s3cret@{}", "REDIS://:s3cret@{}"),
         *("postgres://u:s3cret@{}", "redis://{}?pasword=s3cret", "rediss://:s3cret@{}/0"),
     ],
 )

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from hushtally import HushtallyError, InputError
 from hushtally.periods import period_start
-from hushtally_collector import Options, StoreError, committer, retire, service
+from hushtally_collector import Options, StoreError, committer, reading, retire
 from hushtally_collector.admission import RateLimit
 from hushtally_collector.checks import check
 from hushtally_collector.definitions import of_registry
@@ -152,7 +152,7 @@ def test_a_failing_store_gives_a_retryable_status_and_a_hint(serve, sqlite, monk
 
 
 def test_a_call_that_never_sends_its_request_is_cut(serve, sqlite, monkeypatch):
-    monkeypatch.setattr(service, "BODY_WAIT", 0)
+    monkeypatch.setattr(reading, "BODY_WAIT", 0)
     never = threading.Event()
     with channel_to(serve(REGISTRY, sqlite).address) as channel:
         stuck = channel.stream_unary(SUBMIT)

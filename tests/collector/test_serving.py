@@ -3,7 +3,8 @@
 import http.client
 import signal
 import subprocess
-from contextlib import closing, suppress
+import threading
+from contextlib import ExitStack, closing, suppress
 
 import grpc
 import psutil
@@ -14,6 +15,7 @@ from grpc_reflection.v1alpha import reflection_pb2, reflection_pb2_grpc
 
 from hushtally import load_registry
 from hushtally_collector import open_store
+from hushtally_collector.standard_services import MAX_REFLECTIONS
 from hushtally_proto import SERVICE, SUBMIT
 from tests import chaos
 from tests.rigs.collectors import HUSHTALLY, Service, accepted, batch_of, channel_to, submit
@@ -84,6 +86,21 @@ def test_reflection_describes_the_service(tmp_path, path):
     assert b"period_start" in described.file_descriptor_response.file_descriptor_proto[0]
 
 
+def test_idle_reflection_streams_do_not_block_reports(tmp_path, path):
+    never = threading.Event()
+    with Service(tmp_path, "serve", path) as service, ExitStack() as stack:
+        stack.callback(never.set)
+        streams = []
+        for _ in range(2):
+            stub = reflection_pb2_grpc.ServerReflectionStub(
+                stack.enter_context(channel_to(service.address))
+            )
+            streams += [stub.ServerReflectionInfo(iter(never.wait, True)) for _ in range(70)]
+        eventually(lambda: sum(stream.done() for stream in streams) >= 140 - MAX_REFLECTIONS)
+        assert sum(s.done() and s.code().name == "RESOURCE_EXHAUSTED" for s in streams) > 100
+        assert accepted(service.address, good_batch(path))
+
+
 @pytest.mark.parametrize("workers", [1, 2])
 def test_sighup_reloads_and_a_broken_registry_leaves_the_old_in_force(tmp_path, path, workers):
     old = good_batch(path)
@@ -91,7 +108,7 @@ def test_sighup_reloads_and_a_broken_registry_leaves_the_old_in_force(tmp_path, 
         eventually(lambda: "Collecting" in service.log)
         path.write_text("broken")
         service.process.send_signal(signal.SIGHUP)
-        failed = "reload failed, so the old registry stays in force"
+        failed = "reload failed, so nothing changed"
         eventually(lambda: len(service.events(failed)) == workers)
         assert accepted(service.address, old)
 

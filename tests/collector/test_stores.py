@@ -55,6 +55,17 @@ def test_a_repeated_id_counts_once_however_it_comes_back(store, location):
     assert sorted(i for _, ids in store.ids() for i in ids) == sorted(b.id for b in batches)
 
 
+def test_listing_ids_misses_none_while_more_arrive(store):
+    batches = [checked_batch(METRIC, b"\1") for _ in range(12_000)]
+    store.append(batches)
+    listed = set()
+    for turn, (_, ids) in enumerate(store.ids()):
+        listed.update(ids)
+        if turn < 2:
+            store.append([checked_batch(METRIC, b"\1") for _ in range(3000)])
+    assert listed >= {batch.id for batch in batches}
+
+
 def test_an_id_is_not_mistaken_for_the_bytes_across_two_others(store):
     ids = [bytes(range(at, at + 16)) for at in (0, 16, *range(1, 16))]
     for each in ids:
@@ -194,8 +205,8 @@ def test_a_damaged_backup_imports_nothing(sqlite, tmp_path, damage):
         assert not other.documents()
 
 
-def test_export_overwrites_only_a_backup(sqlite, tmp_path):
+def test_export_overwrites_nothing(sqlite, tmp_path):
     (tmp_path / "metrics.toml").write_text("precious")
-    with pytest.raises(InputError, match="not a backup"):
-        export_store(sqlite, tmp_path / "metrics.toml")
+    with pytest.raises(InputError, match="exists already"):
+        export_store(sqlite, "metrics.toml")
     assert (tmp_path / "metrics.toml").read_text() == "precious"

@@ -1,7 +1,7 @@
 """What a store does. tests/collector/test_stores.py holds every store to it."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Self
 
@@ -20,6 +20,14 @@ ID_MARGIN = 3600
 
 class StoreError(HushtallyError):
     """The store is unreachable, full or unusable. The message holds no secret."""
+
+
+class PartlyStoredError(StoreError):
+    """Some shards failed. Every batch but those with these ids is durable."""
+
+    def __init__(self, message: str, ids: Collection[bytes] = ()) -> None:
+        super().__init__(message)
+        self.ids = ids
 
 
 @dataclass(frozen=True, order=True)
@@ -60,7 +68,10 @@ class Backlog:
 
 
 class Store(ABC):
-    """Any method may raise StoreError, and every write is safe to repeat. Safe across threads."""
+    """Get one from `open_store`. Only `name`, `close` and use in a `with` block are public.
+
+    Any method may raise StoreError, and every write is safe to repeat. Safe across threads.
+    """
 
     name: str  # for messages; holds no password
 

@@ -11,7 +11,7 @@ from hushtally_collector.stores.sqlite import SqliteStore
 SCHEMES = ("redis://", "rediss://", "redis+cluster://", "rediss+cluster://")
 
 # A mistyped URL or a bare HOST:PORT, which must not quietly become a folder.
-_URL_LIKE = re.compile(r"[A-Za-z][\w+.-]+:/|rediss?(\+cluster)?(:|//)|[^/\\]*:\d+(/\d+)?$")
+_URL_LIKE = re.compile(r"\w\w:/|^\W*rediss?(\+cluster)?(:|//)|^[^/\\]*:\d+(/\d+)?$", re.I)
 
 
 def open_store(
@@ -23,7 +23,7 @@ def open_store(
         from hushtally_collector.stores.redis.store import RedisStore
 
         return RedisStore(text, create=create, wait_replicas=wait_replicas)
-    if not text or _URL_LIKE.match(text):
+    if not text or _URL_LIKE.search(text):
         # Not quoted back, since it may hold a password.
         raise InputError(f"A store is a folder, or a URL that begins with {', '.join(SCHEMES)}.")
     if wait_replicas:

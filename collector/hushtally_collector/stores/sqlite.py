@@ -147,7 +147,9 @@ class SqliteStore(Store):
         with self._transaction() as db:
             for batch in batches:
                 key = (batch.closes, batch.id)
-                if db.execute("INSERT OR IGNORE INTO batch VALUES (?, ?)", key).rowcount:
+                if db.execute(
+                    "INSERT OR IGNORE INTO batch (closes, id) VALUES (?, ?)", key
+                ).rowcount:
                     fresh[batch.series, batch.layout].append(batch.reports)
             for (series, layout), reports in fresh.items():
                 _add(db, _key(series, ""), counting.count(layout, b"".join(reports)))
@@ -195,7 +197,8 @@ class SqliteStore(Store):
         while True:
             with self._transaction(write=False) as db:
                 rows = db.execute(
-                    "SELECT * FROM batch WHERE (closes, id) > (?, ?) ORDER BY closes, id LIMIT ?",
+                    """SELECT closes, id FROM batch WHERE (closes, id) > (?, ?)
+                       ORDER BY closes, id LIMIT ?""",
                     (*after, _IDS_AT_A_TIME),
                 ).fetchall()
             if not rows:
@@ -207,7 +210,9 @@ class SqliteStore(Store):
 
     def remember(self, closes: int, ids: Sequence[bytes]) -> None:
         with self._transaction() as db:
-            db.executemany("INSERT OR IGNORE INTO batch VALUES (?, ?)", [(closes, i) for i in ids])
+            db.executemany(
+                "INSERT OR IGNORE INTO batch (closes, id) VALUES (?, ?)", [(closes, i) for i in ids]
+            )
 
     def delete_tallies(self, fingerprint: bytes, before: int) -> None:
         with self._transaction() as db:
@@ -237,7 +242,7 @@ def _key(series: Series, origin: str) -> tuple[bytes, int, str, str]:
 
 def _add(db: sqlite3.Connection, key: tuple[bytes, int, str, str], counts: counting.Counts) -> None:
     db.execute(
-        """INSERT INTO tally VALUES (NULL, ?, ?, ?, ?, ?)
+        """INSERT INTO tally (fingerprint, start, labels, origin, reports) VALUES (?, ?, ?, ?, ?)
            ON CONFLICT (fingerprint, start, labels, origin)
            DO UPDATE SET reports = reports + excluded.reports""",
         (*key, counting.total(counts)),
@@ -250,4 +255,6 @@ def _add(db: sqlite3.Connection, key: tuple[bytes, int, str, str], counts: count
                 f"UPDATE page SET cells = ? {where}", (pages.add(old[0], cells), tally, number)
             )
         else:
-            db.execute("INSERT INTO page VALUES (?, ?, ?)", (tally, number, cells))
+            db.execute(
+                "INSERT INTO page (tally, number, cells) VALUES (?, ?, ?)", (tally, number, cells)
+            )

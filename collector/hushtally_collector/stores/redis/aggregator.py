@@ -26,7 +26,7 @@ from hushtally_collector.stores.redis.nodes import Node, script
 CLAIM_AFTER = 5.0
 _FORGET_CONSUMER_MS = 600_000
 # Entries are read a few at a time, and more while they prove small.
-_FEWEST, _MOST, _READ_BYTES = 8, 256, 4 * 2**20
+_FEWEST, _MOST, _READ_BYTES = 8, 64, 4 * 2**20
 _COMMIT_CELLS = 2**18  # bounds how long one script holds Redis
 
 Entry = tuple[bytes, Mapping[bytes, bytes]]
@@ -119,7 +119,14 @@ class Aggregator:
     ) -> bool:
         shard = self._shard
         keys = [shard.stream, shard.state, shard.index, shard.key("aside")]
-        args: list[str | bytes | int] = [GROUP, len(ids), *ids, len(corrupt), *corrupt]
+        args: list[str | bytes | int] = [
+            GROUP,
+            os.urandom(8).hex(),
+            len(ids),
+            *ids,
+            len(corrupt),
+            *corrupt,
+        ]
         for (series, layout), reports in groups.items():
             counts = counting.count(layout, b"".join(reports))
             name, split = tally_name(series), pages.split(counts)

@@ -3,16 +3,16 @@
 -- It may run when Redis is out of memory, because it is what frees memory.
 --
 -- KEYS: the stream, the shard's state, the index of tallies, the set-aside stream, each tally.
--- ARGV: the group; a number of entry ids, and those; a number of corrupt ones among them, and
---       those; then for each tally its name, reports and number of pages, and each page's number
---       and cells.
+-- ARGV: the group; an origin, for a shard that has none; a number of entry ids, and those; a number
+--       of corrupt ones among them, and those; then for each tally its name, reports and number of
+--       pages, and each page's number and cells.
 -- Returns 0, having changed nothing, if another aggregator has counted any of the entries.
 
 local stream, state, index, aside = KEYS[1], KEYS[2], KEYS[3], KEYS[4]
 local PAGE = '<' .. string.rep('d', 128)
 local ASIDE_ENTRIES, ASIDE_SECONDS = 100, 7 * 86400
 
-local arg = 1
+local arg = 2
 local function take()
   arg = arg + 1
   return ARGV[arg]
@@ -37,7 +37,8 @@ redis.call('ZCARD', index)
 redis.call('XLEN', aside)
 local set_aside = tonumber(redis.call('HGET', state, 'set_aside') or 0) + #corrupt
 
-local writes = {}
+-- The origin is made with the first tally, so that no copy of the shard has one without the other.
+local writes = { { 'HSETNX', state, 'origin', ARGV[2] } }
 for k = 5, #KEYS do
   local key, name = KEYS[k], take()
   local reports = tonumber(redis.call('HGET', key, 'reports') or 0) + tonumber(take())
@@ -46,7 +47,9 @@ for k = 5, #KEYS do
   for _ = 1, tonumber(take()) do
     local page = take()
     local cells, old = take(), redis.call('HGET', key, page)
-    if old then
+    if old and #old ~= #cells then
+      return redis.error_reply('ERR damaged tally; delete it, then import a backup: ' .. key)
+    elseif old then
       local sum, more = { struct.unpack(PAGE, old) }, { struct.unpack(PAGE, cells) }
       for i = 1, 128 do
         sum[i] = sum[i] + more[i]

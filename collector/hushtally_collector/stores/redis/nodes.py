@@ -2,8 +2,9 @@
 
 import re
 import threading
+import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cache
 from importlib.resources import files
 from typing import Any
@@ -11,7 +12,7 @@ from urllib.parse import parse_qs, urlsplit
 
 import redis
 from redis.backoff import NoBackoff
-from redis.cluster import ClusterNode, RedisCluster
+from redis.cluster import RedisCluster
 from redis.exceptions import RedisClusterException, RedisError
 from redis.retry import Retry
 
@@ -21,6 +22,7 @@ from hushtally_collector.stores.interface import StoreError
 
 CONNECT_TIMEOUT = 2.0
 REPLY_TIMEOUT = 5.0
+REMAP_EVERY = 1.0
 
 _URL_OPTIONS = (
     *("db", "password", "username"),
@@ -54,41 +56,53 @@ class Nodes:
             self._options["password"] = password
         self._lock = threading.Lock()
         self._client: Node = None
-        self._known: list[tuple[str, int]] = []
+        self._stale, self._mapped_at = False, 0.0
 
     def of(self, key: str) -> Node:
         """The primary that owns `key`. Call it within `errors`."""
         with self._lock:
-            client = self._client = self._client or self._connect()
-        return (
-            client.get_redis_connection(client.get_node_from_key(key)) if self.clustered else client
-        )
-
-    def _connect(self) -> Node:
-        if not self.clustered:
-            return redis.Redis.from_url(self._url, **self._options)
-        # Any node seen before can give the new map, should the URL's own be the one that failed.
-        seeds = [ClusterNode(host, port) for host, port in self._known]  # type: ignore[no-untyped-call]
-        cluster: Node = RedisCluster.from_url(self._url, startup_nodes=seeds, **self._options)
-        self._known = [(node.host, node.port) for node in cluster.get_nodes()]
-        return cluster
+            if self._client is None:
+                kind: Any = RedisCluster if self.clustered else redis.Redis
+                self._client = kind.from_url(self._url, **self._options)
+            client = self._client
+            if not self.clustered:
+                return client
+            if self._stale and time.monotonic() > self._mapped_at + REMAP_EVERY:
+                self._stale = False
+                try:  # from any node seen so far, should the URL's own be the one that failed
+                    with suppress(RedisError, RedisClusterException):
+                        client.nodes_manager.initialize()
+                finally:
+                    self._mapped_at = time.monotonic()
+            return client.get_redis_connection(client.get_node_from_key(key))
 
     @contextmanager
     def errors(self) -> Iterator[None]:
-        """Turns any failure into StoreError. The next use connects afresh and rereads the map."""
+        """Turns any failure into StoreError."""
         try:
             yield
         except (RedisError, RedisClusterException, OSError) as error:
-            if not isinstance(error, redis.exceptions.OutOfMemoryError):
-                with self._lock:  # not closed: another thread may be using it
-                    self._client = None
-            raise StoreError(f"The store {self.name} {_explain(error)}") from None
+            raise self.failure(error) from None
+
+    def failure(self, error: Exception) -> StoreError:
+        """Also prepares to look for the primary again, since it may have changed."""
+        self._stale = True
+        client = self._client
+        if client and not self.clustered and isinstance(error, redis.ReadOnlyError):
+            client.connection_pool.disconnect(inuse_connections=False)
+        return StoreError(f"The store {self.name} {_explain(error, self._url)}")
 
     def close(self) -> None:
         with self._lock:
             client, self._client = self._client, None
         if client is not None:
             client.close()
+
+
+def even_if_full(node: Node, key: str, command: str, *arguments: str | int) -> Any:
+    """Run `command key arguments`, which a Redis that is out of memory would refuse."""
+    run = "#!lua flags=allow-oom\nreturn redis.call(ARGV[1], KEYS[1], unpack(ARGV, 2))"
+    return node.eval(run, 1, key, command, *arguments)
 
 
 def _public_name(url: str) -> str:
@@ -113,16 +127,19 @@ def _public_name(url: str) -> str:
     return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}"
 
 
-def _explain(error: Exception) -> str:
+def _explain(error: Exception, url: str) -> str:
     cause = error.__cause__ or error
     # A failed pipeline quotes its command, which holds reports.
     text = str(cause).rpartition("caused error: ")[2][:200].rstrip(". ")
     if isinstance(cause, redis.AuthenticationError) or "AUTH" in text:
-        return "refused the password. Check the user, and set HUSHTALLY_REDIS_PASSWORD."
+        return (
+            "did not let us in: the password is missing or wrong. Check HUSHTALLY_REDIS_PASSWORD."
+        )
     if isinstance(cause, redis.exceptions.OutOfMemoryError):
-        return "is out of memory. Raise its maxmemory, or lower --retention."
+        return "is out of memory. Raise its maxmemory."
     if "cluster mode is not enabled" in text.lower():
         return "is not a cluster. Remove +cluster from the URL."
     if isinstance(cause, redis.ResponseError):
         return f"answered with an error ({type(cause).__name__}: {text}). Check Redis's log."
-    return f"cannot be reached ({text}). Check that Redis is running, and the URL."
+    tls = "rediss:// needs a Redis with TLS" if url.startswith("rediss") else "TLS needs rediss://"
+    return f"cannot be reached ({text}). Check that Redis is running, and the URL ({tls})."

@@ -4,7 +4,7 @@ from contextlib import suppress
 
 from redis import ResponseError
 
-from hushtally_collector.stores.redis.nodes import Node
+from hushtally_collector.stores.redis.nodes import Node, even_if_full
 
 # Counted reports stay in the append-only file until it is rewritten, so ask for that this often.
 REWRITE_SECONDS = 3600
@@ -59,6 +59,6 @@ def rewrite_if_due(node: Node, marker: str) -> None:
     state = info(node, "persistence")
     if not state.get("aof_enabled") or state.get("aof_current_size") == state.get("aof_base_size"):
         return
-    if node.set(marker, 1, nx=True, ex=REWRITE_SECONDS):
+    if even_if_full(node, marker, "SET", 1, "NX", "EX", REWRITE_SECONDS):
         with suppress(ResponseError):  # one is under way, or a managed Redis does its own
             node.bgrewriteaof()

@@ -1,9 +1,9 @@
 """The Redis store: a script drops repeats and appends to a stream, and aggregators count it."""
 
 import os
-import time
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 
 from hushtally.errors import InputError
 from hushtally.layout import Layout
@@ -12,28 +12,26 @@ from hushtally_collector.stores import pages
 from hushtally_collector.stores.interface import (
     END_OF_TIME,
     FORMAT,
-    ID_MARGIN,
     Backlog,
     CheckedBatch,
+    PartlyStoredError,
     Store,
     StoreError,
     Tally,
     wrong_format,
 )
-from hushtally_collector.stores.redis import entries, keys, persistence
+from hushtally_collector.stores.redis import appending, entries, keys, persistence
 from hushtally_collector.stores.redis.aggregator import Aggregator
+from hushtally_collector.stores.redis.appending import Place
 from hushtally_collector.stores.redis.keys import Shard
-from hushtally_collector.stores.redis.nodes import Node, Nodes, script
-from hushtally_proto import ID_BYTES
-
-MAX_BACKLOG = 100_000  # entries in a shard; past it, devices are asked to come back later
-REPLICA_WAIT_MS = 2000
+from hushtally_collector.stores.redis.nodes import Node, Nodes, even_if_full, script
 
 
 class RedisStore(Store):
     def __init__(self, url: str, *, create: bool, wait_replicas: int = 0) -> None:
         self._nodes = Nodes(url)
         self.name, self._wait_replicas = self._nodes.name, wait_replicas
+        self._format: bytes | None = None
         try:
             with self._nodes.errors():
                 self._shards = keys.shards(self._prepare(create))
@@ -50,20 +48,24 @@ class RedisStore(Store):
         if int(version.partition(".")[0]) < 7:
             raise StoreError(f"{self.name} is Redis {version}. Use Redis 7.0 or later, or Valkey.")
         if create and not node.exists(keys.META):
-            self._stamp(node.pipeline(), keys.CLUSTER_SHARDS if self._nodes.clustered else 1)
-        found, shards = node.hmget(keys.META, "format", "shards")
-        if found is None:
+            self._stamp(keys.CLUSTER_SHARDS if self._nodes.clustered else 1)
+        self.revision()
+        if self._format is None:
             raise InputError(
                 f"There is no store in {self.name}. Give the --store that `hushtally serve` used."
             )
-        if found != b"%d" % FORMAT:
-            raise wrong_format(self.name, found.decode(errors="replace"))
-        return int(shards)
+        return int(node.hget(keys.META, "shards"))
 
-    def _stamp(self, transaction: Node, shards: int) -> None:
-        """Commit a change of definitions. It also restamps a Redis that came back empty."""
-        transaction.hsetnx(keys.META, "format", FORMAT).hsetnx(keys.META, "shards", shards)
-        transaction.hset(keys.META, "revision", os.urandom(8)).execute()
+    def _stamp(self, shards: int, key: str | None = None, *command: str | bytes) -> None:
+        touched = [keys.META, key] if key else [keys.META]
+        args = (FORMAT, shards, os.urandom(8), *command)
+        with self._nodes.errors():
+            self._nodes.of(keys.META).eval(script("revise"), len(touched), *touched, *args)
+
+    def _check_format(self) -> None:
+        """As last read. If a later release migrates the store, this process stops using it."""
+        if self._format not in (None, b"%d" % FORMAT):
+            raise wrong_format(self.name, (self._format or b"").decode(errors="replace"))
 
     def _node(self, shard: Shard) -> Node:
         return self._nodes.of(shard.stream)
@@ -74,7 +76,11 @@ class RedisStore(Store):
 
     def revision(self) -> bytes:
         with self._nodes.errors():
-            return self._nodes.of(keys.META).hget(keys.META, "revision") or b""
+            self._format, revision = self._nodes.of(keys.META).hmget(
+                keys.META, "format", "revision"
+            )
+        self._check_format()
+        return revision or b""
 
     def documents(self) -> dict[bytes, tuple[str, bool]]:
         with self._nodes.errors():
@@ -86,55 +92,38 @@ class RedisStore(Store):
         }
 
     def put_document(self, fingerprint: bytes, document: str) -> None:
-        self._revise("HSET", keys.DEFINITIONS, fingerprint, document)
+        self._stamp(len(self._shards), keys.DEFINITIONS, "HSET", fingerprint, document)
 
     def set_retired(self, fingerprint: bytes, retired: bool) -> None:
-        self._revise("SADD" if retired else "SREM", keys.RETIRED, fingerprint)
-
-    def _revise(self, *command: str | bytes) -> None:
-        with self._nodes.errors():
-            transaction = self._nodes.of(keys.META).pipeline()
-            self._stamp(transaction.execute_command(*command), len(self._shards))
+        self._stamp(len(self._shards), keys.RETIRED, "SADD" if retired else "SREM", fingerprint)
 
     def append(self, batches: Sequence[CheckedBatch]) -> None:
-        grouped: defaultdict[tuple[Shard, int], list[CheckedBatch]] = defaultdict(list)
+        grouped: defaultdict[Place, list[CheckedBatch]] = defaultdict(list)
         for batch in batches:
             grouped[keys.shard_of(batch.id, self._shards), batch.closes].append(batch)
-        self._append({place: list(entries.runs(group)) for place, group in grouped.items()})
+        runs = {place: list(entries.runs(group)) for place, group in grouped.items()}
+        if failed := self._append(runs):
+            ids = {batch.id for place in failed for batch in grouped[place]}
+            raise PartlyStoredError(str(next(iter(failed.values()))), ids)
 
     def remember(self, closes: int, ids: Sequence[bytes]) -> None:
         grouped: defaultdict[Shard, list[bytes]] = defaultdict(list)
         for batch in ids:
             grouped[keys.shard_of(batch, self._shards)].append(batch)
-        self._append({(shard, closes): [b"", b"".join(own)] for shard, own in grouped.items()})
+        runs = {(shard, closes): [b"", b"".join(own)] for shard, own in grouped.items()}
+        if failed := self._append(runs):
+            raise next(iter(failed.values()))
 
-    def _append(self, runs: Mapping[tuple[Shard, int], list[bytes]]) -> None:
-        """One round trip, and so one fsync, for each node."""
-        pipelines: dict[Node, Node] = {}
-        with self._nodes.errors():
-            for (shard, closes), args in runs.items():
-                node = self._node(shard)
-                if node not in pipelines:
-                    pipelines[node] = node.pipeline(transaction=False)
-                # By our clock, which also decides what is accepted. Redis's may differ.
-                life = max(1, closes + ID_MARGIN - int(time.time()))
-                head = (shard.stream, shard.ids(closes), os.urandom(16), life, MAX_BACKLOG)
-                pipelines[node].eval(script("append"), 2, *head, *args)
-            for pipeline in pipelines.values():
-                if self._wait_replicas:
-                    pipeline.wait(self._wait_replicas, REPLICA_WAIT_MS)
-                replies = pipeline.execute()
-                if b"backlog" in replies:
-                    raise StoreError(f"The store {self.name} has a full backlog. Add aggregators.")
-                if self._wait_replicas and replies[-1] < self._wait_replicas:
-                    raise StoreError(
-                        f"Only {replies[-1]} of {self._wait_replicas} replicas of {self.name}"
-                        " confirmed a write. Check the replicas."
-                    )
+    def _append(self, runs: Mapping[Place, list[bytes]]) -> dict[Place, StoreError]:
+        self._check_format()
+        return appending.append(self._nodes, runs, self._wait_replicas)
 
     def aggregate(self) -> int:
         """A node that is down does not hold up the shards on the others."""
         counted, failure = 0, None
+        with suppress(StoreError):  # the stamp's node may be the one that is down
+            self.revision()
+        self._check_format()
         for shard, aggregator in self._aggregators.items():
             try:
                 with self._nodes.errors():
@@ -146,6 +135,7 @@ class RedisStore(Store):
         return counted
 
     def settle(self) -> None:
+        self.revision()
         with self._nodes.errors():
             for shard in self._shards:
                 Aggregator(shard).settle(self._node(shard))
@@ -170,9 +160,7 @@ class RedisStore(Store):
     def _origin(self, shard: Shard) -> str:
         """Kept in the shard, so that a shard that loses its data counts under a new name."""
         node = self._node(shard)
-        if not node.hexists(shard.state, "origin"):
-            name = "return redis.call('HSETNX', KEYS[1], 'origin', ARGV[1])"
-            node.eval(f"#!lua flags=allow-oom\n{name}", 1, shard.state, os.urandom(8).hex())
+        even_if_full(node, shard.state, "HSETNX", "origin", os.urandom(8).hex())
         return str(node.hget(shard.state, "origin").decode())
 
     def tallies(
@@ -214,12 +202,8 @@ class RedisStore(Store):
             for shard in self._shards:
                 node = self._node(shard)
                 for key in set(node.scan_iter(shard.ids("*"), count=1000)):
-                    closes, cursor = int(key.rpartition(b":")[2]), None
-                    while cursor != 0:
-                        cursor, fields = node.hscan(key, cursor or 0, count=100)
-                        packed = b"".join(ids for name, ids in fields.items() if name.isdigit())
-                        starts = range(0, len(packed), ID_BYTES)
-                        yield closes, [packed[at : at + ID_BYTES] for at in starts]
+                    for ids in appending.remembered(node, key):
+                        yield int(key.rpartition(b":")[2]), ids
 
     def delete_tallies(self, fingerprint: bytes, before: int) -> None:
         with self._nodes.errors():

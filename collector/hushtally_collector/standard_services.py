@@ -1,0 +1,57 @@
+"""gRPC's health and reflection services. They need no app key, so what they can hold is bounded."""
+
+import threading
+from collections.abc import Callable, Iterator
+
+import grpc
+from google.protobuf.message import DecodeError
+from grpc_health.v1 import health_pb2
+from grpc_reflection.v1alpha import reflection, reflection_pb2
+
+from hushtally_collector.reading import Readers
+from hushtally_proto import SERVICE
+
+HEALTH = "grpc.health.v1.Health"
+MAX_REFLECTIONS = 8
+
+
+def handlers(readers: Readers, healthy: Callable[[], bool]) -> list[grpc.GenericRpcHandler]:
+    """Health has no Watch: the stock one keeps every name that anyone has asked about."""
+    described = reflection.ReflectionServicer((SERVICE, HEALTH, reflection.SERVICE_NAME))
+    room = threading.Semaphore(MAX_REFLECTIONS)
+
+    def check(requests: Iterator[bytes], context: grpc.ServicerContext) -> bytes:
+        try:
+            name = health_pb2.HealthCheckRequest.FromString(
+                readers.first(requests, context)
+            ).service
+        except DecodeError:
+            name = None
+        if name not in ("", SERVICE):
+            context.set_code(grpc.StatusCode.NOT_FOUND)
+        status = "SERVING" if healthy() else "NOT_SERVING"
+        return bytes(health_pb2.HealthCheckResponse(status=status).SerializeToString())
+
+    def reflect(requests: Iterator[bytes], context: grpc.ServicerContext) -> Iterator[bytes]:
+        if not room.acquire(blocking=False):
+            context.set_code(grpc.StatusCode.RESOURCE_EXHAUSTED)
+            return
+        try:
+            with readers.watching(context):
+                parsed = map(reflection_pb2.ServerReflectionRequest.FromString, requests)
+                for response in described.ServerReflectionInfo(parsed, context):
+                    yield response.SerializeToString()
+        except DecodeError:
+            context.set_code(grpc.StatusCode.INVALID_ARGUMENT)
+        finally:
+            room.release()
+
+    return [
+        grpc.method_handlers_generic_handler(
+            HEALTH, {"Check": grpc.stream_unary_rpc_method_handler(check)}
+        ),
+        grpc.method_handlers_generic_handler(
+            reflection.SERVICE_NAME,
+            {"ServerReflectionInfo": grpc.stream_stream_rpc_method_handler(reflect)},
+        ),
+    ]
