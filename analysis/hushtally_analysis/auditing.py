@@ -162,21 +162,26 @@ def _pooled_bound(metric: Metric, samples: int) -> float:
 
 
 def _check_permanence(metric: Metric, rappor: Rappor, devices: int) -> None:
-    """Two reports of one value from one device may differ only by the instantaneous step."""
-    secrets, value, layout = _secrets(devices), rappor.clean("a"), rappor.layout
-    # The second comes from a copy, as after a restart.
-    first, second = (
-        counting.as_rows(
-            layout, _checked(layout, m._randomise([value] * devices, secrets), devices)
-        )
-        for m in (metric, copy.deepcopy(metric))
-    )
+    """A device's permanent noise must be the same for one value, and independent for two."""
+    secrets, layout = _secrets(devices), rappor.layout
+
+    def reports(source: Metric, value: str) -> NDArray[np.uint8]:
+        made = source._randomise([rappor.clean(value)] * devices, secrets)
+        return counting.as_rows(layout, _checked(layout, made, devices))
+
+    def changed(differences: NDArray[np.uint8]) -> float:
+        return float(np.unpackbits(differences[:, layout.symbol_bytes :]).sum()) / bits
+
+    bits = devices * rappor.bits
+    slack = math.sqrt(math.log(8 / FALSE_ALARM) / (2 * bits))  # Hoeffding's inequality
+    first = reports(metric, "a")
+    repeat = first ^ reports(copy.deepcopy(metric), "a")  # from a copy, as after a restart
     flip, p, q = (threshold / SCALE for threshold in (rappor.flip, rappor.p, rappor.q))
     # The share of permanent bits that are 1 depends on whether the value's hashes coincide.
     ones = (flip + (1 - 2 * flip) * used / rappor.bits for used in (1, rappor.hashes))
-    expected = max(2 * one * q * (1 - q) + 2 * (1 - one) * p * (1 - p) for one in ones)
-    bits, changes = devices * rappor.bits, first ^ second
-    slack = math.sqrt(math.log(4 / FALSE_ALARM) / (2 * bits))  # Hoeffding's inequality
-    changed = np.unpackbits(changes[:, layout.symbol_bytes :]).sum() / bits
-    if changes[:, : layout.symbol_bytes].any() or changed > expected + slack:
+    most = max(2 * one * q * (1 - q) + 2 * (1 - one) * p * (1 - p) for one in ones)
+    if repeat[:, : layout.symbol_bytes].any() or changed(repeat) > most + slack:
         raise _BrokenError("A device's permanent noise changes, so lifetime_epsilon does not hold.")
+    least = min(2 * rate / SCALE**2 * (1 - rate / SCALE**2) for rate in rappor.rates)
+    if changed(first ^ reports(metric, "b")) < least - slack:
+        raise _BrokenError("A device's values share their permanent noise, which then cancels out.")

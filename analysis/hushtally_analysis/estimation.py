@@ -39,6 +39,8 @@ class Result:
     top_k_recall: float | None = None
     estimates: tuple[Estimate, ...]
     """Every value, largest share first. Empty if there are no reports."""
+    versions: tuple[str, ...] = ()
+    """The fingerprints of the versions combined, in hex."""
     warnings: tuple[str, ...] = ()
 
 
@@ -84,9 +86,11 @@ def from_counts(
         reports=sum(counting.total(counts) for _, counts in used),
         epsilon=max((metric.epsilon for metric, _ in used), default=latest.epsilon),
         estimates=(),
+        versions=tuple(metric.fingerprint.hex() for metric, _ in used),
     )
     if not used:
-        return replace(result, warnings=("There are no reports to estimate from.",))
+        why = f" Devices send theirs after each {latest.period} ends." * (latest.unit == "device")
+        return replace(result, warnings=(f"There are no reports to estimate from.{why}",))
 
     decoded = combine(
         [

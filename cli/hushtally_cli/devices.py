@@ -22,7 +22,13 @@ def _inspect(args: Namespace) -> None:
 
 def _describe(state: AppState) -> str:
     queued = [
-        [q.metric, q.period, " ".join(map("=".join, q.labels.items())) or None, q.reports, q.bytes]
+        [
+            q.metric,
+            q.period + " (sent once it ends)" * q.held,
+            " ".join(map("=".join, q.labels.items())) or None,
+            q.reports,
+            q.bytes,
+        ]
         for q in state.queued
     ]
     spent = [

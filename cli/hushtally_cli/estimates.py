@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from hushtally.textfile import read_list
 from hushtally_cli.arguments import Commands, add_command, between, iso_date, label_pairs
 from hushtally_cli.printing import epsilon, show, warn
-from hushtally_files.output import as_table
+from hushtally_files.output import as_table, printable
 
 if TYPE_CHECKING:
     from hushtally_analysis import Result
@@ -54,17 +54,19 @@ def _estimate(args: Namespace) -> None:
             truth=truth,
             top=args.top,
         )
-    show(
-        args.format, result, _table(result, args.top), result.estimates, "value share raw low high"
-    )
+    show(args.format, result, _table(result, args), result.estimates, "value share raw low high")
     for warning in result.warnings:
         warn(warning)
 
 
-def _table(result: "Result", top: int) -> str:
+def _table(result: "Result", args: Namespace) -> str:
+    top, versions = args.top, len(result.versions)
+    limits = [f"from {args.since}"] * bool(args.since) + [f"until {args.until}"] * bool(args.until)
+    scope = "".join(f", {printable(limit)}" for limit in (*(args.where or ()), *limits))
+    privacy = f"from {versions} versions, each at ε ≤" if versions > 1 else "each at ε ="
     parts = [
-        f"{result.app}/{result.metric}: {result.reports:,} reports,"
-        f" each at ε = {epsilon(result.epsilon)}"
+        f"{result.app}/{result.metric}{scope}: {result.reports:,} reports,"
+        f" {privacy} {epsilon(result.epsilon)}"
     ]
     rows = [
         [each.value, f"{each.share:.2%}", f"{each.low:.2%} to {each.high:6.2%}"]
@@ -74,6 +76,8 @@ def _table(result: "Result", top: int) -> str:
         parts.append(as_table(("value", "share", "95% interval"), rows))
     if (more := len(result.estimates) - top) > 0:
         parts[-1] += f"\n... and {more:,} more. Raise --top to see them."
+    if rows and (rest := 1 - sum(each.share for each in result.estimates)) > 0.0005:
+        parts.append(f"No candidate accounts for the other {rest:.2%}.")
     if result.mae is not None:
         parts.append(
             f"Mean absolute error: {result.mae:.5f}. Top-{top} recall: {result.top_k_recall:.2f}."

@@ -2,6 +2,7 @@
 
 import shlex
 from argparse import Namespace
+from collections.abc import Sequence
 from pathlib import Path
 
 from hushtally.errors import InputError
@@ -64,9 +65,11 @@ def _check(args: Namespace) -> None:
         ]
         for each in found
     ]
+    values = [[each.metric, _values(each.categories)] for each in found]
     header = ("metric", "mechanism", "ε per report", "most reports", "most ε per device", "bytes")
     table = (
         f"{as_table(header, rows, text_columns=2)}\n\n"
+        f"{as_table(('metric', 'values'), values, text_columns=2)}\n\n"
         "ε covers a report's value. It does not hide that a device reported, or how often.\n"
         "A device's ε adds up over metrics and periods."
     )
@@ -77,6 +80,13 @@ def _check(args: Namespace) -> None:
     for each in found:
         if each.warning:
             warn(each.warning)
+
+
+def _values(categories: Sequence[str]) -> str:
+    """Enough to show a list that was misread."""
+    first = ", ".join(f"{category!r:.40}" for category in categories[:4])
+    more = f" and {len(categories) - 4:,} more" * (len(categories) > 4)
+    return f"{first}{more}" or "any string"
 
 
 def _audit(args: Namespace) -> int:

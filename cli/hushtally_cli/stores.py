@@ -5,7 +5,7 @@ from pathlib import Path
 
 from hushtally_cli.arguments import Commands, add_command
 from hushtally_cli.printing import epsilon, show, warn
-from hushtally_files.output import as_table
+from hushtally_files.output import as_table, printable
 
 
 def register(commands: Commands) -> None:
@@ -18,7 +18,7 @@ def register(commands: Commands) -> None:
     parser.add_argument("--app", metavar="A", help="needed only if two apps have such a metric")
     which = parser.add_mutually_exclusive_group()
     which.add_argument("--fingerprint", metavar="HEX", help="the version, as `status` shows it")
-    which.add_argument("--all", action="store_true", help="every version")
+    which.add_argument("--all", action="store_true", help="every version, the current one too")
     parser.add_argument("--undo", action="store_true", help="accept it again")
 
     for name, run, summary in (
@@ -36,15 +36,18 @@ def _status(args: Namespace) -> None:
     with open_store(args.store) as store:
         found = status(store)
     rows = [
-        [m.app, m.metric, m.fingerprint[:12], m.mechanism, epsilon(m.epsilon), m.reports, m.retired]
+        [
+            *(m.app, m.metric, m.fingerprint[:12], m.last_served[:16].replace("T", " ")),
+            *(m.mechanism, epsilon(m.epsilon), m.reports, m.retired),
+        ]
         for m in found.metrics
     ]
-    header = ("app", "metric", "fingerprint", "mechanism", "ε", "reports", "retired")
+    header = ("app", "metric", "fingerprint", "last served", "mechanism", "ε", "reports", "retired")
     table = (
-        f"{as_table(header, rows, text_columns=4)}\n\n"
+        f"{as_table(header, rows, text_columns=5)}\n\nStore: {printable(found.store)}. "
         f"Backlog: {found.backlog:,} entries. Set aside as corrupt: {found.set_aside:,}."
     )
-    columns = "app metric fingerprint mechanism epsilon reports retired"
+    columns = "app metric fingerprint mechanism epsilon reports retired last_served"
     show(args.format, found, table, found.metrics, columns)
     if found.set_aside:
         warn("Corrupt entries were set aside. Check Redis's disk, and what else writes to it.")
@@ -74,7 +77,7 @@ def _export(args: Namespace) -> None:
         moved = export_store(store, args.file)
     rows = [[moved.definitions, moved.tallies, moved.reports]]
     table = as_table(("definitions", "tallies", "reports"), rows, text_columns=0)
-    show(args.format, moved, f"Wrote {args.file}:\n{table}")
+    show(args.format, moved, f"Wrote {args.file} from {store.name}:\n{table}")
 
 
 def _import(args: Namespace) -> None:

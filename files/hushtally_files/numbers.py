@@ -84,8 +84,8 @@ def parse_numbers(
         )
 
     if readings[0] != readings[-1]:
-        if whole and any(cell.isdigit() for cell in distinct):
-            # Whoever writes twelve as 12,000 would not write seven as 7.
+        if whole:
+            # Counts have no decimals, so 12,000 is twelve thousand.
             readings.sort(key=lambda reading: -sum(reading.values()))
         else:
             cell = next(cell for cell in distinct if readings[0][cell] != readings[-1][cell])

@@ -62,23 +62,28 @@ class Fleet:
             except CallError as error:
                 if error.status == "UNAUTHENTICATED":
                     raise InputError(
-                        f"{address} refused the app key. Set HUSHTALLY_APP_KEY. {self._so_far()}"
+                        f"{address} wants another app key. Check HUSHTALLY_APP_KEY. {self.so_far()}"
                     ) from None
                 wait = error.retry_after + next(waits)
                 if time.monotonic() + wait > deadline + min(error.retry_after, PATIENCE):
                     raise HushtallyError(
-                        f"The collector at {address} did not take the reports ({error}). Check that"
-                        f" `hushtally serve` is running there, and its log. {self._so_far()}"
+                        f"The collector at {address} did not take the reports ({error})."
+                        f" {self._advice(error)} {self.so_far()}"
                     ) from None
                 time.sleep(wait)
         if answer.fate is not Fate.ACCEPTED:
             raise InputError(
-                f"{address} refused reports of {self._metric.name}."
-                f" {answer.detail} {self._so_far()}"
+                f"{address} refused reports of {self._metric.name}. {answer.detail} {self.so_far()}"
             )
         self.sent += len(reports) // self._metric.report_bytes
 
-    def _so_far(self) -> str:
+    def _advice(self, error: CallError) -> str:
+        if error.tls_failed:
+            return "Check --ca-file, and that its certificate is for this name; or add --insecure."
+        tls = "" if self._transport.endpoint.tls else " If it uses TLS, give --ca-file."
+        return f"Check that `hushtally serve` is running there, and its log.{tls}"
+
+    def so_far(self) -> str:
         if not self.sent:
             return "No report was acknowledged."
         return f"{self.sent:,} reports were acknowledged, and would count again in a second run."

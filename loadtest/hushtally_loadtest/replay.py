@@ -8,9 +8,9 @@ from pathlib import Path
 
 from tqdm import tqdm
 
-from hushtally.errors import InputError
+from hushtally.errors import HushtallyError, InputError
+from hushtally.mechanisms.randomiser import plain_text
 from hushtally.metric import Metric
-from hushtally.textfile import normal
 from hushtally.upload.endpoint import Endpoint
 from hushtally_files import open_table
 from hushtally_loadtest.fleet import Fleet
@@ -49,9 +49,12 @@ def replay(
     devices = len(groups) if device else events
     fleet = Fleet(metric, endpoint, labels)
     with tqdm(total=devices, unit=" devices", leave=False, disable=None) as progress:
-        for some in _in_turns(groups, each_event_alone=not device):
-            fleet.report(some)
-            progress.update(len(some))
+        try:
+            for some in _in_turns(groups, each_event_alone=not device):
+                fleet.report(some)
+                progress.update(len(some))
+        except KeyboardInterrupt:
+            raise HushtallyError(f"Interrupted. {fleet.so_far()}") from None
     listed = set(metric.categories)
     unlisted = sum(event not in listed for group in groups for event in group) if listed else 0
     over_budget = events - fleet.sent
@@ -70,7 +73,7 @@ def _read(path: Path, value: str, device: str | None) -> list[list[str]]:
                     f"{table.where(line)}: the {device} cell is empty, so no cap can apply."
                     " Fill it in, or remove the row."
                 )
-            groups[owner].append(sys.intern(normal(cells[0])))
+            groups[owner].append(sys.intern(plain_text(cells[0])))
     return list(groups.values())
 
 

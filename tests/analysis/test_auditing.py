@@ -90,6 +90,18 @@ def permanent_noise_redrawn(patch):
     )
 
 
+def values_share_their_permanent_noise(patch):
+    real = Rappor.permanent
+
+    def permanent(self, value, key, cohort):
+        bits = real(self, b"", key, cohort)
+        for position in self.bloom(b"", cohort) ^ self.bloom(value, cohort):
+            bits.invert(position)
+        return bits
+
+    patch.setattr(Rappor, "permanent", permanent)
+
+
 def permanent_step_left_out(patch):
     real = noise.bits_from
     patch.setattr(
@@ -110,6 +122,7 @@ def permanent_step_left_out(patch):
         ("oue", another_bit_gives_the_value_away),
         ("rappor", permanent_noise_redrawn),
         ("rappor", permanent_step_left_out),
+        ("rappor", values_share_their_permanent_noise),
     ],
 )
 def test_a_planted_bug_is_caught(monkeypatch, mechanism, bug):

@@ -90,6 +90,19 @@ def test_rappors_intervals_widen_when_devices_repeat_a_value():
     assert widths[1] > 2 * widths[0]
 
 
+def test_rappors_intervals_hold_where_a_few_devices_send_most_reports():
+    """Coverage is about 95% and varies by 2 points in this test, so the false-alarm rate is under
+    1e-6. One variance for all cohorts covers about half."""
+    metric, covered = metric_of("rappor"), []
+    events = LETTERS * 100 + [value for value in "abc" for _ in range(450)]
+    for _ in range(40):
+        heavy = [secret for secret in (os.urandom(32) for _ in "abc") for _ in range(450)]
+        secrets = [os.urandom(32) for _ in range(1000)] + heavy
+        for each in estimate(metric, reports_of(metric, events, secrets)).estimates:
+            covered.append(each.low <= events.count(each.value) / len(events) <= each.high)
+    assert np.mean(covered) > 0.8
+
+
 def test_candidates_that_cannot_be_told_apart_are_not_given_false_confidence():
     metric = metric_of("rappor", map(str, range(40)), bits=8, cohorts=1)
     result = estimate(metric, reports_of(metric, ["1"] * 2000))

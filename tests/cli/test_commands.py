@@ -115,6 +115,7 @@ def test_status_retire_export_and_import(cli):
             2,
             "PEM",
         ),
+        ("serve metrics.toml --store nowhere --app-keys-file gone", 2, "does not exist"),
         ("aggregate", 2, "Only Redis"),
         ("estimate mm", 2, "Did you mean 'm'"),
         ("estimate m --store redis://{free}", 1, "cannot be reached"),

@@ -38,6 +38,7 @@ def test_the_whole_column_settles_the_decimal_mark(cells, numbers):
         (["1.234"], [1234]),
         (["1 234"], [1234]),
         (["12,000", "7"], [12_000, 7]),
+        (["12.000", "5.000"], [12_000, 5000]),
         (["12.000", "1.500"], [12_000, 1500]),
         (["12.000", "1234.000"], [12, 1234]),
         (["12.0", "3e2"], [12, 300]),
@@ -51,7 +52,6 @@ def test_counts_read_groups_of_three_as_thousands(cells, counts):
     ("cells", "whole", "message"),
     [
         (["7", "1,234"], False, r"line 3: '1,234' could be 1\.234 or 1234.*1,2340"),
-        (["12.000", "5.000"], True, r"line 2: '12\.000' could be 12 or 12000"),
         (["1.5", "7", "2,5"], False, r"line 4: '2,5' and '1\.5' above it"),
         (["1,234", "1.234"], True, r"line 3: '1\.234' and '1,234' above it"),
         (["1", "2.5"], True, r"line 3: '2\.5' is not a count"),

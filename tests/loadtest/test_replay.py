@@ -88,6 +88,15 @@ def test_a_lost_answer_is_retried_and_counted_once(cli, path, serve, sqlite, mon
     assert (proxy.cuts, stored_reports(sqlite, registry["m"])) == (1, 6)
 
 
+def test_an_interruption_says_how_much_was_sent(cli, path, fake, monkeypatch):
+    def report_then_interrupt(self, devices, report=fleet.Fleet.report):
+        report(self, devices)
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(fleet.Fleet, "report", report_then_interrupt)
+    assert "6 reports were acknowledged" in cli(*arguments(path, fake.address)).err
+
+
 def test_a_collector_that_is_down_or_has_another_registry(cli, path, serve, sqlite, monkeypatch):
     monkeypatch.setattr(fleet, "FIRST_PATIENCE", 0)
     down = cli(*arguments(path, f"127.0.0.1:{free_port()}"))

@@ -5,8 +5,8 @@ are not candidates set bits evenly on average, so one more unknown stands for th
 it, their share would be spread over the candidates.
 
 A device's repeats of a value share their permanent noise, and an unlisted string's bits are not
-really even. Both add scatter that the noise alone would not, so the variance used is the larger of
-the noise's and the residuals'.
+really even. Both add scatter that the noise alone would not, and a heavy user adds it all to one
+cohort. So each cohort's variance is the larger of the noise's and that of its own residuals.
 """
 
 from collections.abc import Sequence
@@ -42,13 +42,21 @@ def _decode(rappor: Rappor, counts: Counts, candidates: Sequence[str]) -> Decode
     normal[np.diag_indices_from(normal)] += _RIDGE
     factor = linalg.cholesky(normal, lower=True, overwrite_a=True)
     shares = linalg.cho_solve((factor, True), weighted @ observed)
-    root, _ = linalg.lapack.dtrtri(factor, lower=True, overwrite_c=True)
-    spread = np.einsum("ij,ij->j", root, root)[:-1]  # the diagonal of the inverse
+    inverse, _ = linalg.lapack.dpotri(factor, lower=True, overwrite_c=True)
+    inverse += np.tril(inverse, -1).T
 
-    scatter = max(high * (1 - high), low * (1 - low)) / (high - low) ** 2 / reports
-    if (spare := len(observed) - len(shares)) > 0:
-        scatter = max(scatter, float(weights @ (observed - design @ shares) ** 2) / spare)
-    tangled = spread * _RIDGE > 1e-5
+    noise = max(high * (1 - high), low * (1 - low)) / (high - low) ** 2
+    residuals, variance = observed - design @ shares, np.zeros(len(shares))
+    for place, size in enumerate(sizes[:, 0]):
+        rows = slice(place * rappor.bits, (place + 1) * rappor.bits)
+        # How far each share moves with each of this cohort's bits.
+        pull = design[rows] @ inverse * (size / reports)
+        # A bit that pulls the fit toward itself has too small a residual, so correct as in HC3.
+        leverage = np.asarray(design[rows].multiply(pull).sum(axis=1)).reshape(-1)
+        freedom = float(((1 - leverage) ** 2).sum())
+        scatter = float(residuals[rows] @ residuals[rows]) / freedom if freedom > 1e-3 else 0
+        variance += max(noise / size, scatter) * np.einsum("ij,ij->j", pull, pull)
+    tangled = inverse.diagonal()[:-1] * _RIDGE > 1e-5
     warning = (
         f"{tangled.sum():,} candidates cannot be told apart with these reports, so their shares"
         " are guesses. Use fewer candidates, or more bits or cohorts."
@@ -56,7 +64,7 @@ def _decode(rappor: Rappor, counts: Counts, candidates: Sequence[str]) -> Decode
     return Decoded(
         candidates,
         raw=shares[:-1],
-        variance=np.where(tangled, np.inf, scatter * spread),
+        variance=np.where(tangled, np.inf, variance[:-1]),
         slope=np.zeros(len(candidates)),
         complete=False,
         warnings=(warning,) if tangled.any() else (),
