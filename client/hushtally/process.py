@@ -6,6 +6,7 @@ still never repeats its parent's events, but it may inherit SQLite or gRPC in us
 """
 
 import atexit
+import logging  # noqa: F401 - see the fork hooks below
 import os
 import sys
 import time
@@ -129,6 +130,8 @@ def _close_all() -> None:
 
 atexit.register(_close_all)
 if sys.platform != "win32":
+    # Hooks run in reverse. Ours must be later than logging's, which takes a lock that the threads
+    # that we wait for may need.
     os.register_at_fork(
         before=lambda: current().before_fork(), after_in_parent=lambda: current().after_fork()
     )

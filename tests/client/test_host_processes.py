@@ -182,6 +182,30 @@ def test_a_fork_cancels_a_hanging_call_and_the_child_can_still_send(app, registr
     assert slots(fake, registry) == {0: 1, 1: 1}
 
 
+def test_a_fork_while_grpc_is_being_imported(app, registry, fake):
+    """The import logs, so it could never finish if the fork took logging's lock first."""
+    code = """
+        class SlowImport:
+            def find_spec(self, name, *_):
+                if name == "grpc":
+                    importing.append(True)
+                    time.sleep(0.5)
+        importing = []
+        sys.meta_path.insert(0, SlowImport())
+        hushtally.policy.FORK_WAIT = 20
+        client = connect()
+        client.record("m", "a")
+        while not importing:
+            client.flush(0.01)
+        if not (pid := os.fork()):
+            client.record("m", "b")
+            os._exit(0 if client.flush(60) else 1)
+        assert os.waitpid(pid, 0)[1] == 0
+    """
+    app(code, fake.address)
+    assert slots(fake, registry)[1] == 1
+
+
 @pytest.mark.parametrize("method", ["fork", "forkserver", "spawn"])
 def test_multiprocessing_children_deliver_as_they_exit(app, registry, fake, method):
     code = f"""
