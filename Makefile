@@ -55,7 +55,8 @@ fuzz: .venv/ready ## Fuzz the request and registry parsers with atheris
 	$(BIN)/python -m tests.fuzz request -max_total_time=120 $(ARGS)
 	$(BIN)/python -m tests.fuzz registry -max_total_time=120 $(ARGS)
 
-bench: .venv/ready ## Measure the figures in docs/measurements.md, but for accuracy
+bench: .venv/ready ## Run the benchmarks behind docs/measurements.md (about 10 minutes)
+	$(BIN)/python -m benchmarks.recall
 	$(BIN)/python -m benchmarks.sdk
 	$(BIN)/python -m benchmarks.collector
 	$(BIN)/python -m benchmarks.overload

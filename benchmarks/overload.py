@@ -21,7 +21,7 @@ from tests.rigs.network import eventually
 from tests.rigs.redis_servers import Redis
 from tests.rigs.registries import reports_of, settings_for, write_registry
 
-SECONDS, REPORTS = 60, 300
+SECONDS, REPORTS = 40, 300
 
 
 @contextmanager
@@ -30,9 +30,9 @@ def throttled(process, sizes):
     done, watched = threading.Event(), psutil.Process(process.pid)
 
     def throttle():
-        while not done.wait(0.006):
+        while not done.wait(0.01):
             process.send_signal(signal.SIGSTOP)
-            time.sleep(0.094)
+            time.sleep(0.09)
             sizes.append(watched.memory_info().rss / 2**20)
             process.send_signal(signal.SIGCONT)
 

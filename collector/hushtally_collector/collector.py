@@ -22,12 +22,15 @@ from hushtally_proto import MAX_REQUEST_BYTES
 
 # More than may wait for the store, so that some are always free to answer with a refusal.
 THREADS = MAX_WAITING_CALLS + 32
-MAX_CALLS = 1024
+MAX_CALLS = 256
 REFRESH_EVERY = 1.0
 
 _SERVER_OPTIONS = (
     ("grpc.max_receive_message_length", MAX_REQUEST_BYTES),
     ("grpc.max_concurrent_streams", 100),
+    # Calls that Python has not seen yet. A longer queue would hold only calls that time out.
+    ("grpc.server.max_pending_requests", MAX_CALLS),
+    ("grpc.server.max_pending_requests_hard_limit", 2 * MAX_CALLS),
     # Keeps a call that no thread has taken up from buffering more than a small window.
     ("grpc.http2.bdp_probe", 0),
     # Devices call once and leave. A connection that stays is rebalanced, or shed if it is stuck.
