@@ -96,7 +96,7 @@ class Client:
 
     def opt_in(self) -> bool:
         """Undo `opt_out`. What was spent stays spent. True if the client now records."""
-        return self._worker().consent.opt_in() and not self._do_not_track
+        return not self._do_not_track and self._worker().consent.opt_in()
 
     @property
     def opted_out(self) -> bool:

@@ -28,9 +28,13 @@ class Consent:
         return self.unsaved_opt_out or self._folder.has("optout")
 
     def covers(self, state: State, events: Events) -> bool:
-        """Events from before the last erasure may be still in memory, here or in any process."""
-        erased = outbox.erased_at(state.db)
-        return not (state.opted_out or self.unsaved_opt_out or events.since < erased <= time.time())
+        """Events from before the last erasure may be still in memory, here or in any process.
+
+        perf_counter is the one clock that all processes share, that is fine-grained everywhere, and
+        that cannot be set. A mark that lies ahead of it is from before a reboot.
+        """
+        erased = events.since < outbox.erased_at(state.db) <= time.perf_counter()
+        return not (state.opted_out or self.unsaved_opt_out or erased)
 
     def opt_out(self) -> bool:
         self.unsaved_opt_out = True
@@ -56,7 +60,7 @@ class Consent:
 
         def erase(state: State) -> dict[bytes, bool]:
             outbox.erase(state.db)
-            outbox.mark_erased(state.db, time.time())
+            outbox.mark_erased(state.db, time.perf_counter())
             return outbox.fates(state.db, watched)
 
         try:

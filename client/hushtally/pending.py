@@ -18,7 +18,7 @@ class Events:
 
     metric: Metric
     start: int
-    since: float  # none was recorded before this
+    since: float  # by perf_counter; none was recorded earlier
     inputs: list[Any]
 
 
@@ -48,12 +48,8 @@ class Pending:
 
     def add(self, metric: Metric, value: object) -> None:
         """Whether an event is kept depends only on counts, never on its value."""
-        cleaned, counters, now = (
-            metric._randomiser.clean(value),
-            self._accounts.at_record,
-            time.time(),
-        )
-        key = (metric.name, period_start(metric.period, now))
+        cleaned, counters = metric._randomiser.clean(value), self._accounts.at_record
+        key = (metric.name, period_start(metric.period, time.time()))
         with self._accounts.record_lock:
             queue = self._queues.get(key) or self._open(key, metric)
             counters.recorded += 1
@@ -63,7 +59,7 @@ class Pending:
                 counters.dropped += 1
             else:
                 if not queue.inputs:
-                    queue.since = now
+                    queue.since = time.perf_counter()
                 queue.inputs.append(cleaned)
                 self._added += 1
                 if not self._announced:

@@ -85,10 +85,7 @@ def read_list(path: Path) -> list[str]:
     for delimiter in ",;":
         if len(lines) > 1 and all(line.endswith(delimiter) for line in lines):
             lines = [entry for line in lines if (entry := line.rstrip(f"{delimiter} "))]
-    if len(lines) > 1 and (
-        all("\t" in line and not _QUOTED.fullmatch(line) for line in lines)
-        or (all(map(_ENDS_IN_A_NUMBER.search, lines[1:])) and re.search("[,;]", lines[0]))
-    ):
+    if len(lines) > 1 and _is_table(lines, path.suffix.lower()):
         raise InputError(
             f"{path} looks like a table of several columns. Keep only the values, one a line with"
             " no header. If each line is one value, put it in double quotes."
@@ -97,3 +94,11 @@ def read_list(path: Path) -> list[str]:
         line[1:-1].replace('""', '"').strip() if _QUOTED.fullmatch(line) else line for line in lines
     )
     return [entry for entry in unquoted if entry]
+
+
+def _is_table(lines: list[str], suffix: str) -> bool:
+    if all("\t" in line and not _QUOTED.fullmatch(line) for line in lines):
+        return True
+    first, *rest = (bool(_ENDS_IN_A_NUMBER.search(line)) for line in lines)
+    # With no header, such lines may be values, as "iPhone14,2" is. Then the file's name decides.
+    return all(rest) and (suffix == ".csv" if first else bool(re.search("[,;]", lines[0])))

@@ -13,7 +13,7 @@ import time
 import zlib
 from base64 import b64decode, b64encode
 from collections.abc import Iterator
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -22,7 +22,14 @@ from hushtally.errors import InputError
 from hushtally.textfile import unreadable, wide_or_marked_encoding
 from hushtally_collector import counting, definitions
 from hushtally_collector.definitions import Definition
-from hushtally_collector.stores.interface import END_OF_TIME, ID_MARGIN, Series, Store, Tally
+from hushtally_collector.stores.interface import (
+    END_OF_TIME,
+    ID_MARGIN,
+    DamagedTallyError,
+    Series,
+    Store,
+    Tally,
+)
 from hushtally_proto import ID_BYTES
 
 FORMAT = 1
@@ -103,7 +110,9 @@ def check_backup(path: Path) -> None:
 def import_store(store: Store, file: str | os.PathLike[str]) -> Moved:
     """Adds what the store lacks, and returns that. Safe to repeat, also after an interruption."""
     check_backup(path := Path(file))
-    store.settle()
+    # First, or a backlog that the backup has counted already would be added on top of it.
+    with suppress(DamagedTallyError):
+        store.settle()
     found = [item for item in _items(path) if isinstance(item, Definition)]
     moved = Moved(len({each.metric.fingerprint for each in found} - store.documents().keys()))
     definitions.declare(store, found)

@@ -12,28 +12,33 @@ from hushtally_collector.reading import Readers
 from hushtally_proto import SERVICE
 
 HEALTH = "grpc.health.v1.Health"
-MAX_REFLECTIONS = 8
+MAX_OPEN_CALLS = 8  # of each service
 
 
 def handlers(readers: Readers, healthy: Callable[[], bool]) -> list[grpc.GenericRpcHandler]:
     """Health has no Watch: the stock one keeps every name that anyone has asked about."""
     described = reflection.ReflectionServicer((SERVICE, HEALTH, reflection.SERVICE_NAME))
-    room = threading.Semaphore(MAX_REFLECTIONS)
+    checks, reflections = (threading.Semaphore(MAX_OPEN_CALLS) for _ in range(2))
 
     def check(requests: Iterator[bytes], context: grpc.ServicerContext) -> bytes:
+        if not checks.acquire(blocking=False):
+            context.set_code(grpc.StatusCode.RESOURCE_EXHAUSTED)
+            return b""
         try:
             name = health_pb2.HealthCheckRequest.FromString(
                 readers.first(requests, context)
             ).service
         except DecodeError:
             name = None
+        finally:
+            checks.release()
         if name not in ("", SERVICE):
             context.set_code(grpc.StatusCode.NOT_FOUND)
         status = "SERVING" if healthy() else "NOT_SERVING"
         return bytes(health_pb2.HealthCheckResponse(status=status).SerializeToString())
 
     def reflect(requests: Iterator[bytes], context: grpc.ServicerContext) -> Iterator[bytes]:
-        if not room.acquire(blocking=False):
+        if not reflections.acquire(blocking=False):
             context.set_code(grpc.StatusCode.RESOURCE_EXHAUSTED)
             return
         try:
@@ -44,7 +49,7 @@ def handlers(readers: Readers, healthy: Callable[[], bool]) -> list[grpc.Generic
         except DecodeError:
             context.set_code(grpc.StatusCode.INVALID_ARGUMENT)
         finally:
-            room.release()
+            reflections.release()
 
     return [
         grpc.method_handlers_generic_handler(

@@ -81,7 +81,7 @@ def test_rappor_does_not_give_unlisted_strings_share_to_its_candidates():
 
 
 def test_rappors_intervals_widen_when_devices_repeat_a_value():
-    """Repeats give about 2.4 times the width, known to 1%, so false alarms are negligible."""
+    """Repeats give about 2.3 times the width, known to 1%, so false alarms are negligible."""
     metric, secrets = metric_of("rappor"), [os.urandom(32) for _ in range(1000)]
     widths = []
     for devices in (None, secrets * 20):

@@ -142,11 +142,12 @@ def test_opting_in_again_neither_refills_the_budget_nor_sends_what_came_between(
     assert fake.reports(client.metric) == [b"\0", b"\0", b"\2"]
 
 
-def test_another_clients_opt_in_does_not_release_what_was_recorded_while_out(start, fake):
+def test_another_clients_opt_in_does_not_release_what_was_recorded_while_out(start, fake, clock):
     first, second = start(), start()
     first.opt_out()
     with second._worker().pending._taking:  # keeps the event in memory
         second.record("m", "a")
+        clock.shift = -5
         assert first.opt_in()
     assert second.flush(60)
     assert (second.stats(), fake.requests) == (Stats(recorded=1, dropped=1), [])

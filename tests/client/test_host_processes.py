@@ -71,7 +71,8 @@ def slots(fake, registry):
 
 def test_importing_and_recording_load_neither_grpc_nor_numpy(app, fake):
     code = """
-        connect().record("m", "a")
+        client = connect()
+        client.record("m", "a")
         print(*{"grpc", "google.protobuf", "numpy", "redis"} & sys.modules.keys())
     """
     assert app(code, fake.address, "import hushtally.policy as p; p.UPLOAD_DELAY = 600") == []

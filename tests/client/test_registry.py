@@ -116,6 +116,12 @@ def test_a_spreadsheets_column_is_a_list_and_its_table_is_refused(tmp_path, save
             load(tmp_path, text)
 
 
+def test_values_that_end_in_a_comma_and_a_number_are_values_in_a_text_file(tmp_path):
+    (tmp_path / "c.txt").write_text("iPhone14,2\niPhone15,3\n")
+    metric = load(tmp_path, HEAD + 'categories_file = "c.txt"\nepsilon = 2')["m"]
+    assert metric.categories[:-1] == ("iPhone14,2", "iPhone15,3")
+
+
 def test_the_fingerprint_covers_meaning_and_nothing_else():
     base = {"categories": ["a", "b"], "epsilon": 2, "mechanism": "oue"}
 

@@ -122,6 +122,15 @@ def test_a_folder_that_cannot_be_made_sends_nothing(run, fake, tmp_path, caplog)
     assert "cannot be used" in caplog.text
 
 
+def test_a_mount_that_refuses_to_set_times_still_works(run, monkeypatch):
+    def refuse(*arguments):
+        raise PermissionError
+
+    run("")
+    monkeypatch.setattr(os, "utime", refuse)
+    assert run("a").stats().sent == 1
+
+
 def test_a_later_format_is_left_alone(run, tmp_path, caplog):
     run("a")
     path = tmp_path / "state" / "app.db"

@@ -192,13 +192,16 @@ def test_a_reload_while_redis_is_down_revokes_keys_and_declares_later(own, serve
         assert not accepted(collector.address, batch, metadata=[(key, "Bearer old")])
 
 
-def test_a_damaged_tally_is_named_and_loses_no_entry(opened, redis):
-    opened.append([batch := checked_batch(METRIC, b"\1")])
-    redis.client.hset(key := SHARD.tally(keys.tally_name(batch.series)), 0, "short")
+def test_a_damaged_tally_is_named_and_a_backup_mends_it(opened, redis):
+    definitions.declare(opened, definitions.of_registry(REGISTRY))
+    opened.append([batch := checked_batch(METRIC, b"\1" * 100)])
+    export_store(opened, "backup")
+    redis.client.hset(SHARD.tally(keys.tally_name(batch.series)), 0, "short")
+    opened.append([checked_batch(METRIC, b"\1" * 40)])
     with pytest.raises(StoreError, match=f"damaged tally.*{METRIC.fingerprint.hex()}"):
         opened.settle()
-    redis.client.delete(key)
-    assert stored_reports(opened, METRIC) == 1
+    import_store(opened, "backup")
+    assert stored_reports(opened, METRIC) == 140
 
 
 def test_one_failing_shard_fails_only_its_own_batches(cluster):

@@ -15,7 +15,7 @@ from grpc_reflection.v1alpha import reflection_pb2, reflection_pb2_grpc
 
 from hushtally import load_registry
 from hushtally_collector import open_store
-from hushtally_collector.standard_services import MAX_REFLECTIONS
+from hushtally_collector.standard_services import MAX_OPEN_CALLS
 from hushtally_proto import SERVICE, SUBMIT
 from tests import chaos
 from tests.rigs.collectors import HUSHTALLY, Service, accepted, batch_of, channel_to, submit
@@ -86,19 +86,24 @@ def test_reflection_describes_the_service(tmp_path, path):
     assert b"period_start" in described.file_descriptor_response.file_descriptor_proto[0]
 
 
-def test_idle_reflection_streams_do_not_block_reports(tmp_path, path):
+@pytest.mark.parametrize(
+    "method",
+    [
+        "/grpc.health.v1.Health/Check",
+        "/grpc.reflection.v1alpha.ServerReflection/ServerReflectionInfo",
+    ],
+)
+def test_idle_calls_that_need_no_key_do_not_block_reports(tmp_path, path, method):
     never = threading.Event()
     with Service(tmp_path, "serve", path) as service, ExitStack() as stack:
         stack.callback(never.set)
         streams = []
         for _ in range(2):
-            stub = reflection_pb2_grpc.ServerReflectionStub(
-                stack.enter_context(channel_to(service.address))
-            )
-            streams += [stub.ServerReflectionInfo(iter(never.wait, True)) for _ in range(70)]
-        eventually(lambda: sum(stream.done() for stream in streams) >= 140 - MAX_REFLECTIONS)
-        assert sum(s.done() and s.code().name == "RESOURCE_EXHAUSTED" for s in streams) > 100
+            begin = stack.enter_context(channel_to(service.address)).stream_unary(method).future
+            streams += [begin(iter(never.wait, True)) for _ in range(70)]
         assert accepted(service.address, good_batch(path))
+        eventually(lambda: sum(stream.done() for stream in streams) >= 140 - MAX_OPEN_CALLS)
+        assert sum(s.done() and s.code().name == "RESOURCE_EXHAUSTED" for s in streams) > 100
 
 
 @pytest.mark.parametrize("workers", [1, 2])

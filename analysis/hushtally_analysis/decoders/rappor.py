@@ -44,6 +44,7 @@ def _decode(rappor: Rappor, counts: Counts, candidates: Sequence[str]) -> Decode
     shares = linalg.cho_solve((factor, True), weighted @ observed)
     inverse, _ = linalg.lapack.dpotri(factor, lower=True, overwrite_c=True)
     inverse += np.tril(inverse, -1).T
+    inverse = inverse.T  # the same matrix, in the order that a sparse product need not copy
 
     noise = max(high * (1 - high), low * (1 - low)) / (high - low) ** 2
     residuals, variance = observed - design @ shares, np.zeros(len(shares))

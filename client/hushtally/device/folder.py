@@ -14,7 +14,7 @@ import sqlite3
 import sys
 import time
 from collections.abc import Callable
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
@@ -199,8 +199,9 @@ class Folder:
     def _note_time(self) -> None:
         """Keep the latest time of use outside the database, as the secret file's own."""
         path, now = self.file("secret"), time.time()
-        if not now <= path.stat().st_mtime < now + policy.OUTBOX_AGE:
-            os.utime(path, (now, now))
+        with suppress(OSError):  # some mounts refuse it, and it matters only after two other faults
+            if not now <= path.stat().st_mtime < now + policy.OUTBOX_AGE:
+                os.utime(path, (now, now))
 
     def _discard_database(self) -> None:
         self.touch("secret")

@@ -22,6 +22,10 @@ class StoreError(HushtallyError):
     """The store is unreachable, full or unusable. The message holds no secret."""
 
 
+class DamagedTallyError(StoreError):
+    """Importing a backup replaces the tally."""
+
+
 class PartlyStoredError(StoreError):
     """Some shards failed. Every batch but those with these ids is durable."""
 

@@ -48,7 +48,7 @@ for k = 5, #KEYS do
     local page = take()
     local cells, old = take(), redis.call('HGET', key, page)
     if old and #old ~= #cells then
-      return redis.error_reply('ERR damaged tally; delete it, then import a backup: ' .. key)
+      return redis.error_reply('ERR damaged tally; import a backup to replace ' .. key)
     elseif old then
       local sum, more = { struct.unpack(PAGE, old) }, { struct.unpack(PAGE, cells) }
       for i = 1, 128 do

@@ -1,10 +1,20 @@
 #!lua
--- Replaces a tally with an imported copy that has more reports. Returns how many more.
+-- Replaces a tally with an imported copy, if that has more reports or the tally is damaged.
+-- Returns the reports gained.
 --
 -- KEYS: the index of tallies, the tally.
 -- ARGV: the tally's name and reports, then each page's number and cells.
 
-local gained = tonumber(ARGV[2]) - tonumber(redis.call('HGET', KEYS[2], 'reports') or 0)
+local kept, fields = 0, redis.call('HGETALL', KEYS[2])
+for at = 1, #fields, 2 do
+  if fields[at] == 'reports' then
+    kept = tonumber(fields[at + 1])
+  elseif #fields[at + 1] ~= #ARGV[4] then
+    kept = 0
+    break
+  end
+end
+local gained = tonumber(ARGV[2]) - kept
 if gained <= 0 then
   return 0
 end

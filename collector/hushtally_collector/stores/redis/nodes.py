@@ -18,7 +18,7 @@ from redis.retry import Retry
 
 from hushtally.errors import InputError
 from hushtally_collector.secrets import read_secret
-from hushtally_collector.stores.interface import StoreError
+from hushtally_collector.stores.interface import DamagedTallyError, StoreError
 
 CONNECT_TIMEOUT = 2.0
 REPLY_TIMEOUT = 5.0
@@ -90,7 +90,8 @@ class Nodes:
         client = self._client
         if client and not self.clustered and isinstance(error, redis.ReadOnlyError):
             client.connection_pool.disconnect(inuse_connections=False)
-        return StoreError(f"The store {self.name} {_explain(error, self._url)}")
+        kind = DamagedTallyError if "damaged tally" in str(error) else StoreError
+        return kind(f"The store {self.name} {_explain(error, self._url)}")
 
     def close(self) -> None:
         with self._lock:

@@ -189,6 +189,8 @@ class RedisStore(Store):
 
     def merge(self, tally: Tally) -> int:
         with self._nodes.errors():
+            if not counting.total(tally.counts):
+                return 0
             origin = tally.origin.encode()
             own = [s for s in self._shards if self._node(s).hget(s.state, "origin") == origin]
             shard = own[0] if own else keys.shard_of(origin, self._shards)
