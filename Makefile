@@ -1,9 +1,10 @@
 # Each target sets up what it needs, in .venv, .venv-demo and .tools.
 PYTHON ?= python3
+export OPENBLAS_NUM_THREADS := 1
 BIN := .venv/bin
 PROTO := proto/hushtally_proto/v1/collector.proto
 
-.PHONY: help demo test lint format proto chaos fuzz bench clean
+.PHONY: help demo test lint format proto chaos fuzz accuracy picture bench clean
 
 help: ## List these targets
 	@sed -n 's/^\([a-z]*\):.*## /\1\t/p' Makefile
@@ -26,6 +27,11 @@ endef
 # The oldest generator that we support, because newer ones write code that needs a newer protobuf.
 .tools/protoc/ready:
 	$(call environment,.tools/protoc,grpcio-tools==1.62.3 'setuptools<80')
+
+# The libraries that the benchmarks measure against.
+PEERS := pure-ldp==1.2.0 multi-freq-ldpy==0.2.5 opendp==0.16.0 scikit-learn statsmodels 'xxhash<4'
+.tools/peers/ready: pyproject.toml
+	$(call environment,.tools/peers,-e '.[server]' $(PEERS))
 
 demo: .venv-demo/ready ## Run the whole pipeline on simulated users (ARGS="--users 1000000")
 	.venv-demo/bin/hushtally demo $(ARGS)
@@ -55,8 +61,14 @@ fuzz: .venv/ready ## Fuzz the request and registry parsers with atheris
 	$(BIN)/python -m tests.fuzz request -max_total_time=120 $(ARGS)
 	$(BIN)/python -m tests.fuzz registry -max_total_time=120 $(ARGS)
 
+accuracy: .tools/peers/ready ## Score estimates against the peers and the truth (ARGS: count files)
+	.tools/peers/bin/python -m benchmarks.shares $(ARGS)
+	.tools/peers/bin/python -m benchmarks.honesty
+
+picture: .venv/ready ## Draw the README's picture of the dashboard
+	$(BIN)/python -m benchmarks.picture
+
 bench: .venv/ready ## Run the benchmarks behind docs/measurements.md (about 10 minutes)
-	$(BIN)/python -m benchmarks.recall
 	$(BIN)/python -m benchmarks.sdk
 	$(BIN)/python -m benchmarks.collector
 	$(BIN)/python -m benchmarks.overload

@@ -1,10 +1,10 @@
-# A collector and a durable Redis. docs/operations.md says how to put it on the internet.
+# A collector, a durable Redis and the dashboard. docs/operations.md says how to put it on the internet.
 name: hushtally
 
 services:
   redis:
     image: redis:7.4-alpine
-    # No ports: only the collector can reach it.
+    # No ports: only the other two services can reach it.
     command: >-
       redis-server
       --appendonly yes --appendfsync always --save "" --slowlog-log-slower-than -1
@@ -53,6 +53,36 @@ services:
     tmpfs: [/tmp]
     cap_drop: [ALL]
     stop_grace_period: 30s
+    restart: unless-stopped
+
+  dashboard:
+    build: .
+    command: dashboard
+    environment:
+      HUSHTALLY_STORE: redis://redis:6379
+      HUSHTALLY_DASHBOARD_LISTEN: 0.0.0.0:8050
+      # Without a token it logs that and does not listen. The other services carry on.
+      HUSHTALLY_DASHBOARD_TOKEN: ${HUSHTALLY_DASHBOARD_TOKEN:-}
+    ports:
+      - 127.0.0.1:8050:8050
+    networks: [default, store]
+    depends_on:
+      collector:
+        condition: service_healthy
+    healthcheck:
+      test:
+        - CMD
+        - python
+        - -c
+        - >-
+          import http.client as h, sys;
+          c = h.HTTPConnection("127.0.0.1", 8050, 3); c.request("GET", "/health");
+          sys.exit(c.getresponse().status != 200)
+      interval: 10s
+      start_period: 20s
+    read_only: true
+    tmpfs: [/tmp]
+    cap_drop: [ALL]
     restart: unless-stopped
 
 networks:

@@ -1,7 +1,30 @@
-"""Debiased estimates with intervals, and the audit of a metric's privacy."""
+"""Debiased estimates with intervals, changes over time, planning, and the audit of privacy."""
 
 from hushtally_analysis.auditing import Audit, audit
-from hushtally_analysis.estimation import Estimate, Result, estimate
+from hushtally_analysis.changes import Change, Diff, diff
+from hushtally_analysis.comparison import Comparison, Score, compare
+from hushtally_analysis.estimation import estimate
+from hushtally_analysis.pages.report import write_report
+from hushtally_analysis.planning import Option, Plan, plan
+from hushtally_analysis.results import Estimate, Result, Version
 from hushtally_analysis.stored import estimate_stored
 
-__all__ = ["Audit", "Estimate", "Result", "audit", "estimate", "estimate_stored"]
+__all__ = [
+    "Audit",
+    "Change",
+    "Comparison",
+    "Diff",
+    "Estimate",
+    "Option",
+    "Plan",
+    "Result",
+    "Score",
+    "Version",
+    "audit",
+    "compare",
+    "diff",
+    "estimate",
+    "estimate_stored",
+    "plan",
+    "write_report",
+]

@@ -1,17 +1,18 @@
 """Estimates from a store's tallies."""
 
-import json
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from datetime import date
-from functools import reduce
 
 from hushtally.errors import InputError
-from hushtally.periods import SECONDS
-from hushtally.registry import label_problem
-from hushtally.textfile import normal
-from hushtally_analysis.estimation import Result, from_counts
-from hushtally_collector import counting, definitions
-from hushtally_collector.stores.interface import END_OF_TIME, Store
+from hushtally_analysis import cautions, versions
+from hushtally_analysis.estimation import from_counts
+from hushtally_analysis.results import Result
+from hushtally_analysis.selection import Selection
+from hushtally_collector import definitions
+from hushtally_collector.stores.interface import Store
+
+MAX_ROWS = 2_000_000  # groups × values
 
 
 def estimate_stored(
@@ -22,6 +23,7 @@ def estimate_stored(
     since: date | None = None,
     until: date | None = None,
     where: Mapping[str, str] | None = None,
+    by: str | None = None,
     candidates: Iterable[str] | None = None,
     truth: Mapping[str, float] | None = None,
     top: int = 10,
@@ -30,29 +32,40 @@ def estimate_stored(
 
     since, until: the first and last UTC dates on which a period may begin.
     where: labels that a report must carry.
+    by: "hour", "day", "week" or a label's name, to fill in `groups`.
     The rest are as for `estimate`.
     """
-    first = _midnight(since) if since else 0
-    before = _midnight(until) + SECONDS["day"] if until else END_OF_TIME
-    if since and until and first >= before:
-        raise InputError(f"The range begins on {since}, after it ends on {until}. Swap the dates.")
-    versions = definitions.versions(store, metric, app)
-    wanted = {name: normal(value) for name, value in (where or {}).items()}
-    declared = reduce(definitions.Definition.merged, versions).labels
-    for name, value in wanted.items():
-        if problem := label_problem(declared, name, value):
-            raise InputError(problem)
-
+    selection = Selection.of(store, definitions.versions(store, metric, app), since, until, where)
     store.settle()
-    summed = []
-    for version in versions:
-        counts = counting.zeros(version.layout)
-        for tally in store.tallies(version.metric.fingerprint, version.layout, first, before):
-            if wanted.items() <= json.loads(tally.series.labels).items():
-                counts += tally.counts
-        summed.append((version.metric, counts))
-    return from_counts(summed, candidates, truth, top)
+    return from_selection(selection, by, candidates, truth, top)
 
 
-def _midnight(day: date) -> int:
-    return (day.toordinal() - date(1970, 1, 1).toordinal()) * SECONDS["day"]
+def from_selection(
+    selection: Selection,
+    by: str | None = None,
+    candidates: Iterable[str] | None = None,
+    truth: Mapping[str, float] | None = None,
+    top: int = 10,
+) -> Result:
+    if by is None:
+        return from_counts(selection.total(), candidates, truth, top)
+    if candidates is not None:  # it may be an iterator, and each group needs it
+        candidates = versions.candidates_for(selection.versions, candidates)
+    # The whole is the sum of these same groups, though reports keep arriving.
+    groups, whole = selection.groups(by), selection.zeros()
+    for counted in groups.values():
+        for (_, into), (_, counts) in zip(whole, counted, strict=True):
+            into += counts
+    false_alarm = cautions.FALSE_ALARM / (len(groups) + 1)
+    result = from_counts(whole, candidates, truth, top, false_alarm)
+    if (rows := len(groups) * len(result.estimates)) > MAX_ROWS:
+        raise InputError(
+            f"By {by}, this metric has {rows:,} rows, and the limit is {MAX_ROWS:,}."
+            " Narrow the dates or the labels."
+        )
+    parts = tuple(
+        replace(from_counts(counted, candidates, false_alarm=false_alarm), group=name)
+        for name, counted in groups.items()
+    )
+    suspect = any(each.suspect for each in (result, *parts))
+    return replace(result, by=by, groups=parts, suspect=suspect)

@@ -3,8 +3,9 @@
 import argparse
 import os
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from datetime import date
+from itertools import chain
 from typing import TYPE_CHECKING, Any, NoReturn, TypeAlias, TypeVar
 
 from hushtally.errors import InputError
@@ -29,9 +30,11 @@ class Parser(argparse.ArgumentParser):
         message = re.sub(r"://\S*@", "://", message)  # a misplaced URL may hold a password
         raise InputError(f"{message}. See `{self.prog} --help`.")
 
-    def add_setting(self, flag: str, *, help: str, default: object = None, **options: Any) -> None:
+    def add_setting(
+        self, flag: str, *, help: str, default: object = None, variable: str = "", **options: Any
+    ) -> None:
         """A flag that a HUSHTALLY_ variable can give too."""
-        variable = "HUSHTALLY_" + flag.removeprefix("--").replace("-", "_").upper()
+        variable = variable or "HUSHTALLY_" + flag.removeprefix("--").replace("-", "_").upper()
         shown = f"default {default}; " if default else ""
         action = self.add_argument(
             flag, default=None, help=f"{help} ({shown}${variable})", **options
@@ -42,6 +45,11 @@ class Parser(argparse.ArgumentParser):
         self.add_setting(
             "--store", metavar="S", default="hushtally-data", help="a folder, or a redis:// URL"
         )
+
+    def add_dates(self) -> None:
+        add = self.add_argument
+        add("--from", dest="since", metavar="DATE", type=iso_date, help="the first day, in UTC")
+        add("--until", metavar="DATE", type=iso_date, help="the last day, included")
 
 
 def apply_environment(args: argparse.Namespace) -> None:
@@ -104,12 +112,14 @@ def iso_date(text: str) -> date:
         raise argparse.ArgumentTypeError(f"give a date as YYYY-MM-DD, not {text!r}") from None
 
 
-def label_pairs(flag: str, given: Sequence[str] | None) -> dict[str, str]:
-    labels: dict[str, str] = {}
-    for text in given or ():
-        name, equals, value = text.partition("=")
-        if not equals:
-            raise InputError(f"{flag} takes LABEL=VALUE, such as platform=mac, not {text!r}.")
-        if labels.setdefault(name, value) != value:
-            raise InputError(f"{flag} gives {name} two values, and a report has one. Remove one.")
-    return labels
+def several(parse: Callable[[str], object]) -> dict[str, Any]:
+    """Options for a flag whose values may be set apart by commas or spaces, or given in turn."""
+
+    class Extend(argparse.Action):
+        def __call__(self, _: Any, args: argparse.Namespace, lists: Any, *__: Any) -> None:
+            setattr(args, self.dest, [*(getattr(args, self.dest) or ()), *chain(*lists)])
+
+    def split(text: str) -> list[object]:
+        return [parse(part.strip()) for part in text.rstrip(",").split(",")]
+
+    return {"nargs": "+", "type": split, "action": Extend}

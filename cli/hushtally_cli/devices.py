@@ -5,8 +5,8 @@ from pathlib import Path
 
 from hushtally.device.inspection import AppState, inspect
 from hushtally_cli.arguments import Commands, add_command
-from hushtally_cli.printing import epsilon, show
-from hushtally_files.output import as_table, printable
+from hushtally_cli.printing import show
+from hushtally_files.output import as_table, printable, rounded_up
 
 
 def register(commands: Commands) -> None:
@@ -34,7 +34,7 @@ def _describe(state: AppState) -> str:
     spent = [
         [
             *(s.metric, s.period, s.reports),
-            epsilon(s.epsilon) or f"{epsilon(s.lifetime_epsilon)} per value, for life",
+            rounded_up(s.epsilon) or f"{rounded_up(s.lifetime_epsilon)} per value, for life",
         ]
         for s in state.spent
     ]

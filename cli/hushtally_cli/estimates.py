@@ -1,37 +1,55 @@
-"""estimate."""
+"""estimate and diff."""
 
-from argparse import Namespace
+import re
+from argparse import ArgumentTypeError, Namespace
+from datetime import date
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from hushtally.registry import label_pairs
 from hushtally.textfile import read_list
-from hushtally_cli.arguments import Commands, add_command, between, iso_date, label_pairs
-from hushtally_cli.printing import epsilon, show, warn
-from hushtally_files.output import as_table, printable
+from hushtally_cli.arguments import Commands, Parser, add_command, between, iso_date
+from hushtally_cli.printing import show_result, warn
+from hushtally_files.output import as_table, percent, printable, rounded_up
 
 if TYPE_CHECKING:
-    from hushtally_analysis import Result
+    from hushtally_analysis import Diff, Estimate, Result
+
+_VALUES_IN_A_GROUP = 3  # unless --top says otherwise
 
 
 def register(commands: Commands) -> None:
     summary = "estimate each value's share, with an interval"
     parser = add_command(commands, "estimate", _estimate, summary, rows=True)
-    parser.add_argument("metric", metavar="METRIC")
-    parser.add_store()
+    _add_shared(parser, "rows in the table, and the k of the recall (default 10)")
+    parser.add_dates()
     add = parser.add_argument
-    add("--app", metavar="A", help="needed only if two apps have such a metric")
-    add("--from", dest="since", metavar="DATE", type=iso_date, help="the first day, in UTC")
-    add("--until", metavar="DATE", type=iso_date, help="the last day, included")
-    add("--where", metavar="LABEL=VALUE", action="append", help="only reports with this label")
-    add(
-        "--top",
-        metavar="K",
-        type=between(1, 10**9),
-        default=10,
-        help="rows in the table, and the k of the recall (default 10)",
-    )
+    add("--by", metavar="day|week|LABEL", help="break down by hour, day, week or a label")
     add("--truth", metavar="FILE", type=Path, help="a table of value,count to score against")
+
+    summary = "test which shares changed between two ranges of dates"
+    parser = add_command(commands, "diff", _diff, summary, rows=True)
+    _add_shared(parser, "rows in the table (default 10)")
+    for flag, example in (("--before", "2026-03-02..2026-03-08"), ("--after", "2026-03-09")):
+        parser.add_argument(
+            flag, metavar="DATE[..DATE]", type=_dates, required=True, help=f"such as {example}"
+        )
+
+
+def _add_shared(parser: Parser, top: str) -> None:
+    add = parser.add_argument
+    add("metric", metavar="METRIC")
+    parser.add_store()
+    add("--app", metavar="A", help="needed only if two apps have such a metric")
+    add("--where", metavar="LABEL=VALUE", action="append", help="only reports with this label")
+    add("--top", metavar="K", type=between(1, 10**9), help=top)
     add("--candidates", metavar="FILE", type=Path, help="strings to decode RAPPOR by, one a line")
+
+
+def _dates(text: str) -> tuple[date, date]:
+    if len(ends := re.split(r"\.\.|:", text)) > 2 or not all(ends):
+        raise ArgumentTypeError(f"give a day, or YYYY-MM-DD..YYYY-MM-DD, not {text!r}")
+    return iso_date(ends[0]), iso_date(ends[-1])
 
 
 def _estimate(args: Namespace) -> None:
@@ -50,36 +68,121 @@ def _estimate(args: Namespace) -> None:
             since=args.since,
             until=args.until,
             where=where,
+            by=args.by,
             candidates=candidates,
             truth=truth,
-            top=args.top,
+            top=args.top or 10,
         )
-    show(args.format, result, _table(result, args), result.estimates, "value share raw low high")
+    show_result(args.format, result, lambda: _estimate_table(result, args))
     for warning in result.warnings:
         warn(warning)
+    # Groups are often all small, so past the first few only an alarm gets a line.
+    warned = [(group, each) for group in result.groups for each in group.warnings]
+    named = [pair for at, pair in enumerate(warned) if at < 5 or pair[0].suspect]
+    for group, warning in named:
+        warn(f"{group.group or 'no label'}: {warning}")
+    if more := len(warned) - len(named):
+        warn(f"Groups have {more:,} more warnings, which --format json lists.")
 
 
-def _table(result: "Result", args: Namespace) -> str:
-    top, versions = args.top, len(result.versions)
+def _estimate_table(result: "Result", args: Namespace) -> str:
+    top = args.top or 10
     limits = [f"from {args.since}"] * bool(args.since) + [f"until {args.until}"] * bool(args.until)
-    scope = "".join(f", {printable(limit)}" for limit in (*(args.where or ()), *limits))
-    privacy = f"from {versions} versions, each at ε ≤" if versions > 1 else "each at ε ="
-    parts = [
-        f"{result.app}/{result.metric}{scope}: {result.reports:,} reports,"
-        f" {privacy} {epsilon(result.epsilon)}"
-    ]
-    rows = [
-        [each.value, f"{each.share:.2%}", f"{each.low:.2%} to {each.high:6.2%}"]
-        for each in result.estimates[:top]
-    ]
-    if rows:
-        parts.append(as_table(("value", "share", "95% interval"), rows))
+    parts = [_heading(result, args, limits, f"{result.reports:,} reports")]
+    shown = result.estimates[:top]
+    if shown:
+        parts.append(as_table(("value", *_COLUMNS), [[e.value, *_cells(e)] for e in shown]))
     if (more := len(result.estimates) - top) > 0:
         parts[-1] += f"\n... and {more:,} more. Raise --top to see them."
-    if rows and (rest := 1 - sum(each.share for each in result.estimates)) > 0.0005:
-        parts.append(f"No candidate accounts for the other {rest:.2%}.")
+    if result.unexplained is not None:
+        parts.append(
+            f"No candidate explains the other {percent(result.unexplained)}. It is candidates too"
+            " rare to see, and strings\nthat are not candidates"
+            f" ({percent(result.unexplained_low or 0)} to {percent(result.unexplained_high or 0)}"
+            " of events)."
+        )
+    # Each group shows the same values, the leaders overall, so that they can be followed down.
+    leaders, rows = [each.value for each in shown[: args.top or _VALUES_IN_A_GROUP]], []
+    for group in result.groups:
+        found = {each.value: each for each in group.estimates}
+        mine = [found[value] for value in leaders if value in found]
+        rows += [[group.group or "no label", e.value, group.reports, *_cells(e)] for e in mine]
+        shown += tuple(mine)
+    if rows:
+        parts.append(as_table((args.by, "value", "reports", *_COLUMNS), rows, text_columns=2))
+    key = ["A range of ranks is too close to call."] * any(
+        e.best_rank < e.worst_rank for e in shown
+    )
+    key += ["≈0 can't be told from zero."] * any(not each.detected for each in shown)
+    if key:
+        parts.append(" ".join(key))
     if result.mae is not None:
         parts.append(
             f"Mean absolute error: {result.mae:.5f}. Top-{top} recall: {result.top_k_recall:.2f}."
         )
+    return "\n\n".join(parts)
+
+
+_COLUMNS = ("share", "95% interval", "rank", "")
+
+
+def _cells(each: "Estimate") -> list[str]:
+    rank = "-".join(map(str, sorted({each.best_rank, each.worst_rank})))
+    interval = f"{percent(each.low)} to {percent(each.high):>6}"
+    return [percent(each.share), interval, rank, "" if each.detected else "≈0"]
+
+
+def _heading(result: "Result | Diff", args: Namespace, limits: list[str], size: str) -> str:
+    scope = "".join(f", {printable(limit)}" for limit in (*(args.where or ()), *limits))
+    several = len(result.versions) > 1
+    privacy = f"from {len(result.versions)} versions, each at ε ≤" if several else "each at ε ="
+    lines = [f"{result.app}/{result.metric}{scope}: {size}, {privacy} {rounded_up(result.epsilon)}"]
+    lines += [
+        f"  {v.fingerprint[:12]}: {v.mechanism} at ε = {rounded_up(v.epsilon)},"
+        f" {v.reports:,} reports"
+        for v in result.versions * several
+    ]
+    return "\n".join(lines)
+
+
+def _diff(args: Namespace) -> None:
+    from hushtally_analysis import diff
+    from hushtally_collector import open_store
+
+    where = label_pairs("--where", args.where)
+    candidates = read_list(args.candidates) if args.candidates else None
+    with open_store(args.store) as store:
+        result = diff(
+            store,
+            args.metric,
+            before=args.before,
+            after=args.after,
+            app=args.app,
+            where=where,
+            candidates=candidates,
+        )
+    show_result(args.format, result, lambda: _diff_table(result, args))
+    for warning in result.warnings:
+        warn(warning)
+
+
+def _diff_table(result: "Diff", args: Namespace) -> str:
+    size = f"{result.reports_before:,} reports before and {result.reports_after:,} after"
+    parts = [_heading(result, args, [], size)]
+    rows = [
+        [
+            *(each.value, percent(each.before), percent(each.after), f"{100 * each.change:+.2f}"),
+            f"{100 * each.low:+.2f} to {100 * each.high:+6.2f}",
+            ("up" if each.change > 0 else "down") if each.changed else "can't tell",
+        ]
+        for each in result.changes[: args.top or 10]
+    ]
+    if rows:
+        header = ("value", "raw before", "raw after", "points", "95% interval", "changed")
+        changed = sum(each.changed for each in result.changes)
+        parts += [
+            as_table(header, rows),
+            f"{changed:,} of {len(result.changes):,} shares changed. The intervals allow for"
+            " comparing that many. One that spans 0 does not show that nothing changed.",
+        ]
     return "\n\n".join(parts)

@@ -8,12 +8,21 @@ from collections.abc import Sequence
 from typing import Any
 
 from hushtally.errors import HushtallyError, InputError
-from hushtally_cli import devices, estimates, registries, services, simulations, stores
+from hushtally_cli import (
+    devices,
+    estimates,
+    pages,
+    plans,
+    registries,
+    services,
+    simulations,
+    stores,
+)
 from hushtally_cli.arguments import Parser, apply_environment
 from hushtally_cli.extras import missing_extra
 from hushtally_files.output import printable
 
-GROUPS = (simulations, registries, services, estimates, stores, devices)
+GROUPS = (simulations, plans, registries, services, estimates, pages, stores, devices)
 
 
 class _Version(argparse.Action):
@@ -40,6 +49,8 @@ def build_parser() -> Parser:
 def main(argv: Sequence[str] | None = None) -> int:
     # gRPC's own log can hold senders' addresses, and repeats errors that we explain better.
     os.environ.setdefault("GRPC_VERBOSITY", "NONE")
+    # The matrices here are small, so more threads only spin, and starve a collector beside them.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     arguments, parser = sys.argv[1:] if argv is None else list(argv), build_parser()

@@ -9,8 +9,8 @@ from hushtally.errors import InputError
 from hushtally.exposure import exposure
 from hushtally.registry import load_registry
 from hushtally_cli.arguments import Commands, add_command, between
-from hushtally_cli.printing import epsilon, show, warn
-from hushtally_files.output import as_table
+from hushtally_cli.printing import show, warn
+from hushtally_files.output import as_table, rounded_up
 
 
 def register(commands: Commands) -> None:
@@ -56,11 +56,11 @@ def _check(args: Namespace) -> None:
     found = [exposure(metric) for metric in registry.values()]
     rows = [
         [
-            *(each.metric, each.mechanism, epsilon(each.epsilon)),
+            *(each.metric, each.mechanism, rounded_up(each.epsilon)),
             f"{each.max_reports:,} per {each.period}",
-            f"{epsilon(each.lifetime_epsilon)} per value, for life"
+            f"{rounded_up(each.lifetime_epsilon)} per value, for life"
             if each.lifetime_epsilon
-            else f"{epsilon(each.period_epsilon)} per {each.period}",
+            else f"{rounded_up(each.period_epsilon)} per {each.period}",
             each.bytes,
         ]
         for each in found
@@ -98,7 +98,9 @@ def _audit(args: Namespace) -> int:
     found = [
         audit(m, args.samples) for m in tqdm(metrics, unit=" metrics", leave=False, disable=None)
     ]
-    rows = [[each.metric, epsilon(each.epsilon), each.lower_bound, each.passed] for each in found]
+    rows = [
+        [each.metric, rounded_up(each.epsilon), each.lower_bound, each.passed] for each in found
+    ]
     table = as_table(("metric", "claimed ε", "measured ε is at least", "passed"), rows)
     show(args.format, {"metrics": found}, table, found, "metric epsilon lower_bound passed")
     for each in found:

@@ -7,12 +7,12 @@ from types import SimpleNamespace
 
 from hushtally.errors import InputError
 from hushtally.mechanisms.thresholds import MAX_EPSILON, MIN_EPSILON
-from hushtally.registry import label_problem, read_registry
+from hushtally.registry import label_pairs, label_problem, read_registry
 from hushtally.textfile import normal
 from hushtally.upload.endpoint import Endpoint
-from hushtally_cli.arguments import Commands, add_command, between, label_pairs
-from hushtally_cli.printing import epsilon, show, warn
-from hushtally_files.output import as_table
+from hushtally_cli.arguments import Commands, add_command, between
+from hushtally_cli.printing import show, warn
+from hushtally_files.output import as_table, rounded_up
 
 
 def register(commands: Commands) -> None:
@@ -65,7 +65,7 @@ def _demo(args: Namespace) -> None:
     shares = [[value, *(f"{s:.2%}" for s in each)] for value, each in demo.side_by_side()[:10]]
     rows = [
         [
-            *(t.mechanism, epsilon(t.result.epsilon), t.result.reports, f"{t.result.mae:.5f}"),
+            *(t.mechanism, rounded_up(t.result.epsilon), t.result.reports, f"{t.result.mae:.5f}"),
             *(f"{t.result.top_k_recall:.2f}", f"{t.bytes_per_user:.0f}"),
         ]
         for t in demo.trials

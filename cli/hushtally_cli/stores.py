@@ -4,8 +4,8 @@ from argparse import Namespace
 from pathlib import Path
 
 from hushtally_cli.arguments import Commands, add_command
-from hushtally_cli.printing import epsilon, show, warn
-from hushtally_files.output import as_table, printable
+from hushtally_cli.printing import show, warn
+from hushtally_files.output import as_table, printable, rounded_up
 
 
 def register(commands: Commands) -> None:
@@ -38,7 +38,7 @@ def _status(args: Namespace) -> None:
     rows = [
         [
             *(m.app, m.metric, m.fingerprint[:12], m.last_served[:16].replace("T", " ")),
-            *(m.mechanism, epsilon(m.epsilon), m.reports, m.retired),
+            *(m.mechanism, rounded_up(m.epsilon), m.reports, m.retired),
         ]
         for m in found.metrics
     ]

@@ -3,7 +3,7 @@
 import math
 import re
 import tomllib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from os import PathLike
 from pathlib import Path
 
@@ -100,6 +100,18 @@ def label_problem(declared: Mapping[str, tuple[str, ...]], name: str, value: str
     if value not in declared[name]:
         return f"The label {name} has no value {value!r:.80}. {choices(str(value), declared[name])}"
     return None
+
+
+def label_pairs(flag: str, given: Sequence[str] | None) -> dict[str, str]:
+    """From LABEL=VALUE texts, which came in `flag`."""
+    labels: dict[str, str] = {}
+    for text in given or ():
+        name, equals, value = text.partition("=")
+        if not equals:
+            raise InputError(f"{flag} takes LABEL=VALUE, such as platform=mac, not {text!r:.80}.")
+        if labels.setdefault(name, value) != value:
+            raise InputError(f"{flag} gives {name} two values, and a report has one. Remove one.")
+    return labels
 
 
 def _name(settings: Settings, kind: str, name: str) -> str:

@@ -1,7 +1,10 @@
-"""Rows as a terminal table or as CSV. Users' text stays text in both."""
+"""Results as a terminal table, CSV or JSON. Users' text stays text in each."""
 
 import csv
+import dataclasses
 import io
+import json
+import math
 import unicodedata
 from collections.abc import Iterable, Sequence
 
@@ -13,6 +16,20 @@ def printable(text: str) -> str:
     return "".join(
         c if c.isprintable() or unicodedata.category(c) == "Zs" else ascii(c)[1:-1] for c in text
     )
+
+
+def rounded_up(value: float | None, places: int = 3) -> str | None:
+    """For ε and what follows from it, so that what is printed is still a bound."""
+    scale = 10**places
+    return None if value is None else f"{math.ceil(round(value * scale, 9)) / scale:.12g}"
+
+
+def percent(share: float) -> str:
+    return f"{share:z.2%}"
+
+
+def as_json(data: object) -> str:
+    return json.dumps(data, indent=2, allow_nan=False, default=dataclasses.asdict)
 
 
 def as_table(header: Sequence[str], rows: Iterable[Row], *, text_columns: int = 1) -> str:

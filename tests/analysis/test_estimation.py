@@ -4,15 +4,11 @@ from datetime import date
 
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
-from scipy import optimize, stats
+from scipy import stats
 
 from hushtally import InputError
 from hushtally.mechanisms import MECHANISMS
 from hushtally_analysis import estimate, estimate_stored, scores
-from hushtally_analysis.decoders.decoder import Decoded
-from hushtally_analysis.shares import best_shares
 from hushtally_collector import definitions
 from tests.rigs.collectors import checked_batch
 from tests.rigs.registries import LETTERS, TRUTHFUL, metric_of, registry_of, reports_of
@@ -54,20 +50,6 @@ def test_shares_are_possible_and_in_order(mechanism, events):
     assert sum(shares) <= 1 + 1e-9
     assert mechanism == "rappor" or sum(shares) == pytest.approx(1)
     assert all(0 <= each.low <= each.high <= 1 for each in result.estimates)
-
-
-@given(st.lists(st.floats(-2, 2), min_size=1, max_size=6), st.booleans())
-def test_shares_are_the_nearest_possible_to_raw(raw, complete):
-    raw = np.array(raw)
-    found = best_shares(Decoded([], raw, raw, raw, complete))
-    nearest = optimize.minimize(
-        lambda x: ((x - raw) ** 2).sum(),
-        np.full(len(raw), 1 / len(raw)),
-        bounds=[(0, 1)] * len(raw),
-        constraints={"type": "eq" if complete else "ineq", "fun": lambda x: 1 - x.sum()},
-        tol=1e-12,
-    )
-    assert found == pytest.approx(nearest.x, abs=1e-4)
 
 
 def test_rappor_does_not_give_unlisted_strings_share_to_its_candidates():
@@ -180,6 +162,10 @@ def test_versions_combine_by_name(sqlite):
         {"a": 0.3, "b": 0.1, "c": 0.3, "__other__": 0.3}
     )
     assert result.epsilon > 40
+    assert [(each.epsilon > 40, each.reports) for each in result.versions] == [
+        (True, 4),
+        (False, 6),
+    ]
     assert "differ in 2 of their values" in result.warnings[0]
 
 

@@ -8,18 +8,19 @@ import sys
 import yaml
 
 from hushtally import load_registry
+from tests.rigs.browsers import dashboard
 from tests.rigs.collectors import Service, accepted, batch_of
 from tests.rigs.network import free_port
 from tests.rigs.programs import ROOT
 from tests.rigs.redis_servers import Redis
 
 TEXT = re.sub(r"\$\{\w+:-(.*?)\}", r"\1", (ROOT / "docker-compose.yml").read_text())
-REDIS, COLLECTOR = (yaml.safe_load(TEXT)["services"][name] for name in ("redis", "collector"))
+REDIS, COLLECTOR, DASHBOARD = yaml.safe_load(TEXT)["services"].values()
 
 
-def test_only_the_collector_is_published_on_loopback_and_it_is_not_root():
+def test_ports_are_published_on_loopback_alone_and_nothing_runs_as_root():
     assert "ports" not in REDIS
-    assert all(port.startswith("127.0.0.1:") for port in COLLECTOR["ports"])
+    assert all(port.startswith("127.0.0.1:") for port in COLLECTOR["ports"] + DASHBOARD["ports"])
     assert re.findall(r"(?m)^USER (.*)", (ROOT / "Dockerfile").read_text()) == ["10001"]
 
 
@@ -41,3 +42,13 @@ def test_the_services_run_natively_and_keep_a_report_through_a_restart(tmp_path,
         redis.kill()
         redis.start()
         assert cli.json("estimate", "feature", "--store", redis.url)["reports"] == 1
+
+        own = {"HUSHTALLY_STORE": redis.url, "HUSHTALLY_DASHBOARD_TOKEN": "x" * 16}
+        assert (DASHBOARD["command"], own.keys() < DASHBOARD["environment"].keys()) == (
+            "dashboard",
+            True,
+        )
+        with dashboard(redis.url, **DASHBOARD["environment"] | own) as address:
+            port = address.rpartition(":")[2]
+            check = [word.replace("8050", port) for word in DASHBOARD["healthcheck"]["test"][2:]]
+            assert subprocess.run([sys.executable, *check]).returncode == 0

@@ -1,27 +1,25 @@
-"""Decodes RAPPOR against candidates, by weighted least squares.
+"""Decodes RAPPOR against candidates.
 
-In each cohort, a bit's debiased rate is the summed share of the values that set it. Strings that
-are not candidates set bits evenly on average, so one more unknown stands for them all. Without
-it, their share would be spread over the candidates.
-
-A device's repeats of a value share their permanent noise, and an unlisted string's bits are not
-really even. Both add scatter that the noise alone would not, and a heavy user adds it all to one
-cohort. So each cohort's variance is the larger of the noise's and that of its own residuals.
+In each cohort, a bit's debiased rate is the summed share of the values that set it. Reports are
+not independent, since a device's repeats share their permanent noise, but cohorts are.
 """
 
 from collections.abc import Sequence
+from functools import lru_cache
 
 import numpy as np
-from scipy import linalg, sparse
+from numpy.typing import NDArray
+from scipy import sparse
+from scipy.special import ndtr
 
 from hushtally.errors import InputError
 from hushtally.mechanisms.rappor import Rappor
 from hushtally.mechanisms.thresholds import SCALE
-from hushtally_analysis.decoders.decoder import Decoded, Decoder
-from hushtally_collector.counting import Counts, total
+from hushtally_analysis.decoders.decoder import Decoded, Decoder, Floats, Oddity
+from hushtally_analysis.decoders.regression import MOST_FITTED, STANDS_OUT, regress
+from hushtally_collector.counting import Counts, zeros
 
-# Keeps the system solvable where candidates cannot be told apart; too small to bias the others.
-_RIDGE = 1e-9
+MAX_POSITIONS = 20_000_000  # candidates × cohorts × hashes
 
 
 def _decode(rappor: Rappor, counts: Counts, candidates: Sequence[str]) -> Decoded:
@@ -30,62 +28,70 @@ def _decode(rappor: Rappor, counts: Counts, candidates: Sequence[str]) -> Decode
             "RAPPOR is decoded against candidate strings, and there are none. Give --candidates"
             " FILE, or add candidates_file to the registry."
         )
-    cohorts = np.flatnonzero(counts[:, 0])
-    sizes, reports = counts[cohorts, :1], total(counts)
-    high, low = (rate / SCALE**2 for rate in rappor.rates)
-    observed = ((counts[cohorts, 1:] / sizes - low) / (high - low)).reshape(-1)
-    weights = np.repeat(sizes / reports, rappor.bits)
-
-    design = _design(rappor, candidates, cohorts.tolist())
-    weighted = design.T @ sparse.diags(weights)
-    normal = (weighted @ design).toarray()
-    normal[np.diag_indices_from(normal)] += _RIDGE
-    factor = linalg.cholesky(normal, lower=True, overwrite_a=True)
-    shares = linalg.cho_solve((factor, True), weighted @ observed)
-    inverse, _ = linalg.lapack.dpotri(factor, lower=True, overwrite_c=True)
-    inverse += np.tril(inverse, -1).T
-    inverse = inverse.T  # the same matrix, in the order that a sparse product need not copy
-
-    noise = max(high * (1 - high), low * (1 - low)) / (high - low) ** 2
-    residuals, variance = observed - design @ shares, np.zeros(len(shares))
-    for place, size in enumerate(sizes[:, 0]):
-        rows = slice(place * rappor.bits, (place + 1) * rappor.bits)
-        # How far each share moves with each of this cohort's bits.
-        pull = design[rows] @ inverse * (size / reports)
-        # A bit that pulls the fit toward itself has too small a residual, so correct as in HC3.
-        leverage = np.asarray(design[rows].multiply(pull).sum(axis=1)).reshape(-1)
-        freedom = float(((1 - leverage) ** 2).sum())
-        scatter = float(residuals[rows] @ residuals[rows]) / freedom if freedom > 1e-3 else 0
-        variance += max(noise / size, scatter) * np.einsum("ij,ij->j", pull, pull)
-    tangled = inverse.diagonal()[:-1] * _RIDGE > 1e-5
-    warning = (
-        f"{tangled.sum():,} candidates cannot be told apart with these reports, so their shares"
-        " are guesses. Use fewer candidates, or more bits or cohorts."
-    )
+    cohorts, sizes, observed = _debiased(rappor, counts)
+    design = _design(rappor, tuple(candidates), cohorts)
+    fit = regress(design, observed, sizes, _noise(rappor))
+    warnings = []
+    if tangled := int(np.isinf(fit.variances).sum()):
+        warnings.append(
+            f"{tangled:,} candidates cannot be told apart with these reports, so their shares"
+            " are guesses. Use fewer candidates, or more bits or cohorts."
+        )
+    if fit.missing:
+        warnings.append(
+            f"A string with roughly {min(100 * fit.missing, 99):.2g}% of events is not among the"
+            " candidates. Add those that it could be."
+        )
     return Decoded(
         candidates,
-        raw=shares[:-1],
-        variance=np.where(tangled, np.inf, variance[:-1]),
+        raw=fit.shares,
+        variance=fit.variances,
         slope=np.zeros(len(candidates)),
         complete=False,
-        warnings=(warning,) if tangled.any() else (),
+        step=fit.step,
+        sum_variance=fit.sum_variance,
+        shared_noise=(rappor.bits, rappor.hashes, rappor.cohorts, rappor.flip),
+        warnings=tuple(warnings),
     )
 
 
-def _design(rappor: Rappor, candidates: Sequence[str], cohorts: list[int]) -> sparse.csr_matrix:
-    """A row for each cohort and bit; a column for each candidate, and one for all other strings."""
-    cells = [
-        (place * rappor.bits + bit, column)
-        for column, value in enumerate(map(rappor.clean, candidates))
-        for place, cohort in enumerate(cohorts)
-        for bit in rappor.bloom(value, cohort)
+def _rates(rappor: Rappor) -> tuple[float, float]:
+    high, low = rappor.rates
+    return high / SCALE**2, low / SCALE**2
+
+
+def _noise(rappor: Rappor) -> float:
+    """The variance of one report's debiased bit."""
+    high, low = _rates(rappor)
+    return max(high * (1 - high), low * (1 - low)) / (high - low) ** 2
+
+
+def _debiased(rappor: Rappor, counts: Counts) -> tuple[tuple[int, ...], Floats, Floats]:
+    """The cohorts that have reports, how many each has, and the rates of its true bits."""
+    cohorts, (high, low) = np.flatnonzero(counts[:, 0]), _rates(rappor)
+    sizes = counts[cohorts, 0].astype(float)
+    rates = (counts[cohorts, 1:] / sizes[:, None] - low) / (high - low)
+    return tuple(cohorts.tolist()), sizes, rates
+
+
+@lru_cache(maxsize=4)
+def _design(
+    rappor: Rappor, candidates: tuple[str, ...], cohorts: tuple[int, ...]
+) -> sparse.csr_matrix:
+    """A row for each cohort and bit, and a column for each candidate."""
+    if len(candidates) > (most := MAX_POSITIONS // (len(cohorts) * rappor.hashes)):
+        raise InputError(
+            f"With {len(cohorts):,} cohorts, the limit is {most:,} candidates, not"
+            f" {len(candidates):,}. Give fewer with --candidates."
+        )
+    starts = [(place * rappor.bits, cohort) for place, cohort in enumerate(cohorts)]
+    columns = [
+        np.array([start + bit for start, cohort in starts for bit in rappor.bloom(value, cohort)])
+        for value in map(rappor.clean, candidates)
     ]
-    height = len(cohorts) * rappor.bits
-    listed = sparse.coo_matrix(
-        (np.ones(len(cells)), tuple(np.array(cells).T)), shape=(height, len(candidates))
-    )
-    unlisted = np.full((height, 1), 1 - (1 - 1 / rappor.bits) ** rappor.hashes)
-    return sparse.hstack([listed, sparse.coo_matrix(unlisted)], format="csr")
+    rows, ends = np.concatenate(columns), np.cumsum([0, *map(len, columns)])
+    shape = (len(cohorts) * rappor.bits, len(candidates))
+    return sparse.csc_matrix((np.ones(len(rows)), rows, ends), shape).tocsr()
 
 
 def _support(rappor: Rappor, value: bytes) -> list[tuple[int, int]]:
@@ -93,4 +99,49 @@ def _support(rappor: Rappor, value: bytes) -> list[tuple[int, int]]:
     return [(cohort, 1 + bit) for cohort in cohorts for bit in rappor.bloom(value, cohort)]
 
 
-RAPPOR = Decoder(_decode, _support)
+def _oddities(rappor: Rappor, counts: Counts) -> list[Oddity]:
+    """Every string sets from 1 to `hashes` bits.
+
+    Repeats make the variance unknown, so each cohort's excess stands in for its own error.
+    """
+    _, sizes, rates = _debiased(rappor, counts)
+    set_bits = rates.sum(axis=1)
+    least_variance = sizes.sum() * rappor.bits * _noise(rappor) + 1
+    found = []
+    for excess, side in ((1 - set_bits, "fewer"), (set_bits - rappor.hashes, "more")):
+        error = np.sqrt(max(((sizes * excess) ** 2).sum(), least_variance))
+        problem = f"reports have {side} bits set than any string would give"
+        found.append(Oddity(float(ndtr(-(sizes @ excess) / error)), problem))
+    return found
+
+
+def _variances(rappor: Rappor, shares: Floats, reports: float) -> Floats:
+    """For devices that each send one report."""
+    rows, density = rappor.bits * rappor.cohorts, rappor.hashes / rappor.bits
+    # Cohorts differ by chance in what their devices hold, which scatters like more noise.
+    variance = (_noise(rappor) + density) / (reports * rappor.hashes * (1 - density))
+    fitted = len(shares)
+    if fitted > MOST_FITTED:
+        left_out = shares[shares < STANDS_OUT * np.sqrt(variance)]
+        fitted -= len(left_out)
+        variance += float(left_out @ left_out) / rows
+    return np.full(len(shares), variance / (1 - fitted / rows))
+
+
+def _simulate(
+    rappor: Rappor,
+    values: Sequence[str],
+    events: NDArray[np.int64],
+    generator: np.random.Generator,
+) -> Counts:
+    design = _design(rappor, tuple(values), tuple(range(rappor.cohorts)))
+    held = generator.multinomial(events, np.full(rappor.cohorts, 1 / rappor.cohorts)).T
+    counts, (high, low) = zeros(rappor.layout), _rates(rappor)
+    for cohort, mine in enumerate(held):
+        true = (design[cohort * rappor.bits : (cohort + 1) * rappor.bits] @ mine).astype(np.int64)
+        sent = generator.binomial(true, high) + generator.binomial(mine.sum() - true, low)
+        counts[cohort] = np.r_[mine.sum(), sent]
+    return counts
+
+
+RAPPOR = Decoder(_decode, _support, _oddities, _variances, _simulate)

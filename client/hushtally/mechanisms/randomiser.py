@@ -73,6 +73,14 @@ class CategoryRandomiser(Randomiser):
             settings.fail(f"{OTHER} is added to every list of categories. Remove it from yours.")
         return (*listed, OTHER), settings.number("epsilon", MIN_EPSILON, MAX_EPSILON)
 
+    @classmethod
+    def from_settings(cls, settings: Settings) -> Self:
+        return cls.over(*cls.read(settings))
+
+    @classmethod
+    @abstractmethod
+    def over(cls, categories: tuple[str, ...], epsilon: float) -> Self: ...
+
     @property
     @abstractmethod
     def rates(self) -> tuple[int, int]:

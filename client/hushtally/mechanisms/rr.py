@@ -15,7 +15,6 @@ from hushtally.layout import Layout
 from hushtally.mechanisms import noise
 from hushtally.mechanisms.randomiser import CategoryRandomiser
 from hushtally.mechanisms.thresholds import SCALE, log_above, unlikely_side
-from hushtally.settings import Settings
 
 
 @dataclass(frozen=True)
@@ -25,8 +24,7 @@ class RandomisedResponse(CategoryRandomiser):
     q: int
 
     @classmethod
-    def from_settings(cls, settings: Settings) -> Self:
-        categories, epsilon = cls.read(settings)
+    def over(cls, categories: tuple[str, ...], epsilon: float) -> Self:
         return cls(categories, q=unlikely_side(epsilon, others=len(categories) - 1))
 
     @cached_property

@@ -15,7 +15,6 @@ from hushtally.layout import Layout
 from hushtally.mechanisms import noise
 from hushtally.mechanisms.randomiser import CategoryRandomiser
 from hushtally.mechanisms.thresholds import SCALE, log_above, unlikely_side
-from hushtally.settings import Settings
 
 
 @dataclass(frozen=True)
@@ -52,8 +51,7 @@ class SymmetricUnary(Unary):
     name = "ue"
 
     @classmethod
-    def from_settings(cls, settings: Settings) -> Self:
-        categories, epsilon = cls.read(settings)
+    def over(cls, categories: tuple[str, ...], epsilon: float) -> Self:
         q = unlikely_side(epsilon, parts=2)
         return cls(categories, p=SCALE - q, q=q)
 
@@ -64,6 +62,5 @@ class OptimisedUnary(Unary):
     name = "oue"
 
     @classmethod
-    def from_settings(cls, settings: Settings) -> Self:
-        categories, epsilon = cls.read(settings)
+    def over(cls, categories: tuple[str, ...], epsilon: float) -> Self:
         return cls(categories, p=SCALE // 2, q=unlikely_side(epsilon))

@@ -1,0 +1,49 @@
+"""Reasons not to trust an estimate: too few reports, or counts that honest devices cannot give."""
+
+import math
+
+import numpy as np
+
+from hushtally_analysis.decoders import DECODERS
+from hushtally_analysis.decoders.decoder import Decoded
+from hushtally_analysis.intervals import Z_95
+from hushtally_analysis.versions import Counted
+
+FALSE_ALARM = 0.001
+_USEFUL_MARGIN = 0.05
+
+
+def dishonest(used: Counted, false_alarm: float = FALSE_ALARM) -> list[str]:
+    """A warning for each version whose counts fail. Honest ones get any with that chance."""
+    warnings = []
+    for metric, counts in used:
+        oddities = DECODERS[metric.mechanism].oddities(metric._randomiser, counts)
+        limit = false_alarm / (len(used) * len(oddities))
+        if failed := next((each for each in oddities if each.chance < limit), None):
+            which = f" of version {metric.fingerprint.hex()[:12]}" * (len(used) > 1)
+            warnings.append(
+                f"Honest devices are very unlikely to give the counts{which}: {failed.problem}."
+                " Some reports may be fake, or from a broken client, so do not rely on these"
+                " shares. Break them down by day or by label to find where."
+            )
+    return warnings
+
+
+def too_few(decoded: Decoded, reports: int, any_detected: bool) -> list[str]:
+    # Exact reports are still few reports, so this counts the chance in which events happened too.
+    shares = np.clip(decoded.raw, 1 / (reports + 1), reports / (reports + 1))
+    variance = decoded.variance_at(shares) + shares * (1 - shares) / reports
+    if not len(finite := variance[np.isfinite(variance)]):
+        return []
+    margin = Z_95 * math.sqrt(np.median(finite))
+    if margin > _USEFUL_MARGIN:
+        needed = float(f"{reports * (margin / _USEFUL_MARGIN) ** 2:.1e}")
+        more = f"About {needed:,.0f} would give" if needed > reports else "A few more would give"
+        return [
+            f"Too few reports: with {reports:,}, a share is known only to about"
+            f" ±{100 * min(margin, 1):.0f} points. {more} ±{100 * _USEFUL_MARGIN:.0f}."
+        ]
+    if any_detected:
+        return []
+    cause = "Too few reports" if decoded.complete else "Too few reports, or the wrong candidates"
+    return [f"{cause}: with {reports:,}, no share can be told from zero."]

@@ -1,0 +1,139 @@
+"""Whether shares changed between two ranges of dates.
+
+The test is on `raw`, because `share` is pulled toward its neighbours by an amount that depends on
+the number of reports. Its variance is the noise's plus that of drawing the events, so a change
+means more than two unequal samples of the same habits. Bonferroni's correction keeps the chance of
+any false finding, among all the values, under 5%. RAPPOR's permanent noise makes a device's errors
+in the two ranges alike, which only makes the test more careful.
+"""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
+from datetime import date
+
+import numpy as np
+from scipy.special import ndtr, ndtri
+
+from hushtally.errors import InputError
+from hushtally_analysis import cautions, versions
+from hushtally_analysis.decoders.decoder import Decoded
+from hushtally_analysis.frames import Rows, Tabular, rows_of
+from hushtally_analysis.intervals import detected
+from hushtally_analysis.results import Version, versions_of
+from hushtally_analysis.selection import Selection
+from hushtally_collector import definitions
+from hushtally_collector.stores.interface import Store
+
+FALSE_FINDING = 0.05
+
+
+@dataclass(frozen=True)
+class Change:
+    value: str
+    before: float
+    """With `after`, the raw share in that range."""
+    after: float
+    change: float
+    low: float
+    """With `high`, an interval for the change. All values' hold together 95% of the time."""
+    high: float
+    p_value: float
+    """Corrected for the number of values compared."""
+    changed: bool
+
+
+@dataclass(frozen=True, kw_only=True)
+class Diff(Tabular):
+    app: str
+    metric: str
+    reports_before: int
+    reports_after: int
+    epsilon: float
+    changes: tuple[Change, ...] = ()
+    """The surest change first."""
+    suspect: bool = False
+    versions: tuple[Version, ...] = ()
+    warnings: tuple[str, ...] = ()
+
+    def _rows(self) -> Rows:
+        return rows_of(Change, self.changes)
+
+
+def diff(
+    store: Store,
+    metric: str,
+    *,
+    before: tuple[date, date],
+    after: tuple[date, date],
+    app: str | None = None,
+    where: Mapping[str, str] | None = None,
+    candidates: Iterable[str] | None = None,
+) -> Diff:
+    """Each range is its first and last UTC date. The rest are as for `estimate_stored`."""
+    known = definitions.versions(store, metric, app)
+    one, other = (Selection.of(store, known, *dates, where) for dates in (before, after))
+    if one.first < other.before and other.first < one.before:
+        raise InputError("The two ranges share a day. Choose ranges that do not overlap.")
+    store.settle()
+    return between(one.total(), other.total(), candidates)
+
+
+def between(
+    before: versions.Counted, after: versions.Counted, candidates: Iterable[str] | None = None
+) -> Diff:
+    """Both list the same versions."""
+    latest = before[-1][0]
+    listed = versions.candidates_for([metric for metric, _ in before], candidates)
+    used = versions.with_reports([(m, a + b) for (m, a), (_, b) in zip(before, after, strict=True)])
+    sides = {"Before": versions.with_reports(before), "After": versions.with_reports(after)}
+    sizes = [versions.reports_in(side) for side in sides.values()]
+    result = Diff(
+        app=latest.app,
+        metric=latest.name,
+        reports_before=sizes[0],
+        reports_after=sizes[1],
+        epsilon=max((metric.epsilon for metric, _ in used), default=latest.epsilon),
+        versions=versions_of(used),
+    )
+    if empty := [name for name, side in sides.items() if not side]:
+        return replace(result, warnings=tuple(f"{name}: There are no reports." for name in empty))
+
+    decoded, warnings, suspect = [], [], False
+    for (name, side), size in zip(sides.items(), sizes, strict=True):
+        decoded.append(part := versions.decode(side, listed))
+        alarms = cautions.dishonest(side, cautions.FALSE_ALARM / 2)
+        few = cautions.too_few(part, size, bool(detected(part).any()))
+        warnings += [f"{name}: {warning}" for warning in (*alarms, *few)]
+        suspect |= bool(alarms)
+    steady = versions.steady_values([metric for metric, _ in used], listed)
+    if left_out := sorted({*decoded[0].values, *decoded[1].values} - steady):
+        named = ", ".join(map(repr, left_out[:5])) + " and more" * (len(left_out) > 5)
+        warnings.append(f"Left out, because the list of values changed between versions: {named}.")
+    values = [value for value in decoded[1].values if value in steady]
+    changes = _changes(values, decoded, sizes) if values else ()
+    return replace(result, changes=changes, suspect=suspect, warnings=tuple(warnings))
+
+
+def _changes(values: list[str], sides: list[Decoded], sizes: list[int]) -> tuple[Change, ...]:
+    places = [{value: index for index, value in enumerate(side.values)} for side in sides]
+    picks = [[place[value] for value in values] for place in places]
+    before, after = (side.raw[at] for side, at in zip(sides, picks, strict=True))
+    # Each side's variance is the larger of those at its own share and at the pooled one.
+    pooled = np.average([before, after], axis=0, weights=sizes)
+    variance = np.zeros(len(values))
+    for side, at, size in zip(sides, picks, sizes, strict=True):
+        shares = np.clip([side.raw[at], pooled], 0, 1)
+        noise = side.variance[at] + side.slope[at] * shares
+        variance += (noise + shares * (1 - shares) / size).max(axis=0)
+    error, change = np.sqrt(np.maximum(variance, 1e-24)), after - before
+    # Counts move in whole steps, so allow half a step on each side (Yates).
+    slack = sum(side.step for side in sides) / 2
+    reach = slack - ndtri(FALSE_FINDING / (2 * len(values))) * error
+    scores = (np.abs(change) - slack) / error
+    columns = (
+        *(before, after, change, np.clip(change - reach, -1, 1), np.clip(change + reach, -1, 1)),
+        *(np.minimum(2 * len(values) * ndtr(-scores), 1), np.abs(change) > reach),
+    )
+    order = np.argsort(-scores, kind="stable")
+    ordered = [values[index] for index in order]
+    return tuple(map(Change, ordered, *(column[order].tolist() for column in columns)))

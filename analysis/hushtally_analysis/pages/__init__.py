@@ -1,0 +1,1 @@
+"""The report, the dashboard, and the plots of a comparison."""

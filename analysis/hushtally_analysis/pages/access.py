@@ -1,0 +1,45 @@
+"""Who may read the dashboard."""
+
+import hmac
+import re
+
+from flask import Request, Response
+
+from hushtally.address import Address
+from hushtally.errors import InputError
+
+LEAST_TOKEN = 16
+_MAKE_ONE = "Make one with: python -c 'import secrets; print(secrets.token_urlsafe())'"
+
+
+def check_token(address: Address, token: str | None) -> None:
+    if token is None and not address.is_loopback:
+        raise InputError(
+            f"Beyond loopback, as on {address}, the dashboard needs a token. Put one in"
+            f" HUSHTALLY_DASHBOARD_TOKEN, or in a file given by --token-file. {_MAKE_ONE}"
+        )
+    if token is not None and not re.fullmatch(rf"[!-~]{{{LEAST_TOKEN},}}", token):
+        raise InputError(
+            f"The token must have at least {LEAST_TOKEN} ASCII characters, and no spaces."
+            f" {_MAKE_ONE}"
+        )
+
+
+def refusal(request: Request, token: str | None) -> Response | None:
+    if token is None:
+        # Another site could point a name of its own at 127.0.0.1, and read through the browser.
+        if Address(re.sub(r":\d+$", "", request.host), 0).is_loopback:
+            return None
+        problem = "Open the dashboard as 127.0.0.1 or localhost, or start it with a token.\n"
+        return Response(problem, 403, mimetype="text/plain")
+    given = request.authorization
+    offered = given and (given.password if given.type == "basic" else given.token)
+    if offered and hmac.compare_digest(offered.encode(), token.encode()):
+        return None
+    return Response(
+        "This needs the dashboard's token: as the password, with any user name, or in the header"
+        " Authorization: Bearer TOKEN.\n",
+        401,
+        {"WWW-Authenticate": 'Basic realm="hushtally: give the token as the password"'},
+        mimetype="text/plain",
+    )

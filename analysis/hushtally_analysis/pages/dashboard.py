@@ -1,0 +1,174 @@
+"""The dashboard's routes. They only read, and so leave out any backlog that is not counted yet."""
+
+import hashlib
+import math
+from collections.abc import Callable, Iterable
+from datetime import date
+from functools import partial
+
+from flask import Flask, Response, abort, request
+from werkzeug.exceptions import HTTPException
+
+from hushtally.errors import HushtallyError, InputError
+from hushtally.registry import label_pairs
+from hushtally_analysis.pages.access import refusal
+from hushtally_analysis.pages.panels import metrics_in, panel_of
+from hushtally_analysis.results import Result
+from hushtally_analysis.selection import Selection
+from hushtally_analysis.stored import from_selection
+from hushtally_collector.definitions import Definition
+from hushtally_collector.stores.interface import Store
+from hushtally_files import page
+from hushtally_files.output import as_csv, as_json
+
+METRICS_A_PAGE = 20
+
+_render = partial(page.render, "hushtally_analysis", live=True)
+
+
+def create_app(store: Store, token: str | None) -> Flask:
+    """Without a `token`, it answers only requests that are addressed to loopback."""
+    app = Flask(__name__, static_folder=None)
+    app.before_request(lambda: None if request.path == "/health" else refusal(request, token))
+    app.after_request(_secured)
+    app.register_error_handler(HushtallyError, _explained)
+    app.register_error_handler(HTTPException, _explained)
+
+    @app.get("/")
+    def overview() -> Response:
+        _allow_only("page")
+        metrics = list(metrics_in(store).values())
+        pages = max(1, math.ceil(len(metrics) / METRICS_A_PAGE))
+        if (asked := request.args.get("page", "1")) not in map(str, range(1, pages + 1)):
+            abort(404, f"The pages are numbered from 1 to {pages}.")
+        shown = metrics[(int(asked) - 1) * METRICS_A_PAGE :][:METRICS_A_PAGE]
+
+        def html(state: str) -> str:
+            panels = [panel_of(Selection.of(store, known), by_label=False) for known in shown]
+            return _render(
+                "overview.html", panels=panels, page=int(asked), pages=pages, state=state
+            )
+
+        return _unless_unchanged(store, shown, html)
+
+    @app.get("/metrics/<owner>/<name>")
+    def detail(owner: str, name: str) -> Response:
+        _allow_only("from", "until", "where")
+        selection = _selection(store, known := _versions(store, owner, name))
+
+        def html(state: str) -> str:
+            panel, query = panel_of(selection, by_label=True), request.args
+            pairs = [(key, value) for key, value in query.items(multi=True) if value]
+            return _render("detail.html", panel=panel, query=query, pairs=pairs, state=state)
+
+        return _unless_unchanged(store, [known], html)
+
+    @app.get("/api/metrics")
+    def listing() -> Response:
+        _allow_only()
+        return _json({"metrics": [_summary(store, known) for known in metrics_in(store).values()]})
+
+    @app.get("/api/metrics/<owner>/<name>")
+    def estimates(owner: str, name: str) -> Response:
+        return _json(_estimate(store, owner, name))
+
+    @app.get("/api/metrics/<owner>/<name>/csv")
+    def download(owner: str, name: str) -> Response:
+        # The mark tells a spreadsheet that this is UTF-8.
+        text = "\ufeff" + as_csv(*_estimate(store, owner, name)._rows())
+        response = Response(text, mimetype="text/csv")
+        response.headers.set("Content-Disposition", "attachment", filename=f"{owner}-{name}.csv")
+        return response
+
+    @app.get("/plotly.js")
+    def plotly() -> Response:
+        response = Response(page.plotly_source(), mimetype="text/javascript")
+        response.cache_control.private, response.cache_control.max_age = True, 86_400
+        return response
+
+    @app.get("/health")
+    def health() -> Response:
+        return _json({"status": "up"})
+
+    return app
+
+
+def _versions(store: Store, owner: str, name: str) -> list[Definition]:
+    if not (known := metrics_in(store).get((owner, name))):
+        abort(404, f"The store has no metric {owner}/{name}. /api/metrics lists those it has.")
+    return known
+
+
+def _allow_only(*names: str) -> None:
+    """A mistyped filter must not quietly give the unfiltered figures."""
+    for name, values in request.args.lists():
+        if name not in names:
+            known = f"Use: {', '.join(names)}." if names else "This address takes none."
+            raise InputError(f"There is no parameter {name!r:.60}. {known}")
+        if len(values) > 1 and name != "where":
+            raise InputError(f"{name} is given twice. Remove one.")
+
+
+def _selection(store: Store, known: list[Definition]) -> Selection:
+    where = label_pairs("where", list(filter(None, request.args.getlist("where"))))
+    return Selection.of(store, known, _date("from"), _date("until"), where)
+
+
+def _date(name: str) -> date | None:
+    try:
+        return date.fromisoformat(text) if (text := request.args.get(name)) else None
+    except ValueError:
+        raise InputError(f"Give {name} as YYYY-MM-DD, not {text!r:.60}.") from None
+
+
+def _estimate(store: Store, owner: str, name: str) -> Result:
+    _allow_only("from", "until", "where", "by")
+    selection = _selection(store, _versions(store, owner, name))
+    return from_selection(selection, request.args.get("by") or None)
+
+
+def _summary(store: Store, known: list[Definition]) -> dict[str, object]:
+    latest = known[-1].metric
+    reports = {each.metric.epsilon: 0 for each in known}
+    for each in known:
+        reports[each.metric.epsilon] += store.report_count(each.metric.fingerprint)
+    return {
+        "app": latest.app,
+        "metric": latest.name,
+        "description": latest.description,
+        "epsilon": max(filter(reports.get, reports), default=latest.epsilon),
+        "reports": sum(reports.values()),
+    }
+
+
+def _unless_unchanged(
+    store: Store, shown: Iterable[list[Definition]], html: Callable[[str], str]
+) -> Response:
+    """An open page asks every few seconds, and should cost little while no report arrives."""
+    counts = [store.report_count(each.metric.fingerprint) for known in shown for each in known]
+    state = hashlib.sha256(store.revision() + str(counts).encode()).hexdigest()[:32]
+    response = Response(status=304) if state in request.if_none_match else Response(html(state))
+    response.set_etag(state)
+    return response
+
+
+def _json(data: object, status: int = 200) -> Response:
+    return Response(as_json(data), status, mimetype="application/json")
+
+
+def _explained(error: HushtallyError | HTTPException) -> Response:
+    if isinstance(error, HTTPException):
+        status, message = error.code or 500, error.description or error.name
+    else:
+        status, message = 400 if isinstance(error, InputError) else 503, str(error)
+    if request.path.startswith("/api/"):
+        return _json({"error": message}, status)
+    return Response(_render("problem.html", message=message), status)
+
+
+def _secured(response: Response) -> Response:
+    response.headers.setdefault("Cache-Control", "no-store")
+    response.headers["X-Content-Type-Options"] = "nosniff"
+    response.headers["Content-Security-Policy"] = "frame-ancestors 'none'"  # pages add the rest
+    response.headers["Referrer-Policy"] = "no-referrer"
+    return response

@@ -1,0 +1,136 @@
+"""All that a page shows of one metric."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from hushtally.errors import InputError
+from hushtally.metric import Metric
+from hushtally.periods import SECONDS, period_start
+from hushtally_analysis import cautions, versions
+from hushtally_analysis.decoders.regression import MOST_FITTED
+from hushtally_analysis.estimation import from_counts
+from hushtally_analysis.intervals import intervals
+from hushtally_analysis.pages.promise import in_plain_words
+from hushtally_analysis.results import Result, versions_of
+from hushtally_analysis.selection import Selection, period_name
+from hushtally_collector import definitions
+from hushtally_collector.stores.interface import Store
+
+LINES = 5  # values in a chart
+MOST_POINTS = 120  # the latest periods, in a trend
+MOST_LABEL_VALUES = 30  # a label with more gets no chart
+_CANDIDATES_IN_CHARTS = 200  # of a long list, since each point is a decoding of its own
+
+
+@dataclass(frozen=True)
+class Line:
+    """One value's raw share, kept within 0 and 1, in each group. None where it was not listed."""
+
+    value: str
+    raw: list[float | None]
+    low: list[float | None]
+    high: list[float | None]
+
+
+@dataclass(frozen=True)
+class Chart:
+    by: str
+    groups: list[str]
+    reports: list[int]
+    lines: list[Line]
+    suspect: list[str]  # the groups whose counts honest devices are very unlikely to give
+
+
+@dataclass(frozen=True)
+class Panel:
+    metric: Metric  # the latest version
+    result: Result
+    promise: list[str]
+    labels: Mapping[str, tuple[str, ...]]
+    span: tuple[str, str] | None = None  # the first and last days on which a period began
+    trend: Chart | None = None
+    by_label: tuple[Chart, ...] = ()
+
+
+def metrics_in(store: Store) -> dict[tuple[str, str], list[definitions.Definition]]:
+    """Each metric's versions, by app and name, in order."""
+    found: dict[tuple[str, str], list[definitions.Definition]] = {}
+    for each in definitions.read(store).values():
+        found.setdefault((each.metric.app, each.metric.name), []).append(each)
+    return dict(sorted(found.items()))
+
+
+def panel_of(selection: Selection, *, by_label: bool) -> Panel:
+    counted, starts = selection.zeros(), set()
+    for place, tally in selection.tallies():
+        counted[place][1][:] += tally.counts
+        starts.add(tally.series.start)
+    used, latest = versions.with_reports(counted), selection.versions[-1]
+    shown = [metric for metric, _ in used] or [latest]
+    try:
+        result = from_counts(counted)
+    except InputError as error:  # such as no candidates, which must not hide the other metrics
+        result = Result(
+            app=latest.app,
+            metric=latest.name,
+            reports=versions.reports_in(used),
+            epsilon=max(metric.epsilon for metric in shown),
+            versions=versions_of(used),
+            warnings=(str(error),),
+        )
+    panel = Panel(latest, result, in_plain_words(shown), selection.labels)
+    if not result.estimates:
+        return panel
+
+    ranked = [each.value for each in result.estimates]
+    candidates = versions.candidates_for(selection.versions, None)
+    if len(candidates) > MOST_FITTED:
+        candidates = ranked[:_CANDIDATES_IN_CHARTS]
+    first, last = min(starts), max(starts)
+    by = _trend_period(shown, last - first)
+    reach = (min(MOST_POINTS, selection.most_groups) - 1) * SECONDS[by]
+    recent = replace(selection, first=max(first, period_start(by, last) - reach), before=last + 1)
+    labels = [
+        name
+        for name, values in selection.labels.items()
+        if by_label
+        and name not in selection.where
+        and len(values) <= min(MOST_LABEL_VALUES, selection.most_groups - 1)
+    ]
+    charts = (_chart(selection, name, ranked[:LINES], candidates) for name in labels)
+    return replace(
+        panel,
+        span=(period_name("day", first), period_name("day", last)),
+        trend=_chart(recent, by, ranked[:LINES], candidates),
+        by_label=tuple(chart for chart in charts if len(chart.groups) > 1),
+    )
+
+
+def _trend_period(metrics: Sequence[Metric], span: int) -> str:
+    """The shortest that every version has, and that fits the span in one chart."""
+    longest = max(SECONDS[metric.period] for metric in metrics)
+    fitting = (name for name, size in SECONDS.items() if size >= longest)
+    return next((name for name in fitting if span < MOST_POINTS * SECONDS[name]), "week")
+
+
+def _chart(selection: Selection, by: str, values: list[str], candidates: Sequence[str]) -> Chart:
+    """Of `raw`, because the pull on `share` changes with the number of reports."""
+    chart = Chart(by, [], [], [Line(value, [], [], []) for value in values], [])
+    groups = selection.groups(by)
+    for name, counted in groups.items():
+        if not (used := versions.with_reports(counted)):
+            continue
+        decoded = versions.decode(used, candidates)
+        chart.groups.append(name)
+        chart.reports.append(versions.reports_in(used))
+        if cautions.dishonest(used, cautions.FALSE_ALARM / len(groups)):
+            chart.suspect.append(name)
+        figures = np.round([np.clip(decoded.raw, 0, 1), *intervals(decoded)], 7)
+        for line in chart.lines:
+            listed = line.value in decoded.values
+            found = figures[:, decoded.values.index(line.value)].tolist() if listed else [None] * 3
+            for column, figure in zip((line.raw, line.low, line.high), found, strict=True):
+                column.append(figure)
+    return chart

@@ -1,0 +1,70 @@
+"""What an estimate returns. docs/estimates.md explains each field."""
+
+from dataclasses import dataclass
+
+from hushtally_analysis.frames import Rows, Tabular, rows_of
+from hushtally_analysis.versions import Counted
+from hushtally_collector.counting import total
+
+
+@dataclass(frozen=True)
+class Estimate:
+    value: str
+    share: float
+    """The best estimate of the fraction of reported events that had this value."""
+    raw: float
+    """The unbiased estimate, which may be negative."""
+    low: float
+    """With `high`, a 95% interval built on `raw`."""
+    high: float
+    detected: bool
+    """False if it can't be told from zero."""
+    best_rank: int
+    """Unless it equals `worst_rank`, the rank is too close to call."""
+    worst_rank: int
+
+
+@dataclass(frozen=True)
+class Version:
+    fingerprint: str
+    mechanism: str
+    epsilon: float
+    reports: int
+
+
+def versions_of(used: Counted) -> tuple[Version, ...]:
+    return tuple(Version(m.fingerprint.hex(), m.mechanism, m.epsilon, total(c)) for m, c in used)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Result(Tabular):
+    app: str
+    metric: str
+    reports: int
+    epsilon: float
+    """Of one report; the largest among the versions combined."""
+    mae: float | None = None
+    top_k_recall: float | None = None
+    estimates: tuple[Estimate, ...] = ()
+    """Every value, largest share first. Empty if there are no reports."""
+    unexplained: float | None = None
+    """For RAPPOR, what the candidates' shares leave of 1."""
+    unexplained_low: float | None = None
+    """With `unexplained_high`, a 95% interval for the share of strings that are not candidates."""
+    unexplained_high: float | None = None
+    suspect: bool = False
+    """Whether honest devices are very unlikely to have given these counts, or a group's."""
+    versions: tuple[Version, ...] = ()
+    warnings: tuple[str, ...] = ()
+    group: str | None = None
+    """Within `groups`: the period's start, or the label's value, which is "" for none."""
+    by: str | None = None
+    groups: tuple["Result", ...] = ()
+
+    def _rows(self) -> Rows:
+        header, rows = rows_of(Estimate, self.estimates)
+        if self.by is None:
+            return header, rows
+        return ["group", "reports", *header], [
+            [each.group, each.reports, *row] for each in self.groups for row in each._rows()[1]
+        ]

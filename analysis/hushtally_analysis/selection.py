@@ -1,0 +1,116 @@
+"""Picks a metric's tallies out of a store by date and label, and adds them up."""
+
+import json
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from datetime import UTC, date, datetime
+from functools import reduce
+from typing import Self
+
+from hushtally.errors import InputError, choices
+from hushtally.metric import Metric
+from hushtally.periods import SECONDS, period_start
+from hushtally.registry import label_problem
+from hushtally.textfile import normal
+from hushtally_analysis.versions import Counted
+from hushtally_collector import counting, definitions
+from hushtally_collector.stores.interface import END_OF_TIME, Store, Tally
+
+MAX_GROUPS = 2000
+MAX_CELLS = 20_000_000  # of all groups' counts together
+
+
+@dataclass(frozen=True)
+class Selection:
+    store: Store
+    versions: list[Metric]  # the latest last
+    labels: Mapping[str, tuple[str, ...]]  # all that any version declared
+    first: int  # periods that begin from this second,
+    before: int  # and before this one
+    where: Mapping[str, str]
+
+    @classmethod
+    def of(
+        cls,
+        store: Store,
+        known: list[definitions.Definition],
+        since: date | None = None,
+        until: date | None = None,
+        where: Mapping[str, str] | None = None,
+    ) -> Self:
+        if since and until and since > until:
+            raise InputError(
+                f"The range begins on {since}, after it ends on {until}. Swap the dates."
+            )
+        wanted = {name: normal(value) for name, value in (where or {}).items()}
+        labels = reduce(definitions.Definition.merged, known).labels
+        for name, value in wanted.items():
+            if problem := label_problem(labels, name, value):
+                raise InputError(problem)
+        first = _midnight(since) if since else 0
+        before = _midnight(until) + SECONDS["day"] if until else END_OF_TIME
+        return cls(store, [each.metric for each in known], labels, first, before, wanted)
+
+    @property
+    def most_groups(self) -> int:
+        cells = sum(counting.zeros(metric._randomiser.layout).size for metric in self.versions)
+        return max(1, min(MAX_GROUPS, MAX_CELLS // cells))
+
+    def tallies(self) -> Iterator[tuple[int, Tally]]:
+        """Each with its version's place in `versions`."""
+        for place, metric in enumerate(self.versions):
+            layout = metric._randomiser.layout
+            for tally in self.store.tallies(metric.fingerprint, layout, self.first, self.before):
+                if self.where.items() <= json.loads(tally.series.labels).items():
+                    yield place, tally
+
+    def zeros(self) -> Counted:
+        return [(metric, counting.zeros(metric._randomiser.layout)) for metric in self.versions]
+
+    def total(self) -> Counted:
+        counted = self.zeros()
+        for place, tally in self.tallies():
+            counted[place][1][:] += tally.counts
+        return counted
+
+    def groups(self, by: str) -> dict[str, Counted]:
+        """By hour, day, week or a label, in order. Groups with no tally are left out."""
+        if by not in SECONDS and by not in self.labels:
+            raise InputError(
+                f"Cannot break down by {by!r}. {choices(by, [*SECONDS, *self.labels])}"
+            )
+        groups: dict[str, Counted] = {}
+        for place, tally in self.tallies():
+            name = _group(by, self.versions[place], tally)
+            if name not in groups:
+                if len(groups) == self.most_groups:
+                    raise InputError(
+                        f"By {by}, this metric has more than its limit of {len(groups):,} groups."
+                        " Narrow the dates or the labels."
+                    )
+                groups[name] = self.zeros()
+            groups[name][place][1][:] += tally.counts
+        order = sorted(groups) if by in SECONDS else (*self.labels[by], *sorted(groups))
+        return {name: groups[name] for name in order if name in groups}
+
+
+def period_name(period: str, moment: int) -> str:
+    start = datetime.fromtimestamp(period_start(period, moment), UTC)
+    return start.strftime("%Y-%m-%dT%H:00Z" if period == "hour" else "%Y-%m-%d")
+
+
+def _group(by: str, metric: Metric, tally: Tally) -> str:
+    if by not in SECONDS:
+        return str(json.loads(tally.series.labels).get(by, ""))
+    if SECONDS[by] < SECONDS[metric.period]:
+        raise InputError(
+            f"{metric.name} has tallies kept by the {metric.period}, which cannot be split by"
+            f" the {by}. Break it down by {metric.period}."
+        )
+    return period_name(by, tally.series.start)
+
+
+def _midnight(day: date) -> int:
+    if not isinstance(day, date):
+        raise InputError(f"Give dates as datetime.date, not {day!r:.60}.")
+    return (day.toordinal() - date(1970, 1, 1).toordinal()) * SECONDS["day"]

@@ -1,0 +1,88 @@
+function draw(element) {
+  const { by, groups, reports, lines } = JSON.parse(element.dataset.chart);
+  const overTime = element.dataset.timed === "1" && groups.length > 1;
+  const x = overTime ? groups.map(group => group.replace("Z", "")) : groups.map((_, index) => index);
+  const traces = lines.flatMap((line, index) => {
+    const color = colour("series-" + (index + 1));
+    const points = {
+      x, y: line.raw, marker: { color, size: 5 },
+      customdata: x.map((_, at) => [asText(line.value), line.low[at], line.high[at], reports[at]]),
+      hovertemplate: "%{customdata[0]}: %{y:.2%} (%{customdata[1]:.2%} to %{customdata[2]:.2%})<extra></extra>",
+    };
+    if (!overTime) {
+      const array = line.high.map((high, at) => high - line.raw[at]);
+      const arrayminus = line.low.map((low, at) => line.raw[at] - low);
+      return [{ ...points, type: "bar", error_y: { array, arrayminus, thickness: 1, width: 2, color: colour("ink") } }];
+    }
+    const listed = values => values.filter((_, at) => line.raw[at] !== null);
+    const band = {
+      x: [...listed(x), ...listed(x).reverse()], y: [...listed(line.high), ...listed(line.low).reverse()],
+      mode: "none", fill: "toself", fillcolor: color + "26", hoverinfo: "skip",
+    };
+    return [band, { ...points, mode: x.length > 40 ? "lines" : "lines+markers", line: { color, width: 2 } }];
+  });
+  const names = groups.map(group => asText(group || "no label"));
+  // Ticks must not fall between periods.
+  const period = { hour: 36e5, day: 864e5, week: 6048e5 }[by];
+  const step = period * Math.ceil((Date.parse(groups.at(-1)) - Date.parse(groups[0])) / period / 5);
+  const xaxis = overTime
+    ? { type: "date", tick0: x[0], dtick: step, tickformat: by === "hour" ? "%b %-d<br>%H:00" : "%b %-d",
+        hoverformat: by === "hour" ? "%Y-%m-%d %H:00" : "%Y-%m-%d" }
+    : { tickvals: x, ticktext: names };
+  chart(element, traces, xaxis, { tickformat: ".2~%", rangemode: "tozero" }, { showlegend: false });
+}
+
+const chartsIn = root => [...root.querySelectorAll("[data-chart]")];
+chartsIn(document).forEach(draw);
+
+// The dashboard asks for its page again, and swaps in what changed.
+const PAUSE = 3000;
+const live = document.getElementById("live");
+const sources = new WeakMap();
+const plain = part => {
+  const copy = part.cloneNode(true);
+  for (const each of chartsIn(copy)) each.replaceWith(each.dataset.chart);
+  return copy.outerHTML;
+};
+
+function swap(fresh) {
+  const old = [...live.children];
+  [...fresh.children].forEach((part, index) => {
+    const source = plain(part), before = old[index];
+    if (before && sources.get(before) === source) return;
+    sources.set(part, source);
+    if (before?.querySelector("details[open]")) part.querySelector("details")?.setAttribute("open", "");
+    if (before) chartsIn(before).forEach(each => Plotly.purge(each));
+    before ? before.replaceWith(part) : live.append(part);
+    chartsIn(part).forEach(draw);
+  });
+  live.dataset.state = fresh.dataset.state;
+}
+
+async function refresh() {
+  const status = document.getElementById("status"), began = performance.now();
+  if (!document.hidden) {
+    try {
+      const here = location.origin + location.pathname + location.search;
+      const response = await fetch(here, { headers: { "If-None-Match": `"${live.dataset.state}"` } });
+      if (response.status !== 304) {
+        const page = new DOMParser().parseFromString(await response.text(), "text/html");
+        const fresh = page.getElementById("live"), count = fresh.children.length;
+        swap(fresh);
+        while (live.children.length > count) live.lastElementChild.remove();
+      }
+      status.textContent = "Live";
+      status.className = "";
+    } catch {
+      status.textContent = "Not updating. Trying again…";
+      status.className = "stale";
+    }
+  }
+  // A page that is slow to make is asked for less often.
+  setTimeout(refresh, Math.max(PAUSE, 4 * (performance.now() - began)));
+}
+
+if (live) {
+  for (const part of live.children) sources.set(part, plain(part));
+  setTimeout(refresh, PAUSE);
+}

@@ -1,0 +1,56 @@
+"""Made-up metrics and data, for trying mechanisms before any report exists."""
+
+import math
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from hushtally.errors import InputError
+from hushtally.mechanisms import MECHANISMS
+from hushtally.mechanisms.randomiser import MAX_CATEGORIES, OTHER, CategoryRandomiser
+from hushtally.mechanisms.thresholds import MAX_EPSILON, MIN_EPSILON
+from hushtally.metric import Metric
+from hushtally.registry import MAX_CANDIDATES
+from hushtally.settings import Settings
+from hushtally_analysis.decoders.decoder import Floats
+
+ZIPF_EXPONENT = 1.1
+MAX_REPORTS = 10**12
+
+
+def zipf(count: int, exponent: float = ZIPF_EXPONENT) -> Floats:
+    weights = np.arange(1.0, count + 1) ** -exponent
+    return weights / float(weights.sum())
+
+
+def numbered(count: int) -> tuple[str, ...]:
+    require("categories", count, 1, MAX_CATEGORIES)
+    return tuple(f"item-{rank}" for rank in range(1, count + 1))
+
+
+def mechanisms_for(values: Sequence[str]) -> list[str]:
+    """Those that can decode a list this long."""
+    return [
+        name
+        for name, kind in MECHANISMS.items()
+        if issubclass(kind, CategoryRandomiser) or len(values) <= MAX_CANDIDATES
+    ]
+
+
+def trial_metric(mechanism: str, values: tuple[str, ...], epsilon: float) -> Metric:
+    """With the thresholds that a registry would give, and otherwise its defaults."""
+    require("epsilon", epsilon, MIN_EPSILON, MAX_EPSILON)
+    kind = MECHANISMS[mechanism]
+    if issubclass(kind, CategoryRandomiser):
+        return Metric("trial", mechanism, kind.over((*values, OTHER), epsilon), "event", "day", 1)
+    randomiser = kind.from_settings(Settings({"epsilon": epsilon}, Path("a trial")))
+    return Metric("trial", mechanism, randomiser, "event", "day", 1, candidates=values)
+
+
+def require(name: str, value: object, low: float, high: float) -> None:
+    """A whole number if `low` is one."""
+    kinds = (int, np.integer) if isinstance(low, int) else (int, float, np.integer, np.floating)
+    if not isinstance(value, kinds) or math.isnan(value) or not low <= value <= high:
+        kind = "a whole number" if isinstance(low, int) else "a number"
+        raise InputError(f"{name} must be {kind} from {low:,} to {high:,}, not {value!r:.60}.")

@@ -1,0 +1,91 @@
+"""The error of `share` beside the peers' post-processing, on the same OUE counts.
+
+python -m benchmarks.shares [EVENTS.csv:COLUMN ...]    # each file is one more case
+"""
+
+import sys
+from collections import Counter
+from pathlib import Path
+
+import numpy as np
+from multi_freq_ldpy.estimators.Histogram_estimator import IBU
+from pure_ldp.core.prob_simplex import project_probability_simplex
+
+from hushtally.mechanisms.thresholds import SCALE
+from hushtally_analysis.estimation import from_counts
+from hushtally_analysis.trials import numbered, trial_metric, zipf
+from hushtally_files import open_table
+from tests.rigs.tallies import drawn
+
+RUNS = 30
+shapes = np.random.default_rng(0)
+
+STANDARD = [
+    ("Zipf 1.1 over 100", zipf(100), 100_000, 2),
+    ("Zipf 1.1 over 100", zipf(100), 4_000_000, 2),
+    ("Zipf 1.1 over 100", zipf(100), 50_000, 1),
+    ("Zipf 1.1 over 1,000", zipf(1000), 100_000, 2),
+    ("Uniform over 100", np.ones(100), 100_000, 2),
+]
+OTHERS = [
+    ("Zipf 0.6 over 100", zipf(100, 0.6), 100_000, 2),
+    ("Zipf 2 over 100", zipf(100, 2), 100_000, 2),
+    ("Geometric 0.8 over 60", 0.8 ** np.arange(60), 100_000, 2),
+    ("Lognormal over 200", shapes.lognormal(0, 1.5, 200), 100_000, 1),
+    ("Dirichlet(1) over 100", shapes.gamma(1, size=100), 100_000, 2),
+    ("A bell over 80", np.exp(-((np.arange(80) - 40) ** 2) / 200), 100_000, 2),
+    ("A ramp over 50", np.arange(1.0, 51), 1_000_000, 2),
+    ("Two levels over 100", np.r_[np.full(20, 10), np.ones(80)], 100_000, 2),
+    ("One half, and 99 equal", np.r_[99, np.ones(99)], 100_000, 2),
+    ("5 used of 200", np.r_[np.ones(5), np.zeros(195)], 100_000, 2),
+    ("Zipf 1.1 over 10", zipf(10), 5000, 2),
+    ("60, 30, 9 and 1%", np.array([60, 30, 9, 1]), 2000, 1),
+]
+
+
+def errors(weights, reports, epsilon, generator):
+    """The mean absolute error of ours, of projection, and of the iterative Bayesian update.
+
+    With no `reports`, the weights are the events themselves.
+    """
+    values = numbered(len(weights))
+    metric = trial_metric("oue", values, epsilon)
+    slots, (p, q) = len(metric.categories), (rate / SCALE for rate in metric._randomiser.rates)
+    channel, found = q + (p - q) * np.eye(slots), []
+    for _ in range(RUNS):
+        events = generator.multinomial(reports, weights / weights.sum()) if reports else weights
+        counts = drawn(metric, dict(zip(values, events, strict=True)), generator)
+        hits, by_value = (
+            counts[0, 1:],
+            {e.value: e for e in from_counts([(metric, counts)]).estimates},
+        )
+        ours, raw = np.array([[by_value[v].share, by_value[v].raw] for v in metric.categories]).T
+        update = IBU(slots, channel, hits / hits.sum(), 10_000, 1e-12, "max_abs")  # its defaults
+        truth = np.r_[events, 0] / events.sum()
+        found.append(np.abs([ours, project_probability_simplex(raw), update] - truth).mean(axis=1))
+    return np.mean(found, axis=0)
+
+
+def table(cases, generator):
+    print("| Data | Reports | ε | `share` | Projection | Bayesian update | Against the better |")
+    ratios = []
+    for name, weights, reports, epsilon in cases:
+        ours, *peers = found = errors(weights, reports, epsilon, generator)
+        ratios.append(ours / min(peers))
+        figures = " | ".join(f"{error:.5f}" for error in found)
+        size = reports or weights.sum()
+        print(f"| {name} | {size:,} | {epsilon} | {figures} | {ratios[-1]:.2f}× |", flush=True)
+    print(f"Geometric mean {np.exp(np.log(ratios).mean()):.2f}×, worst {max(ratios):.2f}×\n")
+
+
+def case_from(argument):
+    path, _, column = argument.rpartition(":")
+    with open_table(Path(path)) as events:
+        counts = Counter(value for _, (value,) in events.rows(column))
+    return Path(path).name, np.array(list(counts.values())), None, 2
+
+
+if __name__ == "__main__":
+    generator = np.random.default_rng()
+    table([*STANDARD, *map(case_from, sys.argv[1:])], generator)
+    table(OTHERS, generator)

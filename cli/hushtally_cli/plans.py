@@ -1,0 +1,114 @@
+"""plan and compare."""
+
+from argparse import Namespace
+from pathlib import Path
+
+from hushtally.errors import InputError
+from hushtally.mechanisms import MECHANISMS
+from hushtally.mechanisms.randomiser import MAX_CATEGORIES
+from hushtally.mechanisms.thresholds import MAX_EPSILON, MIN_EPSILON
+from hushtally_cli.arguments import Commands, add_command, between, several
+from hushtally_cli.printing import show_result
+from hushtally_files.output import as_table, printable, rounded_up
+
+_CATEGORIES = between(1, MAX_CATEGORIES)
+_EPSILON = between(MIN_EPSILON, MAX_EPSILON)
+_REPORTS = between(1, 10**12)
+
+
+def register(commands: Commands) -> None:
+    summary = "predict each mechanism's error, or the ε or reports that an error needs"
+    add = add_command(commands, "plan", _plan, summary, rows=True).add_argument
+    add("--categories", metavar="D", type=_CATEGORIES, required=True, help="values in the list")
+    add("--epsilon", metavar="E", type=_EPSILON, help="of one report")
+    add("--reports", metavar="N", type=_REPORTS, help="in the dates and labels that you will read")
+    add(
+        "--error",
+        metavar="MAE",
+        type=between(1e-9, 1.0),
+        help="the mean absolute error to reach, such as 0.01 for one point; leave out E or N",
+    )
+
+    summary = "try each mechanism at several ε, on Zipf data or your own counts"
+    add = add_command(commands, "compare", _compare, summary, rows=True).add_argument
+    add("--counts", metavar="FILE", type=Path, help="a table of value,count")
+    add("--categories", metavar="D", type=_CATEGORIES, help="of Zipf(1.1) data (default 100)")
+    add("--reports", metavar="N", type=_REPORTS, help="default: the counts' sum, or 100000")
+    add("--epsilon", metavar="E,…", help="default 0.5,1,2,4", **several(_EPSILON))
+    add("--mechanism", metavar="M,…", help=f"default {','.join(MECHANISMS)}", **several(str))
+    add("--runs", metavar="N", type=between(2, 10_000), default=20, help="default 20")
+    add("--top", metavar="K", type=between(1, 10**9), default=10, help="of the recall (default 10)")
+    add("--seed", metavar="N", type=between(0, 2**64), help="fixes the simulated counts")
+    add(
+        "--out",
+        metavar="FILE",
+        type=Path,
+        default="hushtally-compare.html",
+        help="the page of plots (default %(default)s)",
+    )
+
+
+def _plan(args: Namespace) -> None:
+    if [args.epsilon, args.reports, args.error].count(None) != 1:
+        raise InputError(
+            "Give exactly two of --epsilon, --reports and --error. It finds the third."
+        )
+
+    from hushtally_analysis import plan
+
+    found = plan(args.categories, epsilon=args.epsilon, reports=args.reports, error=args.error)
+    rows = [
+        [
+            *(each.mechanism, rounded_up(each.epsilon), each.reports),
+            "out of reach" if each.mae is None else f"{each.mae:.3g}",
+            *(None if each.mae is None else f"±{each.mae * _MARGIN:.3g}", each.bytes),
+        ]
+        for each in found.mechanisms
+    ]
+    header = ("mechanism", "ε", "reports", "MAE", "95% margin, points", "bytes")
+    advice = (
+        f'Recommended: mechanism = "{found.recommended}". The MAE is that of `raw`; `share` usually'
+        " does better.\nChoose rappor only for values that you cannot list, or that repeat."
+    )
+    show_result(args.format, found, lambda: f"{as_table(header, rows)}\n\n{advice}")
+
+
+_MARGIN = 100 * 1.96 / 0.7979  # a normal error's mean size is 0.7979 standard deviations
+
+
+def _compare(args: Namespace) -> None:
+    from hushtally_analysis.comparison import EPSILONS, compare
+    from hushtally_analysis.pages.report import write_comparison
+    from hushtally_analysis.scores import read_truth
+    from hushtally_files.page import check_page
+
+    check_page(args.out)
+    found = compare(
+        read_truth(args.counts) if args.counts else None,
+        categories=args.categories,
+        reports=args.reports,
+        epsilons=args.epsilon or EPSILONS,
+        mechanisms=args.mechanism,
+        runs=args.runs,
+        top=args.top,
+        seed=args.seed,
+    )
+    data = f"{found.categories:,} values from {args.counts.name if args.counts else 'Zipf(1.1)'}"
+    write_comparison(found, args.out, data)
+    rows = [
+        [
+            *(each.mechanism, rounded_up(each.epsilon)),
+            *(f"{each.mae:.5f} ± {each.mae_high - each.mae:.5f}", f"{each.raw_mae:.5f}"),
+            f"{each.top_k_recall:.2f}"
+            f" ({each.top_k_recall_low:.2f} to {each.top_k_recall_high:.2f})",
+            each.bytes,
+        ]
+        for each in found.scores
+    ]
+    parts = [
+        f"{found.reports:,} reports of {printable(data)}: means of {found.runs:,} simulated runs,"
+        " with 95% intervals.",
+        as_table(("mechanism", "ε", "MAE", "MAE of raw", f"top-{found.top} recall", "bytes"), rows),
+        f"Plots: {args.out.absolute().as_uri()}",
+    ]
+    show_result(args.format, found, lambda: "\n\n".join(parts))

@@ -1,0 +1,33 @@
+"""Counts drawn from their exact law, for tests that need many runs or dates in the past."""
+
+import json
+import os
+from datetime import date
+
+import numpy as np
+
+from hushtally.mechanisms.randomiser import OTHER
+from hushtally_analysis.decoders import DECODERS
+from hushtally_collector.stores.interface import Series, Tally
+
+
+def drawn(metric, events, generator):
+    """`events` is a count for each value. Each event is a new device's."""
+    values = metric.categories or tuple(events)
+    if metric.categories:
+        rest = sum(events[value] for value in events.keys() - values[:-1])
+        events = events | {OTHER: rest}
+    counts = np.array([events.get(value, 0) for value in values], np.int64)
+    return DECODERS[metric.mechanism].simulate(metric._randomiser, values, counts, generator)
+
+
+def spread(values, weights, reports):
+    weights = np.asarray(weights, float)
+    counts = np.diff(np.round(np.r_[0, weights.cumsum()] / weights.sum() * reports))
+    return dict(zip(values, counts.astype(int).tolist(), strict=True))
+
+
+def put(store, metric, counts, day, hour=0, **labels):
+    start = (day - date(1970, 1, 1)).days * 86_400 + hour * 3600
+    series = Series(metric.fingerprint, start, json.dumps(labels, sort_keys=True))
+    store.merge(Tally(series, os.urandom(8).hex(), counts))
