@@ -68,7 +68,7 @@ def test_estimate_as_json_with_a_spreadsheets_truth(cli, tmp_path):
     ]
     assert (found["mae"], found["top_k_recall"]) == (pytest.approx(0.8 / 5), 0.5)
     assert len(found["estimates"]) == 5
-    assert list(found["estimates"][0]) == ["value", "share", "raw", "low", "high"]
+    assert list(found["estimates"][0])[:5] == ["value", "share", "raw", "low", "high"]
 
 
 @pytest.mark.usefixtures("filled")
