@@ -17,6 +17,8 @@ if TYPE_CHECKING:
 else:
     Commands = Any
 
+DEFAULT_STORE = "hushtally-data"
+
 _YES, _NO = ("1", "true", "yes", "on"), ("0", "false", "no", "off")
 
 
@@ -43,7 +45,7 @@ class Parser(argparse.ArgumentParser):
 
     def add_store(self) -> None:
         self.add_setting(
-            "--store", metavar="S", default="hushtally-data", help="a folder, or a redis:// URL"
+            "--store", metavar="S", default=DEFAULT_STORE, help="a folder, or a redis:// URL"
         )
 
     def add_dates(self) -> None:

@@ -5,10 +5,10 @@ import shlex
 import sys
 
 
-def missing_extra(error: ModuleNotFoundError) -> str:
+def missing_extra(error: ModuleNotFoundError, extra: str) -> str:
     return (
-        f"This command needs the server extra ({error.name} is not installed). Install it with:"
-        f" {shlex.join([sys.executable, '-m', 'pip', 'install', *_source('server')])}"
+        f"This command needs the {extra} extra ({error.name} is not installed). Install it with:"
+        f" {shlex.join([sys.executable, '-m', 'pip', 'install', *_source(extra)])}"
     )
 
 

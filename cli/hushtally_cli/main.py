@@ -11,6 +11,7 @@ from hushtally.errors import HushtallyError, InputError
 from hushtally_cli import (
     devices,
     estimates,
+    loadtests,
     pages,
     plans,
     registries,
@@ -22,7 +23,7 @@ from hushtally_cli.arguments import Parser, apply_environment
 from hushtally_cli.extras import missing_extra
 from hushtally_files.output import printable
 
-GROUPS = (simulations, plans, registries, services, estimates, pages, stores, devices)
+GROUPS = (simulations, loadtests, plans, registries, services, estimates, pages, stores, devices)
 
 
 class _Version(argparse.Action):
@@ -57,15 +58,16 @@ def main(argv: Sequence[str] | None = None) -> int:
     if not arguments:
         parser.print_help(sys.stderr)
         return 2
+    args = argparse.Namespace(extra="server")
     try:
-        args = parser.parse_args(arguments)
+        parser.parse_args(arguments, args)
         apply_environment(args)
         status: int | None = args.run(args)
         sys.stdout.flush()
     except HushtallyError as error:
         return _fail(str(error), 2 if isinstance(error, InputError) else 1)
     except ModuleNotFoundError as error:
-        return _fail(missing_extra(error), 1)
+        return _fail(missing_extra(error, args.extra), 1)
     except KeyboardInterrupt:
         return _fail("Interrupted.", 1)
     except BrokenPipeError:  # as with `| head`; silences the second one, at exit

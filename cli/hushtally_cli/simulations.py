@@ -1,6 +1,5 @@
 """demo and replay."""
 
-import os
 from argparse import Namespace
 from pathlib import Path
 from types import SimpleNamespace
@@ -84,6 +83,7 @@ def _demo(args: Namespace) -> None:
 
 
 def _replay(args: Namespace) -> None:
+    from hushtally_loadtest.fleet import app_key
     from hushtally_loadtest.replay import replay
 
     registry = read_registry(args.registry, with_candidates=False)
@@ -92,8 +92,7 @@ def _replay(args: Namespace) -> None:
     for name, value in labels.items():
         if problem := label_problem(registry.labels, name, value):
             raise InputError(problem)
-    key = os.environ.get("HUSHTALLY_APP_KEY") or None
-    endpoint = Endpoint.of(args.to, ca_file=args.ca_file, app_key=key, insecure=args.insecure)
+    endpoint = Endpoint.of(args.to, ca_file=args.ca_file, app_key=app_key(), insecure=args.insecure)
     done = replay(
         args.events, metric, endpoint, value=args.value, device=args.device, labels=labels
     )

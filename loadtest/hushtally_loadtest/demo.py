@@ -18,7 +18,7 @@ from hushtally_analysis import Result, estimate_stored
 from hushtally_collector import Collector, Options, open_store
 from hushtally_files.page import write_page
 from hushtally_loadtest import population
-from hushtally_loadtest.fleet import Fleet
+from hushtally_loadtest.fleet import Fleet, message_bytes
 
 NAMES = {
     "rr": "Randomised response",
@@ -79,9 +79,9 @@ def run_demo(users: int, epsilon: float, store: str | None = None, seed: int | N
             Trial(
                 name,
                 estimate_stored(opened, name, app=registry.app, truth=truth),
-                sum(fleet.message_bytes(size) * count for size, count in sizes.items()) / users,
+                sum(message_bytes(metric, size) * count for size, count in sizes.items()) / users,
             )
-            for name, fleet in fleets.items()
+            for name, metric in registry.items()
         ]
     ranked = sorted(population.VALUES, key=lambda value: -truth[value])
     shares = {value: truth[value] / truth.total() for value in ranked}

@@ -42,18 +42,11 @@ class Fleet:
         for at in range(0, len(inputs), step):
             self._send(metric._randomise(inputs[at : at + step], secrets[at : at + step]))
 
-    def message_bytes(self, events: int) -> int:
-        """The size of the request that a device with this many events would make on its own."""
-        size = min(events, self._metric.max_reports) * self._metric.report_bytes
-        return request_of([self._batch(bytes(size))]).ByteSize() if size else 0
-
-    def _batch(self, reports: bytes) -> Batch:
-        batch_id = os.urandom(ID_BYTES)
-        return Batch(batch_id, self._metric.fingerprint, self._start, self._labels, reports)
-
     def _send(self, reports: bytes) -> None:
-        batch, waits = self._batch(reports), backoff(*policy.FLUSH_BACKOFF)
-        address = self._transport.endpoint.address
+        batch_id, fingerprint = os.urandom(ID_BYTES), self._metric.fingerprint
+        batch = Batch(batch_id, fingerprint, self._start, self._labels, reports)
+        endpoint, waits = self._transport.endpoint, backoff(*policy.FLUSH_BACKOFF)
+        address = endpoint.address
         deadline = time.monotonic() + (PATIENCE if self.sent else FIRST_PATIENCE)
         while True:
             try:
@@ -68,7 +61,7 @@ class Fleet:
                 if time.monotonic() + wait > deadline + min(error.retry_after, PATIENCE):
                     raise HushtallyError(
                         f"The collector at {address} did not take the reports ({error})."
-                        f" {self._advice(error)} {self.so_far()}"
+                        f" {advice(endpoint, error)} {self.so_far()}"
                     ) from None
                 time.sleep(wait)
         if answer.fate is not Fate.ACCEPTED:
@@ -77,13 +70,28 @@ class Fleet:
             )
         self.sent += len(reports) // self._metric.report_bytes
 
-    def _advice(self, error: CallError) -> str:
-        if error.tls_failed:
-            return "Check --ca-file, and that its certificate is for this name; or add --insecure."
-        tls = "" if self._transport.endpoint.tls else " If it uses TLS, give --ca-file."
-        return f"Check that `hushtally serve` is running there, and its log.{tls}"
-
     def so_far(self) -> str:
         if not self.sent:
             return "No report was acknowledged."
         return f"{self.sent:,} reports were acknowledged, and would count again in a second run."
+
+
+def message_bytes(metric: Metric, events: int) -> int:
+    """The size of the request that a device with this many events would make on its own."""
+    reports = bytes(min(events, metric.max_reports) * metric.report_bytes)
+    start = period_start(metric.period, time.time())
+    batch = Batch(bytes(ID_BYTES), metric.fingerprint, start, {}, reports)
+    return request_of([batch]).ByteSize() if reports else 0
+
+
+def advice(endpoint: Endpoint, error: CallError) -> str:
+    if error.status == "UNAUTHENTICATED":
+        return "Check HUSHTALLY_APP_KEY."
+    if error.tls_failed:
+        return "Check --ca-file, and that its certificate is for this name; or add --insecure."
+    tls = "" if endpoint.tls else " If it uses TLS, give --ca-file."
+    return f"Check that `hushtally serve` is running there, and its log.{tls}"
+
+
+def app_key() -> str | None:
+    return os.environ.get("HUSHTALLY_APP_KEY") or None

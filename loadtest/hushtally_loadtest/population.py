@@ -1,14 +1,25 @@
 """Simulated users. A seed fixes who does what, and has no effect on any noise."""
 
 from collections.abc import Iterator
+from functools import cache
+from pathlib import Path
 
 import numpy as np
 
+from hushtally.registry import Registry, load_registry
+
 MEAN_EVENTS = 4
 ZIPF_EXPONENT = 1.1
-VALUES = tuple(f"item-{rank:03d}" for rank in range(1, 101))
+REGISTRY_FILE = Path(__file__).with_name("metrics.toml")
+VALUES = tuple(REGISTRY_FILE.with_name("items.txt").read_text("utf-8").split())
 
-_USERS_AT_A_TIME = 10_000
+_USERS_AT_A_TIME = 2000
+
+
+@cache
+def registry() -> Registry:
+    """A metric over VALUES for each mechanism."""
+    return load_registry(REGISTRY_FILE)
 
 
 def users(count: int, seed: int | None) -> Iterator[list[list[str]]]:

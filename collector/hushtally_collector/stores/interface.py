@@ -135,7 +135,7 @@ class Store(ABC):
     @abstractmethod
     def close(self) -> None: ...
 
-    # A store that counts as it appends has no backlog, and keeps these four as they are.
+    # A store that counts as it appends has no backlog, and keeps these five as they are.
 
     def aggregate(self) -> int:
         """Count some of the backlog. Returns how many entries."""
@@ -151,6 +151,10 @@ class Store(ABC):
     def weaknesses(self) -> list[str]:
         """Settings under which an acknowledged report could be lost."""
         return []
+
+    def usage(self) -> dict[str, tuple[float, int]]:
+        """The CPU seconds and resident bytes of each server behind the store."""
+        return {}
 
     def __enter__(self) -> Self:
         return self

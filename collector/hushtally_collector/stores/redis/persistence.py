@@ -62,3 +62,11 @@ def rewrite_if_due(node: Node, marker: str) -> None:
     if even_if_full(node, marker, "SET", 1, "NX", "EX", REWRITE_SECONDS):
         with suppress(ResponseError):  # one is under way, or a managed Redis does its own
             node.bgrewriteaof()
+
+
+def usage(node: Node) -> tuple[float, int]:
+    """CPU seconds, with those of the children that rewrite its files, and resident bytes."""
+    cpu = info(node, "cpu")
+    parts = (f"used_cpu_{mode}{whose}" for mode in ("sys", "user") for whose in ("", "_children"))
+    size = info(node, "memory").get("used_memory_rss", 0)
+    return sum(float(str(cpu.get(part, 0))) for part in parts), int(str(size))

@@ -227,5 +227,11 @@ class RedisStore(Store):
             found = [persistence.weaknesses(n, self._wait_replicas) for n in self._primaries()]
         return list(dict.fromkeys(weakness for each in found for weakness in each))
 
+    def usage(self) -> dict[str, tuple[float, int]]:
+        with self._nodes.errors():
+            found = [persistence.usage(node) for node in self._primaries()]
+        names = [f"Redis {n + 1}" for n in range(len(found))] if len(found) > 1 else ["Redis"]
+        return dict(zip(names, found, strict=True))
+
     def close(self) -> None:
         self._nodes.close()

@@ -1,0 +1,122 @@
+"""loadtest."""
+
+import dataclasses
+import os
+import signal
+from argparse import Namespace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from hushtally.errors import HushtallyError
+from hushtally_cli.arguments import DEFAULT_STORE, Commands, add_command, between
+from hushtally_cli.printing import show, warn
+from hushtally_files.output import as_table
+
+if TYPE_CHECKING:
+    from hushtally_loadtest.swarm.results import Outcome
+
+USERS = {"server": 100_000, "edge": 2000}
+
+
+def register(commands: Commands) -> None:
+    parser = add_command(commands, "loadtest", _loadtest, "load a collector with Locust's users")
+    parser.set_defaults(extra="loadtest")
+    add = parser.add_argument
+    add("--users", metavar="N", type=between(1, 10**9), help="default 100000, or 2000 for edge")
+    add("--profile", choices=USERS, default="server", help="edge holds devices to 10%% of a core")
+    add("--mechanism", choices=("rr", "ue", "oue", "rappor"), default="oue", help="default oue")
+    add(
+        "--rate", metavar="R", type=between(0.0, 1e7), default=0, help="users a second; 0: flat out"
+    )
+    add("--callers", metavar="N", type=between(1, 5000), default=64, help="at once; default 64")
+    add("--processes", metavar="N", type=between(1, 256), default=1, help="of Locust; default 1")
+    add("--new-connections", action="store_true", help="one for each user, as real devices have")
+    add("--seed", metavar="N", type=between(0, 2**62), help="fixes the users, never the noise")
+    add("--out", metavar="FILE", type=Path, default="hushtally-loadtest.html", help="the report")
+    add(
+        "--store", metavar="S", help="the collector's; without --to, the default is a temporary one"
+    )
+
+    add = parser.add_argument_group("a collector of its own").add_argument
+    add("--workers", metavar="N", type=between(1, 256), default=1, help="default 1")
+    add("--tls", action="store_true", help="with a throwaway certificate")
+
+    add = parser.add_argument_group("a running collector").add_argument
+    add("--to", metavar="HOST:PORT", help="its store gains an app named loadtest")
+    add("--ca-file", metavar="FILE", type=Path, help="a private certificate authority to trust")
+    add("--insecure", action="store_true", help="use plaintext beyond loopback")
+
+
+def _loadtest(args: Namespace) -> None:
+    from hushtally_files.page import check_page
+    from hushtally_loadtest.swarm.page import write_load_page
+    from hushtally_loadtest.swarm.results import Load
+    from hushtally_loadtest.swarm.running import run_load
+
+    args.users = args.users or USERS[args.profile]
+    if args.to is not None and args.store is None:
+        args.store = os.environ.get("HUSHTALLY_STORE") or DEFAULT_STORE
+    load = Load(**{field.name: getattr(args, field.name) for field in dataclasses.fields(Load)})
+    check_page(args.out)
+    before = signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that children end too
+    try:
+        outcome, done = run_load(load)
+    finally:
+        signal.signal(signal.SIGTERM, before)
+    table = f"{_table(outcome)}\n\nReport: {args.out.absolute().as_uri()}"
+    show(args.format, dataclasses.asdict(outcome) | {"page": str(args.out)}, table)
+    write_load_page(args.out, load, outcome, done)
+    for warning in outcome.warnings:
+        warn(warning)
+    if outcome.problems:
+        raise HushtallyError(" ".join(outcome.problems))
+
+
+def _table(run: "Outcome") -> str:
+    def rounded(value: object, places: int = 0) -> str | None:
+        return None if value is None else f"{value:,.{places}f}"
+
+    latencies = [rounded(each, 1) for each in (run.p50_ms, run.p90_ms, run.p99_ms, run.max_ms)]
+    parts = [
+        f"{run.users:,} users made {run.calls:,} calls in {run.seconds:,.1f} s, and"
+        f" {run.failures:,} failed.\nReports acknowledged: {run.reports_sent:,}."
+        f" Counted: {run.reports_counted:,}.",
+        as_table(
+            ("calls a second", "at once", "median ms", "90%", "99%", "longest"),
+            [[rounded(run.calls_per_second), rounded(run.calls_at_once, 1), *latencies]],
+            text_columns=0,
+        ),
+        as_table(
+            ("mechanism", "bytes per user", "MAE", "top-10 recall"),
+            [
+                [
+                    *(run.mechanism, rounded(run.bytes_per_user)),
+                    *(rounded(run.mae, 5), rounded(run.top_k_recall, 2)),
+                ]
+            ],
+        ),
+        as_table(
+            ("process", "CPU s", "µs a call", "peak MiB"),
+            [
+                [p.name, rounded(p.cpu_seconds, 1), rounded(p.cpu_us_per_call), rounded(p.peak_mib)]
+                for p in run.processes
+            ],
+        ),
+    ]
+    if run.errors:
+        parts.append(as_table(("error", "calls"), list(run.errors.items())))
+    if run.devices:
+        columns = {
+            "bytes": ("report_bytes", 0),
+            "randomise µs": ("randomise_us", 1),
+            "µs, 4 an upload": ("report_us", 0),
+            "µs, in a burst": ("burst_report_us", 0),
+            "start ms": ("start_ms", 0),
+            "peak MiB": ("peak_mib", 0),
+        }
+        rows = [
+            [device["mechanism"], *(rounded(device[key], n) for key, n in columns.values())]
+            for device in run.devices
+        ]
+        parts.append(f"One device, for each report:\n{as_table(('mechanism', *columns), rows)}")
+    return "\n\n".join(parts)

@@ -1,0 +1,89 @@
+"""What the SDK costs one device, measured in a process that holds nothing else.
+
+    python -m hushtally_loadtest.device REGISTRY METRIC HOST:PORT [--ca-file F] [--insecure]
+
+It needs only the SDK, so it can run on the device in question. It prints one JSON object.
+"""
+
+import argparse
+import json
+import os
+import platform
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import hushtally
+
+UPLOADS, EVENTS_AN_UPLOAD, BURST = 25, 4, 800
+
+
+def measure(
+    path: str, name: str, target: str, ca_file: str | None, insecure: bool
+) -> dict[str, object]:
+    began, empty = time.process_time(), _peak_mib()
+    metric = hushtally.load_registry(path)[name]
+    values = (metric.categories or metric.candidates or ("a value",)) * BURST
+    key = os.environ.get("HUSHTALLY_APP_KEY") or None
+    with (
+        tempfile.TemporaryDirectory() as state,
+        hushtally.Client(
+            path, target, state_dir=state, ca_file=ca_file, app_key=key, insecure=insecure
+        ) as client,
+    ):
+
+        def cost(uploads: int, events: int) -> float:
+            """CPU microseconds for each report: recorded, randomised, saved and acknowledged."""
+            before = time.process_time()
+            for upload in range(uploads):
+                for value in values[upload * events : (upload + 1) * events]:
+                    client.record(name, value)
+                if not client.flush(timeout=120):
+                    sys.exit(f"{target} did not take the reports. Check that it serves {path}.")
+            return (time.process_time() - before) / (uploads * events) * 1e6
+
+        cost(1, 1)
+        start_ms = (time.process_time() - began) * 1e3
+        few_us, burst_us = cost(UPLOADS, EVENTS_AN_UPLOAD), cost(1, BURST)
+        sent = client.stats().sent
+
+    before, secrets = time.process_time(), [os.urandom(32)] * EVENTS_AN_UPLOAD
+    for at in range(0, BURST, EVENTS_AN_UPLOAD):
+        some = values[at : at + EVENTS_AN_UPLOAD]
+        metric._randomise(list(map(metric._randomiser.clean, some)), secrets)
+    return {
+        "mechanism": metric.mechanism,
+        "machine": platform.machine(),
+        "reports": sent,
+        "report_bytes": metric.report_bytes,
+        "randomise_us": (time.process_time() - before) / BURST * 1e6,
+        "report_us": few_us,
+        "burst_report_us": burst_us,
+        "start_ms": start_ms,
+        "peak_mib": _peak_mib(),
+        "python_mib": empty,
+    }
+
+
+def _peak_mib() -> float | None:
+    if sys.platform == "win32":
+        return None
+    if sys.platform == "linux":  # getrusage would count what the parent held when it forked
+        status = Path("/proc/self/status").read_text("utf-8", "replace")
+        return int(status.partition("VmHWM:")[2].split()[0]) / 2**10
+    import resource
+
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    for positional in ("path", "name", "target"):
+        parser.add_argument(positional)
+    parser.add_argument("--ca-file")
+    parser.add_argument("--insecure", action="store_true")
+    try:
+        print(json.dumps(measure(**vars(parser.parse_args()))))
+    except hushtally.HushtallyError as error:
+        sys.exit(str(error))

@@ -1,0 +1,206 @@
+"""Simulated devices for Locust. docs/loadtest.md shows how to run it.
+
+Each of Locust's users is a caller, which plays one simulated user after another. So Locust's
+`--users` is how many calls can overlap, and `--total-users` is the size of the crowd.
+"""
+
+import locust  # first, since it patches the standard library for gevent
+
+# isort: split
+import json
+import logging
+import time
+from argparse import ArgumentParser
+from pathlib import Path
+from typing import Any
+
+import gevent
+import grpc.experimental.gevent
+from locust.exception import StopUser
+from locust.runners import MasterRunner, WorkerRunner
+
+from hushtally.errors import HushtallyError
+from hushtally.upload.endpoint import Endpoint
+from hushtally_loadtest.fleet import app_key
+from hushtally_loadtest.population import registry
+from hushtally_loadtest.swarm.totals import Totals
+from hushtally_loadtest.swarm.visits import Visits
+
+METRICS = registry()
+
+_log = logging.getLogger("hushtally")
+
+
+class Leader:
+    """In the master, or the only process: shares out the users, and adds up what they did."""
+
+    def __init__(self, environment: Any) -> None:
+        self._environment, self._options = environment, environment.parsed_options
+        self._totals, self._working = Totals(), set[str]()
+        environment.events.test_start.add_listener(self._share_out)
+        environment.events.test_stop.add_listener(lambda **_: self._working.clear())
+        environment.runner.register_message("totals", self._add_up)
+        if isinstance(environment.runner, MasterRunner):
+            gevent.spawn(self._watch_workers)
+
+    def _share_out(self, **_: object) -> None:
+        runner, options, nodes = self._environment.runner, self._options, ["local"]
+        if isinstance(runner, MasterRunner):
+            nodes = sorted(node.id for node in runner.clients.ready)
+            if runner.target_user_count < len(nodes):
+                self._end(f"Each worker needs a caller. Give Locust {len(nodes)} or more --users.")
+                return
+        self._totals, self._working = Totals(), set(nodes)
+        self._note({"began": time.time()})
+        for index, node in enumerate(nodes):
+            users = len(range(index, options.total_users, len(nodes)))
+            share = {
+                "users": users,
+                "rate": options.rate * users / max(options.total_users, 1),
+                "seed": options.seed + index if options.seed >= 0 else None,
+            }
+            runner.send_message("share", share, node)
+
+    def _add_up(self, msg: Any, **_: object) -> None:
+        self._totals.add(msg.data["totals"])
+        self._note(msg.data)
+        if msg.data["last"]:
+            self._working.discard(msg.node_id)
+            if not self._working:
+                done = self._totals
+                _log.info(f"{done.users:,} users; {done.reports:,} reports were acknowledged")
+                self._end()
+
+    def _watch_workers(self) -> None:
+        while True:
+            time.sleep(1)
+            clients = self._environment.runner.clients
+            if self._working - (set(clients) - {node.id for node in clients.missing}):
+                self._end("A worker was lost, and its users with it. Start the test again.")
+
+    def _note(self, line: dict[str, Any]) -> None:
+        if self._options.journal:
+            with Path(self._options.journal).open("a", encoding="utf-8") as journal:
+                print(json.dumps(line), file=journal)
+
+    def _end(self, problem: str = "") -> None:
+        self._working.clear()
+        if problem:
+            _log.error(problem)
+            self._note({"problem": problem})
+            self._environment.process_exit_code = 1
+        runner = self._environment.runner
+        # Whoever reads the journal gets a moment to measure these processes.
+        wait = 5 if self._options.journal else 0
+        gevent.spawn_later(wait, runner.quit if self._options.headless else runner.stop)
+
+
+class Player:
+    """In each worker, or the only process: plays its share of the users."""
+
+    def __init__(self, environment: Any) -> None:
+        self._environment, self._share = environment, dict[str, Any]()
+        self.visits: Visits | None = None
+        self._teller: gevent.Greenlet[Any, Any] | None = None
+        # Without this, one call would block every greenlet, and users would run one at a time.
+        grpc.experimental.gevent.init_gevent()
+        # Each call waits in one of these threads. The default of 10 would queue the answers.
+        gevent.get_hub().threadpool.maxsize = 10_000
+        environment.runner.register_message("share", self._take_share)
+        environment.events.test_start.add_listener(self._start)
+        environment.events.test_stop.add_listener(self._stop)
+
+    def _take_share(self, msg: Any, **_: object) -> None:
+        self._share = msg.data
+
+    def _start(self, **_: object) -> None:
+        options, share, self._share = self._environment.parsed_options, self._share, {}
+        self.visits = None
+        if not share:  # this worker joined after the start
+            return
+        try:
+            endpoint = Endpoint.of(
+                self._environment.host or Caller.host,
+                ca_file=options.ca_file or None,
+                app_key=app_key(),
+                insecure=options.insecure,
+            )
+        except HushtallyError as error:
+            _log.error(error)
+            self._environment.process_exit_code = 2
+            gevent.spawn(self._tell, Totals(), time.time(), last=True)
+            return
+        self.visits = Visits(
+            METRICS[options.mechanism],
+            endpoint,
+            new_connections=options.new_connections,
+            observer=self._observe,
+            **share,
+        )
+        self._teller = gevent.spawn(self._keep_telling, self.visits)
+
+    def _stop(self, **_: object) -> None:
+        if self._teller is not None:
+            self._teller.kill(block=False)
+
+    def _observe(self, milliseconds: float, size: int, failure: str | None) -> None:
+        self._environment.events.request.fire(
+            request_type="gRPC",
+            name="Submit",
+            response_time=milliseconds,
+            response_length=size,
+            exception=failure and HushtallyError(failure),
+        )
+
+    def _keep_telling(self, visits: Visits) -> None:
+        """As each second of the clock ends, so that workers' seconds line up."""
+        finished = False
+        while not finished:
+            since = time.time()
+            while int(time.time()) == int(since) and not visits.finished:
+                time.sleep(0.02)
+            finished, totals, visits.totals = visits.finished, visits.totals, Totals()
+            self._tell(totals, since, last=finished)
+
+    def _tell(self, totals: Totals, since: float, *, last: bool) -> None:
+        told = {"totals": vars(totals), "from": since, "to": time.time(), "last": last}
+        self._environment.runner.send_message("totals", told)
+
+
+class Caller(locust.User):
+    host: str = "127.0.0.1:50051"
+
+    @locust.task
+    def play_users(self) -> None:
+        if (visits := self.environment.player.visits) is not None:
+            transport = visits.transport()
+            try:
+                while visits.next(transport):
+                    pass
+            finally:
+                transport.cancel()
+        raise StopUser
+
+
+def _add_flags(parser: ArgumentParser) -> None:
+    add: Any = parser.add_argument
+    add("--total-users", type=int, default=100_000, help="Simulated users in all")
+    add("--rate", type=float, default=0.0, help="Users a second, or 0 for flat out")
+    add("--mechanism", choices=list(METRICS), default="oue", help="Of every report")
+    add("--new-connections", action="store_true", default=False, help="One for each user")
+    add("--ca-file", default="", help="A private certificate authority to trust")
+    add("--insecure", action="store_true", default=False, help="Use plaintext beyond loopback")
+    add("--seed", type=int, default=-1, help="From 0 up, fixes the users but never the noise")
+    add("--journal", default="", include_in_web_ui=False, help="Append totals here, as JSON lines")
+
+
+def _take_roles(environment: Any, **_: object) -> None:
+    if not isinstance(environment.runner, WorkerRunner):
+        environment.leader = Leader(environment)
+    if not isinstance(environment.runner, MasterRunner):
+        environment.player = Player(environment)
+
+
+_events: Any = locust.events
+_events.init_command_line_parser.add_listener(_add_flags)
+_events.init.add_listener(_take_roles)

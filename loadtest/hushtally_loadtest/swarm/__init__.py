@@ -1,0 +1,1 @@
+"""The load test: a swarm of devices under Locust, each making its own call."""

@@ -1,0 +1,100 @@
+"""The processes that a load test starts."""
+
+import json
+import os
+import signal
+import subprocess
+import sys
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+import psutil
+
+from hushtally.errors import HushtallyError, InputError
+from hushtally_loadtest.population import REGISTRY_FILE
+
+_STOP_WAIT = 15.0
+# Settings meant for the user's own collector or Locust would bend the test, and may delete data.
+_SETTINGS = ("HUSHTALLY_", "LOCUST_")
+_SECRETS = ("HUSHTALLY_REDIS_PASSWORD", "HUSHTALLY_APP_KEY")
+
+
+@dataclass(frozen=True)
+class Child:
+    process: subprocess.Popen[str]
+    log: Path
+
+    def failure(self, name: str) -> HushtallyError:
+        last = (self.log.read_text("utf-8", "replace").strip() or "it gave no reason").splitlines()
+        kind = InputError if self.process.returncode == 2 else HushtallyError
+        return kind(f"{name} stopped: {last[-1].removeprefix('error: ')}")
+
+    def answer(self, name: str) -> dict[str, object]:
+        """The line of JSON that it prints."""
+        if self.process.stdout and (line := self.process.stdout.readline()):
+            return dict(json.loads(line))
+        self.process.wait()
+        raise self.failure(name)
+
+
+@contextmanager
+def python(
+    folder: Path, module: str, *arguments: object, settings: Mapping[str, str] | None = None
+) -> Iterator[Child]:
+    """Runs `python -m module` until the block ends."""
+    environment = {
+        name: value
+        for name, value in os.environ.items()
+        if not name.startswith(_SETTINGS) or name.removesuffix("_FILE") in _SECRETS
+    }
+    log = folder / f"{module}.log"
+    with (
+        log.open("w") as errors,
+        subprocess.Popen(
+            [sys.executable, "-m", module, *map(str, arguments)],
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=errors,
+            text=True,
+            cwd=folder if module == "locust" else None,  # it reads the folder's locust.conf
+            env=environment | dict(settings or {}),
+        ) as process,
+    ):
+        try:
+            yield Child(process, log)
+        finally:
+            _end(process)
+
+
+def _end(process: subprocess.Popen[str]) -> None:
+    if process.poll() is not None:
+        return
+    family = psutil.Process(process.pid).children(recursive=True)
+    process.send_signal(signal.SIGTERM)
+    with suppress(subprocess.TimeoutExpired):
+        process.wait(_STOP_WAIT)
+    process.kill()
+    for member in family:
+        with suppress(psutil.NoSuchProcess):
+            member.kill()
+
+
+@contextmanager
+def collector(folder: Path, store: str, workers: int, tls: bool) -> Iterator[tuple[int, str]]:
+    """Gives its process id and address. With `tls`, its authority is `folder`/ca.pem."""
+    flags: list[object] = ["--listen", "127.0.0.1:0", "--workers", workers, "--format", "json"]
+    if tls:
+        import trustme
+
+        authority, pair = trustme.CA(), folder / "collector.pem"
+        authority.cert_pem.write_to_path(folder / "ca.pem")
+        authority.issue_cert("127.0.0.1").private_key_and_cert_chain_pem.write_to_path(pair)
+        flags += ["--tls-cert", pair, "--tls-key", pair]
+    # The store's URL may hold a password, which other users could read on a command line.
+    settings = {"HUSHTALLY_STORE": store}
+    with python(
+        folder, "hushtally_cli", "serve", REGISTRY_FILE, *flags, settings=settings
+    ) as child:
+        yield child.process.pid, str(child.answer("The collector")["listen"])

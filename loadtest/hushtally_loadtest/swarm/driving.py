@@ -1,0 +1,108 @@
+"""Runs Locust in a process of its own, where gevent can patch what it likes, and follows it."""
+
+import json
+import time
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from tqdm import tqdm
+
+from hushtally.address import Address
+from hushtally.errors import HushtallyError
+from hushtally_collector.listener import free_address
+from hushtally_collector.stores.interface import Store
+from hushtally_loadtest.swarm import children
+from hushtally_loadtest.swarm.results import EDGE_SHARE, Load, Moment
+from hushtally_loadtest.swarm.totals import Totals
+from hushtally_loadtest.swarm.usage import Meter
+from hushtally_loadtest.throttle import throttled
+
+LOCUSTFILE = Path(__file__).parents[1] / "locustfile.py"
+
+_LOOK_EVERY = 0.05
+_SAMPLE_EVERY = 1.0
+
+
+@dataclass
+class Drive:
+    """Follows the journal, to which each Locust process adds its totals once a second."""
+
+    meter: Meter
+    working: int
+    totals: Totals = field(default_factory=Totals)
+    began: float = 0
+    seconds: float = 0
+    throttle: str | None = None
+    timeline: list[Moment] = field(default_factory=list)
+    _recent: dict[int, list[dict[str, Any]]] = field(default_factory=dict)
+
+    def hear(self, told: dict[str, Any]) -> None:
+        if "problem" in told:
+            raise HushtallyError(told["problem"])
+        if "began" in told:
+            self.began = told["began"]
+            return
+        self.seconds = max(self.seconds, told["to"] - self.began)
+        self.totals.add(told["totals"])
+        self.working -= told["last"]
+        self._recent.setdefault(int(told["from"]), []).append(told)
+        for second in sorted(self._recent)[: -3 if self.working else None]:
+            self._plot(self._recent.pop(second))
+
+    def _plot(self, parts: list[dict[str, Any]]) -> None:
+        totals, end = Totals(), max(part["to"] for part in parts)
+        for part in parts:
+            totals.add(part["totals"])
+        span = end - min(part["from"] for part in parts)
+        if span >= 0.25:  # a shorter one, at either end, would show only noise
+            rates = totals.calls / span, totals.failures.total() / span
+            self.timeline.append(
+                Moment(end - self.began, *rates, *map(totals.percentile, (50, 99)))
+            )
+
+
+def drive(load: Load, folder: Path, connect: list[object], store: Store, pid: int | None) -> Drive:
+    """`connect` has Locust's flags for reaching the collector, whose process is `pid`."""
+    journal = folder / "journal"
+    journal.touch()
+    with ExitStack() as stack:
+        flags = [*_flags(load), *connect, "--journal", journal]
+        locust = stack.enter_context(children.python(folder, "locust", *flags))
+        pids = {"Locust": locust.process.pid} | ({"Collector": pid} if pid else {})
+        done, sampled = Drive(Meter(store, pids), load.processes), 0.0
+        lines, unread = stack.enter_context(journal.open(encoding="utf-8")), ""
+        progress = stack.enter_context(
+            tqdm(total=load.users, unit=" users", leave=False, disable=None)
+        )
+        while done.working:
+            time.sleep(_LOOK_EVERY if done.began else _LOOK_EVERY / 10)
+            exited = locust.process.poll() is not None
+            *whole, unread = (unread + lines.read()).split("\n")
+            if exited and not whole:
+                raise locust.failure("Locust")
+            for line in whole:
+                done.hear(json.loads(line))
+            progress.update(done.totals.users - progress.n)
+            if done.began and load.profile == "edge" and not done.throttle:
+                done.throttle = stack.enter_context(throttled(locust.process.pid, EDGE_SHARE))
+            if done.began and (not done.working or time.time() > sampled + _SAMPLE_EVERY):
+                sampled = time.time()
+                done.meter.sample(sampled - done.began)
+    return done
+
+
+def _flags(load: Load) -> list[object]:
+    flags = [
+        *("-f", LOCUSTFILE, "--headless", "--only-summary", "--loglevel", "WARNING"),
+        *("--users", load.callers, "--spawn-rate", load.callers, "--total-users", load.users),
+        *("--rate", load.rate, "--mechanism", load.mechanism),
+        *("--seed", -1 if load.seed is None else load.seed),
+        *["--new-connections"] * load.new_connections,
+    ]
+    if load.processes > 1:
+        port = free_address(Address("127.0.0.1", 0)).port
+        flags += ["--processes", load.processes, "--master-port", port]
+        flags += ["--master-bind-host", "127.0.0.1", "--master-bind-port", port]
+    return flags

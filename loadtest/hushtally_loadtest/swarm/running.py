@@ -1,0 +1,133 @@
+"""A whole load test: start a collector, drive the load, then check the store and the estimates."""
+
+import tempfile
+from contextlib import ExitStack
+from importlib import import_module
+from importlib.util import find_spec
+from pathlib import Path
+
+from hushtally.metric import Metric
+from hushtally.upload.endpoint import Endpoint
+from hushtally_analysis.estimation import from_counts
+from hushtally_collector import counting, open_store
+from hushtally_collector.stores.interface import Store
+from hushtally_loadtest.fleet import app_key, message_bytes
+from hushtally_loadtest.population import REGISTRY_FILE, registry
+from hushtally_loadtest.swarm import children, target, usage
+from hushtally_loadtest.swarm.driving import Drive, drive
+from hushtally_loadtest.swarm.results import EDGE_SHARE, Load, Outcome
+from hushtally_loadtest.throttle import throttled
+
+
+def run_load(load: Load) -> tuple[Outcome, Drive]:
+    if find_spec("locust") is None:  # importing it here would patch this process for gevent
+        import_module("locust")
+    metric = registry()[load.mechanism]
+    with ExitStack() as stack:
+        folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+        location = str(folder / "store") if load.store is None else load.store
+        store = stack.enter_context(open_store(location, create=load.to is None))
+        pid: int | None
+        if load.to is None:
+            serving = children.collector(folder, location, load.workers, load.tls)
+            pid, address = stack.enter_context(serving)
+            ca_file = folder / "ca.pem" if load.tls else None
+        else:
+            address, ca_file = load.to, load.ca_file
+        endpoint = Endpoint.of(address, ca_file=ca_file, app_key=app_key(), insecure=load.insecure)
+        if load.to is not None:
+            target.introduce(endpoint, store, metric)
+            pid = usage.listener(endpoint.address)
+        trust: list[object] = ["--ca-file", ca_file.absolute()] if ca_file else []
+        trust += ["--insecure"] * load.insecure
+
+        before = _counts(store, metric)
+        done = drive(load, folder, ["--host", address, *trust], store, pid)
+        counts = _counts(store, metric) - before
+        devices = []
+        if load.profile == "edge" and not done.totals.unconfirmed:
+            devices = [_device(folder, each, address, trust) for each in registry().values()]
+        warnings = store.weaknesses()
+    return _outcome(load, metric, endpoint, done, counts, devices, warnings), done
+
+
+def _counts(store: Store, metric: Metric) -> counting.Counts:
+    store.settle()
+    layout = metric._randomiser.layout
+    return sum(
+        (t.counts for t in store.tallies(metric.fingerprint, layout)), counting.zeros(layout)
+    )
+
+
+def _device(folder: Path, metric: Metric, address: str, trust: list[object]) -> dict[str, object]:
+    arguments = (REGISTRY_FILE, metric.name, address, *trust)
+    with (
+        children.python(folder, "hushtally_loadtest.device", *arguments) as device,
+        throttled(device.process.pid, EDGE_SHARE),
+    ):
+        return device.answer("A device") | {"request_bytes": message_bytes(metric, 4)}
+
+
+def _outcome(
+    load: Load,
+    metric: Metric,
+    endpoint: Endpoint,
+    done: Drive,
+    counts: counting.Counts,
+    devices: list[dict[str, object]],
+    warnings: list[str],
+) -> Outcome:
+    totals, counted, seconds = done.totals, counting.total(counts), max(done.seconds, 1e-3)
+    scored = None
+    if totals.truth and counted > 0 and counts.min() >= 0:
+        scored = from_counts([(metric, counts)], truth=totals.truth)
+    problems = []
+    if not totals.reports <= counted <= totals.reports + totals.unconfirmed:
+        problems.append(
+            f"{totals.reports:,} reports were acknowledged, but the store counted {counted:,}."
+            " Check that --store is the collector's, that it is durable, and that no other load"
+            " test was using it."
+        )
+    if totals.unconfirmed:
+        problems.append(
+            f"The run ended after {totals.users:,} of {load.users:,} users, because calls kept"
+            f" failing ({totals.failures.most_common(1)[0][0]}). Check the collector's log."
+        )
+    if totals.failures["RESOURCE_EXHAUSTED"]:
+        warnings.append(
+            "The collector turned calls away. Lower --callers or add workers, and check that it"
+            " runs with --rate-limit 0, since all these users share one address."
+        )
+    if load.rate and totals.users > 1000 and totals.users / seconds < 0.9 * load.rate:
+        warnings.append(
+            f"Users were served at {totals.users / seconds:,.0f} a second, below --rate, so the"
+            " latencies are mostly their wait for a caller. See which process was busy."
+        )
+    return Outcome(
+        users=totals.users,
+        calls=totals.calls,
+        failures=totals.failures.total(),
+        reports_sent=totals.reports,
+        reports_counted=counted,
+        reports_unconfirmed=totals.unconfirmed,
+        seconds=seconds,
+        calls_per_second=totals.calls / seconds,
+        calls_at_once=totals.seconds_in_calls / seconds,
+        p50_ms=totals.percentile(50),
+        p90_ms=totals.percentile(90),
+        p99_ms=totals.percentile(99),
+        max_ms=totals.percentile(100),
+        bytes_per_user=totals.message_bytes / max(totals.users, 1),
+        mae=scored.mae if scored else None,
+        top_k_recall=scored.top_k_recall if scored else None,
+        profile=load.profile,
+        mechanism=metric.mechanism,
+        epsilon=metric.epsilon,
+        tls=endpoint.tls,
+        throttle=done.throttle,
+        errors=dict(totals.failures.most_common()),
+        processes=done.meter.usages(totals.calls),
+        devices=devices,
+        problems=problems,
+        warnings=warnings,
+    )

@@ -1,0 +1,41 @@
+"""What devices did. Totals add up over seconds and over processes, and never grow with users."""
+
+import math
+from collections import Counter
+from dataclasses import dataclass, field
+from typing import Any
+
+# Latencies are counted in buckets that are each this much wider than the last.
+_BUCKET = math.log(1.01)
+
+
+@dataclass
+class Totals:
+    users: int = 0
+    calls: int = 0  # failed ones too
+    reports: int = 0  # acknowledged
+    unconfirmed: int = 0  # reports whose device gave up, so they may or may not be stored
+    message_bytes: int = 0
+    seconds_in_calls: float = 0
+    failures: Counter[str] = field(default_factory=Counter)  # by cause
+    truth: Counter[str] = field(default_factory=Counter)  # of the acknowledged reports
+    latencies: Counter[str] = field(default_factory=Counter)  # by bucket; JSON wants text keys
+
+    def add(self, other: dict[str, Any]) -> None:
+        """`other` is the `vars` of a Totals."""
+        for name, more in other.items():
+            if isinstance(held := getattr(self, name), Counter):
+                held.update(more)
+            else:
+                setattr(self, name, held + more)
+
+    def note_latency(self, milliseconds: float) -> None:
+        self.latencies[str(math.ceil(math.log(max(milliseconds, 1e-3)) / _BUCKET))] += 1
+
+    def percentile(self, percent: float) -> float | None:
+        """In milliseconds, at most 1% too high."""
+        left = self.latencies.total() * percent / 100
+        for bucket in sorted(self.latencies, key=int):
+            if (left := left - self.latencies[bucket]) <= 0:
+                return math.exp(int(bucket) * _BUCKET)
+        return None
