@@ -4,7 +4,7 @@ from hushtally_analysis.auditing import Audit, audit
 from hushtally_analysis.changes import Change, Diff, diff
 from hushtally_analysis.comparison import Comparison, Score, compare
 from hushtally_analysis.estimation import estimate
-from hushtally_analysis.pages.report import write_report
+from hushtally_analysis.pages.report import write_comparison, write_report
 from hushtally_analysis.planning import Option, Plan, plan
 from hushtally_analysis.results import Estimate, Result, Version
 from hushtally_analysis.stored import estimate_stored
@@ -26,5 +26,6 @@ __all__ = [
     "estimate",
     "estimate_stored",
     "plan",
+    "write_comparison",
     "write_report",
 ]

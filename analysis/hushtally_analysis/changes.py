@@ -74,8 +74,11 @@ def diff(
     one, other = (Selection.of(store, known, *dates, where) for dates in (before, after))
     if one.first < other.before and other.first < one.before:
         raise InputError("The two ranges share a day. Choose ranges that do not overlap.")
+    if one.first > other.first:
+        raise InputError(f"Before begins on {before[0]}, later than after. Swap the two ranges.")
     store.settle()
-    return between(one.total(), other.total(), candidates)
+    found = between(one.total(), other.total(), candidates)
+    return replace(found, warnings=(*found.warnings, *(one.cut_weeks() or other.cut_weeks())))
 
 
 def between(
@@ -98,16 +101,23 @@ def between(
     if empty := [name for name, side in sides.items() if not side]:
         return replace(result, warnings=tuple(f"{name}: There are no reports." for name in empty))
 
-    decoded, warnings, suspect = [], [], False
+    decoded, warnings, suspect = [], versions.mixed_units(used), False
     for (name, side), size in zip(sides.items(), sizes, strict=True):
         decoded.append(part := versions.decode(side, listed))
         alarms = cautions.dishonest(side, cautions.FALSE_ALARM / 2)
         few = cautions.too_few(part, size, bool(detected(part).any()))
-        warnings += [f"{name}: {warning}" for warning in (*alarms, *few)]
+        warnings += [f"{name}: {warning}" for warning in (*alarms, *part.warnings, *few)]
         suspect |= bool(alarms)
+    rests = [versions.unlisted(side) for side in decoded]
+    if not all(side.complete for side in decoded) and any(detected(rest)[0] for rest in rests):
+        was, now = (f"{np.clip(rest.raw[0], 0, 1):.0%}" for rest in rests)
+        warnings.append(
+            f"Strings that are not candidates had about {was} of events before, and {now} after."
+            " A change among them cannot be seen. Add those that they could be."
+        )
     steady = versions.steady_values([metric for metric, _ in used], listed)
-    if left_out := sorted({*decoded[0].values, *decoded[1].values} - steady):
-        named = ", ".join(map(repr, left_out[:5])) + " and more" * (len(left_out) > 5)
+    if left_out := {*decoded[0].values, *decoded[1].values} - steady:
+        named = versions.some_of(left_out)
         warnings.append(f"Left out, because the list of values changed between versions: {named}.")
     values = [value for value in decoded[1].values if value in steady]
     changes = _changes(values, decoded, sizes) if values else ()
@@ -126,9 +136,11 @@ def _changes(values: list[str], sides: list[Decoded], sizes: list[int]) -> tuple
         noise = side.variance[at] + side.slope[at] * shares
         variance += (noise + shares * (1 - shares) / size).max(axis=0)
     error, change = np.sqrt(np.maximum(variance, 1e-24)), after - before
-    # Counts move in whole steps, so allow half a step on each side (Yates).
-    slack = sum(side.step for side in sides) / 2
-    reach = slack - ndtri(FALSE_FINDING / (2 * len(values))) * error
+    # Counts move in whole steps, so allow half a step on each side (Yates). Where one side's steps
+    # are larger, its skew is not cancelled, so allow for that too (Cornish and Fisher).
+    errors, (one, other) = -ndtri(FALSE_FINDING / (2 * len(values))), (s.step for s in sides)
+    slack = (one + other) / 2 + abs(one - other) * (errors**2 - 1) / 6
+    reach = slack + errors * error
     scores = (np.abs(change) - slack) / error
     columns = (
         *(before, after, change, np.clip(change - reach, -1, 1), np.clip(change + reach, -1, 1)),

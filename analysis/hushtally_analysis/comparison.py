@@ -15,6 +15,7 @@ from scipy.special import stdtrit
 from tqdm import tqdm
 
 from hushtally.errors import InputError, choices
+from hushtally.mechanisms import MECHANISMS
 from hushtally.mechanisms.randomiser import MAX_CATEGORIES, OTHER
 from hushtally.metric import Metric
 from hushtally_analysis import scores, trials
@@ -73,11 +74,15 @@ def compare(
     trials.require("runs", runs, 2, MAX_RUNS)
     trials.require("The number of epsilons", len(epsilons), 1, MAX_EPSILONS)
     values, events = _data(counts, categories, reports)
+    if top >= len(values):  # then the recall could hardly be anything but 1
+        top = max(1, len(values) // 2)
     possible = trials.mechanisms_for(values)
     for name in mechanisms or ():
+        if name not in MECHANISMS:
+            raise InputError(f"There is no mechanism {name!r}. {choices(name, possible)}")
         if name not in possible:
             raise InputError(
-                f"No mechanism {name!r} takes {len(values):,} values. {choices(name, possible)}"
+                f"{name} cannot take {len(values):,} values. Use {', '.join(possible)}."
             )
     metrics = {
         (name, float(epsilon)): trials.trial_metric(name, values, epsilon)
@@ -103,8 +108,10 @@ def _data(
     elif categories is not None:
         raise InputError("The counts say how many categories there are. Leave categories out.")
     else:
-        true, size = scores.true_shares(counts, None), round(sum(counts.values()))
-        values = tuple(value for value in true if value != OTHER)
+        true, size = scores.true_shares(counts, None), round(sum(dict(counts).values()))
+        true[OTHER] = true.get(OTHER, 0) + true.pop("", 0)
+        if not (values := tuple(value for value in true if value != OTHER)):
+            raise InputError("No count has a value. Give each its value, as text.")
         trials.require("The number of values", len(values), 1, MAX_CATEGORIES)
         shares = np.array([true.get(value, 0) for value in (*values, OTHER)])
     size = size if reports is None else reports

@@ -1,6 +1,5 @@
 """Estimates, from reports or from counts."""
 
-import math
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 
@@ -10,7 +9,7 @@ from hushtally.errors import InputError
 from hushtally.metric import Metric
 from hushtally_analysis import cautions, scores, versions
 from hushtally_analysis.decoders.decoder import Decoded
-from hushtally_analysis.intervals import Z_95, detected, intervals, ranks
+from hushtally_analysis.intervals import detected, intervals, ranks
 from hushtally_analysis.results import Estimate, Result, versions_of
 from hushtally_analysis.shares import best_shares
 from hushtally_collector import counting
@@ -69,13 +68,12 @@ def from_counts(
         result,
         estimates=estimates,
         suspect=bool(alarms),
-        warnings=(*alarms, *decoded.warnings, *few),
+        warnings=(*alarms, *versions.mixed_units(used), *decoded.warnings, *few),
     )
     ranked = {each.value: each.share for each in estimates}
     if not decoded.complete:
-        rest, reach = 1 - float(decoded.raw.sum()), Z_95 * math.sqrt(decoded.sum_variance)
-        ends = [1 - sum(ranked.values()), rest - reach, rest + reach]
-        share, low, high = np.clip(ends, 0, 1).tolist()
+        (low,), (high,) = (end.tolist() for end in intervals(versions.unlisted(decoded)))
+        share = min(max(1 - sum(ranked.values()), 0.0), 1.0)
         result = replace(result, unexplained=share, unexplained_low=low, unexplained_high=high)
     if truth is None:
         return result

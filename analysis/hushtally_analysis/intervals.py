@@ -1,7 +1,10 @@
 """What is known for sure: intervals, which shares are above 0, and which ranks are settled."""
 
+from functools import cache
+
 import numpy as np
 from numpy.typing import NDArray
+from scipy.special import ndtr, ndtri
 
 from hushtally_analysis.decoders.decoder import Decoded, Floats
 from hushtally_analysis.tails import chance_of
@@ -11,20 +14,51 @@ FALSE_DISCOVERIES = 0.05
 
 
 def intervals(decoded: Decoded) -> tuple[Floats, Floats]:
-    """Every share f that is within 1.96 of its own standard errors of the raw estimate.
+    """Every share f that is within about 1.96 of its own standard errors of the raw estimate.
 
-    Like Wilson's interval, this holds up where counts are small and the variance depends on f.
+    Like Wilson's interval, this holds up where the variance depends on f. Near 0 and 1 it follows
+    Feldman and Cousins (1998): cutting it off there could leave no width, which looks certain.
     """
-    lean = Z_95**2 * decoded.slope / 2
-    centre = decoded.raw + lean
-    reach = np.sqrt(Z_95**2 * decoded.variance_at(decoded.raw) + lean**2)
-    return np.clip(centre - reach, 0, 1), np.clip(centre + reach, 0, 1)
+    raw, variance, slope = decoded.raw, decoded.variance, decoded.slope
+    # Counts move in whole steps. Stray ones give the error a long upper tail, and lost ones a long
+    # lower tail, so most of the allowance for steps goes to that side.
+    with np.errstate(all="ignore"):
+        ends = np.clip(raw + np.sqrt(decoded.variance_at(raw)) * [[-Z_95], [Z_95]], 0, 1)
+        stray = np.nan_to_num(variance * (1 - ends) / decoded.variance_at(ends))
+    low_slack, high_slack = 0.8 * decoded.step * stray[0], 0.8 * decoded.step * (1 - stray[1])
+    low = 1 - _upper_end(1 - raw + low_slack, np.maximum(variance + slope, 0), -slope)
+    return low, np.minimum(_upper_end(raw + high_slack, variance, slope) + decoded.hidden, 1)
+
+
+def _upper_end(raw: Floats, variance: Floats, slope: Floats) -> Floats:
+    shares, ups, downs = _belt()
+    start, at_one = np.clip(raw, 0, 1), np.maximum(variance + slope, 1e-300)
+    errors = np.interp((1 - start) / np.sqrt(at_one), shares + ups, ups)
+    below = np.interp(raw / np.sqrt(np.maximum(variance, 1e-300)), downs, shares)
+    errors = np.where(raw < 0, below, errors)
+    lean = errors**2 * slope / 2
+    reach = np.sqrt(errors**2 * np.maximum(variance + slope * start, 0) + lean**2)
+    return np.clip(start + lean + reach, 0, 1)
+
+
+@cache
+def _belt() -> tuple[Floats, Floats, Floats]:
+    """Shares near 0, how far above each a raw estimate may be, and the least that it may be.
+
+    All are in standard errors. Both limits have one likelihood ratio, and 95% lies between them.
+    """
+    shares = np.linspace(0.02, Z_95, 200)
+    ups = np.full(len(shares), Z_95)
+    for _ in range(200):
+        downs = (shares**2 - ups**2) / (2 * shares)
+        ups = (ups + ndtri(0.95 + ndtr(downs - shares))) / 2
+    return shares, ups, downs
 
 
 def detected(decoded: Decoded) -> NDArray[np.bool_]:
     """Which shares can be told from 0, by Benjamini and Hochberg's rule.
 
-    An interval that leaves out 0 would not do: that happens to 1 in 40 values that never occurred.
+    An interval that leaves out 0 would not do: that happens to 1 in 20 values that never occurred.
     """
     chances = chance_of(decoded.raw, decoded.variance, decoded.step)
     rising = np.sort(chances)

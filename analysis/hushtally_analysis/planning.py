@@ -12,9 +12,11 @@ from hushtally.mechanisms.thresholds import MAX_EPSILON, MIN_EPSILON
 from hushtally_analysis import trials
 from hushtally_analysis.decoders import DECODERS
 from hushtally_analysis.frames import Rows, Tabular, rows_of
+from hushtally_analysis.intervals import Z_95
 
 # A mechanism this near the best is as good, and the one with fewer bytes is recommended.
 _AS_GOOD = 1.01
+_MEAN_SIZE = math.sqrt(2 / math.pi)  # of a normal error, in standard deviations
 
 
 @dataclass(frozen=True)
@@ -27,6 +29,8 @@ class Option:
     """The expected mean absolute error of `raw`."""
     bytes: int
     """Of one report."""
+    margin: float | None
+    """Half the width of a typical 95% interval."""
 
 
 @dataclass(frozen=True)
@@ -84,7 +88,7 @@ def _option(
     def mae(epsilon: float, reports: int) -> float:
         randomiser = trials.trial_metric(mechanism, values, epsilon)._randomiser
         variances = DECODERS[mechanism].variances(randomiser, shares, reports)
-        return math.sqrt(2 / math.pi) * float(np.sqrt(variances).mean())
+        return _MEAN_SIZE * float(np.sqrt(variances).mean())
 
     if error is not None and epsilon is not None:
         given = epsilon
@@ -96,7 +100,8 @@ def _option(
         )
         epsilon = steps / scale if steps else None
     expected = mae(epsilon, reports) if epsilon is not None and reports is not None else None
-    return Option(mechanism, epsilon, reports, expected, probe.report_bytes)
+    margin = None if expected is None else Z_95 * expected / _MEAN_SIZE
+    return Option(mechanism, epsilon, reports, expected, probe.report_bytes, margin)
 
 
 def _least(enough: Callable[[int], bool], low: int, high: int) -> int | None:

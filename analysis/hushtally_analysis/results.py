@@ -30,10 +30,16 @@ class Version:
     mechanism: str
     epsilon: float
     reports: int
+    unit: str
+    lifetime_epsilon: float | None
+    """For RAPPOR, of any number of one device's reports of one value in this version."""
 
 
 def versions_of(used: Counted) -> tuple[Version, ...]:
-    return tuple(Version(m.fingerprint.hex(), m.mechanism, m.epsilon, total(c)) for m, c in used)
+    return tuple(
+        Version(m.fingerprint.hex(), m.mechanism, m.epsilon, total(c), m.unit, m.lifetime_epsilon)
+        for m, c in used
+    )
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -17,11 +17,14 @@ def read_truth(path: Path) -> dict[str, float]:
         counts = table.numbers("count", whole=True)
         for (_, (value,)), count in zip(table.rows("value"), counts, strict=True):
             truth[value] = truth.get(value, 0) + count
+    if not any(truth.values()):
+        raise InputError(f"{path} has no count above 0. Give it a row of value,count for each.")
     return truth
 
 
 def true_shares(truth: Mapping[str, float], slots: Collection[str] | None) -> dict[str, float]:
     """Given a metric's `slots`, a value outside them counts as __other__, as on a device."""
+    truth = dict(truth)  # as from a pandas Series
     total = sum(truth.values())
     if not 0 < total < math.inf or min(truth.values()) < 0:
         raise InputError("The true counts must not be negative, and one must be above 0.")

@@ -38,7 +38,11 @@ class Selection:
         until: date | None = None,
         where: Mapping[str, str] | None = None,
     ) -> Self:
-        if since and until and since > until:
+        first = _midnight(since) if since else 0
+        before = _midnight(until) + SECONDS["day"] if until else END_OF_TIME
+        if not isinstance(where or {}, Mapping):
+            raise InputError('Give where as a dict, such as {"platform": "mac"}.')
+        if since and until and first >= before:
             raise InputError(
                 f"The range begins on {since}, after it ends on {until}. Swap the dates."
             )
@@ -47,14 +51,24 @@ class Selection:
         for name, value in wanted.items():
             if problem := label_problem(labels, name, value):
                 raise InputError(problem)
-        first = _midnight(since) if since else 0
-        before = _midnight(until) + SECONDS["day"] if until else END_OF_TIME
         return cls(store, [each.metric for each in known], labels, first, before, wanted)
 
     @property
     def most_groups(self) -> int:
         cells = sum(counting.zeros(metric._randomiser.layout).size for metric in self.versions)
         return max(1, min(MAX_GROUPS, MAX_CELLS // cells))
+
+    def cut_weeks(self) -> tuple[str, ...]:
+        """A warning, if the dates fall inside weeks whose tallies cannot be split."""
+        ends = [end for end in (self.first, self.before) if 0 < end < END_OF_TIME]
+        if all(m.period != "week" for m in self.versions) or all(
+            period_start("week", end) == end for end in ends
+        ):
+            return ()
+        return (
+            "This metric has tallies kept by the week. Each week whose Monday is within the dates"
+            " is counted whole, and others not at all. Give dates from a Monday to a Sunday.",
+        )
 
     def tallies(self) -> Iterator[tuple[int, Tally]]:
         """Each with its version's place in `versions`."""
@@ -105,7 +119,7 @@ def _group(by: str, metric: Metric, tally: Tally) -> str:
     if SECONDS[by] < SECONDS[metric.period]:
         raise InputError(
             f"{metric.name} has tallies kept by the {metric.period}, which cannot be split by"
-            f" the {by}. Break it down by {metric.period}."
+            f" the {by}. Break it down by {metric.period}, or choose dates that have none of those."
         )
     return period_name(by, tally.series.start)
 

@@ -48,7 +48,19 @@ def from_selection(
     top: int = 10,
 ) -> Result:
     if by is None:
-        return from_counts(selection.total(), candidates, truth, top)
+        result = from_counts(selection.total(), candidates, truth, top)
+    else:
+        result = _broken_down(selection, by, candidates, truth, top)
+    return replace(result, warnings=(*result.warnings, *selection.cut_weeks()))
+
+
+def _broken_down(
+    selection: Selection,
+    by: str,
+    candidates: Iterable[str] | None,
+    truth: Mapping[str, float] | None,
+    top: int,
+) -> Result:
     if candidates is not None:  # it may be an iterator, and each group needs it
         candidates = versions.candidates_for(selection.versions, candidates)
     # The whole is the sum of these same groups, though reports keep arriving.

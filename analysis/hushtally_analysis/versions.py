@@ -11,6 +11,7 @@ from hushtally.metric import Metric
 from hushtally.registry import MAX_CANDIDATES
 from hushtally_analysis.decoders import DECODERS
 from hushtally_analysis.decoders.decoder import Decoded, Floats
+from hushtally_analysis.intervals import intervals
 from hushtally_collector.counting import Counts, total
 
 # Each version of one metric with its counts, the latest last.
@@ -51,10 +52,34 @@ def decode(used: Counted, candidates: Sequence[str]) -> Decoded:
     return _combine(parts, [total(counts) / reports_in(used) for _, counts in used])
 
 
+def unlisted(decoded: Decoded) -> Decoded:
+    """The share of the events that have none of the listed values."""
+    if decoded.complete:
+        at = [decoded.values.index(OTHER)]
+        raw, variance, slope = decoded.raw[at], decoded.variance[at], decoded.slope[at]
+    else:
+        raw, variance, slope = np.array([[1 - decoded.raw.sum()], [decoded.sum_variance], [0]])
+    return Decoded([OTHER], raw, variance, slope, complete=False)
+
+
+def mixed_units(used: Counted) -> list[str]:
+    if len({(m.unit, m.period if m.unit == "device" else "") for m, _ in used}) < 2:
+        return []
+    return [
+        "Versions of this metric count different things: events, or devices in a period. Their"
+        " shares are not comparable. Choose dates on one side of that change."
+    ]
+
+
+def some_of(values: Iterable[str]) -> str:
+    listed = sorted(values)
+    return ", ".join(map(repr, listed[:5])) + " and more" * (len(listed) > 5)
+
+
 def _combine(parts: Sequence[Decoded], weights: Sequence[float]) -> Decoded:
     values = list(dict.fromkeys(value for part in parts for value in part.values))
     place = {value: index for index, value in enumerate(values)}
-    raw, growth, likely = np.zeros((3, len(values)))
+    raw, growth, likely, hidden = np.zeros((4, len(values)))
     # Versions that share permanent noise err together, so their errors add, not their variances.
     # The last place is for the sum of the shares.
     errors: defaultdict[Hashable, Floats] = defaultdict(lambda: np.zeros(len(values) + 1))
@@ -67,13 +92,17 @@ def _combine(parts: Sequence[Decoded], weights: Sequence[float]) -> Decoded:
         own = np.clip(part.raw, 1e-12, 1)
         growth[at] += weight**2 * part.slope * own
         likely[at] += weight * own
+        hidden[at] += weight * part.hidden
+        absent = [place[value] for value in place.keys() - {*part.values, OTHER}]
+        hidden[absent] += weight * intervals(unlisted(part))[1]
     variance = np.sum(np.square(list(errors.values())), axis=0)
 
     warnings = list(dict.fromkeys(warning for part in parts for warning in part.warnings))
-    if partial := len(values) - len(set(values).intersection(*(part.values for part in parts))):
+    if partial := set(values) - set(values).intersection(*(part.values for part in parts)):
         warnings.append(
-            f"Versions of this metric differ in {partial:,} of their values. A value's share"
-            " leaves out its events in versions that did not list it, where they are __other__."
+            f"Not every version lists {some_of(partial)}. Such a share leaves out the events in"
+            " the other versions, where they are __other__, and its interval allows for them."
+            " For a full share, choose dates after the change."
         )
     return Decoded(
         values,
@@ -83,5 +112,6 @@ def _combine(parts: Sequence[Decoded], weights: Sequence[float]) -> Decoded:
         complete=all(part.complete for part in parts),
         step=max(part.step * weight for part, weight in zip(parts, weights, strict=True)),
         sum_variance=float(variance[-1]),
+        hidden=hidden,
         warnings=tuple(warnings),
     )

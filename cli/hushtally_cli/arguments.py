@@ -92,17 +92,23 @@ def add_command(
     return parser
 
 
-def between(low: Number, high: Number) -> Callable[[str], Number]:
-    """A whole number if `low` is one."""
+def between(low: Number, high: Number, hint: str = "") -> Callable[[str], Number]:
+    """A whole number if `low` is one, which may then be written as 100,000 or 1e5."""
 
     def parse(text: str) -> Number:
+        plain = text
+        if isinstance(low, int) and re.fullmatch(r"\d{1,3}(,\d{3})+", text):
+            plain = text.replace(",", "")
+        elif isinstance(low, int) and (power := re.fullmatch(r"(\d+)[eE](\d\d?)", text)):
+            plain = power[1] + "0" * int(power[2])
         try:
-            if low <= (number := type(low)(text)) <= high:
+            if low <= (number := type(low)(plain)) <= high:
                 return number
         except ValueError:
             pass
         kind = "a whole number" if isinstance(low, int) else "a number"
-        raise argparse.ArgumentTypeError(f"give {kind} from {low} to {high}, not {text!r}")
+        problem = f"give {kind} from {low} to {high}, not {text!r}"
+        raise argparse.ArgumentTypeError(f"{problem}. {hint}" if hint else problem)
 
     return parse
 

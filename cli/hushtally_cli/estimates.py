@@ -6,6 +6,7 @@ from datetime import date
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from hushtally.errors import InputError
 from hushtally.registry import label_pairs
 from hushtally.textfile import read_list
 from hushtally_cli.arguments import Commands, Parser, add_command, between, iso_date
@@ -52,6 +53,12 @@ def _dates(text: str) -> tuple[date, date]:
     return iso_date(ends[0]), iso_date(ends[-1])
 
 
+def _candidates(path: Path | None) -> list[str] | None:
+    if (listed := read_list(path) if path else None) == []:
+        raise InputError(f"{path} is empty. List the candidate strings in it, one a line.")
+    return listed
+
+
 def _estimate(args: Namespace) -> None:
     from hushtally_analysis import estimate_stored
     from hushtally_analysis.scores import read_truth
@@ -59,7 +66,7 @@ def _estimate(args: Namespace) -> None:
 
     where = label_pairs("--where", args.where)
     truth = read_truth(args.truth) if args.truth else None
-    candidates = read_list(args.candidates) if args.candidates else None
+    candidates = _candidates(args.candidates)
     with open_store(args.store) as store:
         result = estimate_stored(
             store,
@@ -77,7 +84,12 @@ def _estimate(args: Namespace) -> None:
     for warning in result.warnings:
         warn(warning)
     # Groups are often all small, so past the first few only an alarm gets a line.
-    warned = [(group, each) for group in result.groups for each in group.warnings]
+    warned = [
+        (group, each)
+        for group in result.groups
+        for each in group.warnings
+        if each not in result.warnings or group.suspect
+    ]
     named = [pair for at, pair in enumerate(warned) if at < 5 or pair[0].suspect]
     for group, warning in named:
         warn(f"{group.group or 'no label'}: {warning}")
@@ -106,10 +118,15 @@ def _estimate_table(result: "Result", args: Namespace) -> str:
     for group in result.groups:
         found = {each.value: each for each in group.estimates}
         mine = [found[value] for value in leaders if value in found]
-        rows += [[group.group or "no label", e.value, group.reports, *_cells(e)] for e in mine]
+        rows += [
+            [group.group or "no label", e.value, group.reports, percent(e.raw), *_cells(e)]
+            for e in mine
+        ]
         shown += tuple(mine)
     if rows:
-        parts.append(as_table((args.by, "value", "reports", *_COLUMNS), rows, text_columns=2))
+        parts.append(
+            as_table((args.by, "value", "reports", "raw", *_COLUMNS), rows, text_columns=2)
+        )
     key = ["A range of ranks is too close to call."] * any(
         e.best_rank < e.worst_rank for e in shown
     )
@@ -142,6 +159,8 @@ def _heading(result: "Result | Diff", args: Namespace, limits: list[str], size: 
         f" {v.reports:,} reports"
         for v in result.versions * several
     ]
+    if any(version.lifetime_epsilon for version in result.versions):
+        lines.append("That ε is of a RAPPOR report seen alone. A device's reports can be linked.")
     return "\n".join(lines)
 
 
@@ -150,7 +169,7 @@ def _diff(args: Namespace) -> None:
     from hushtally_collector import open_store
 
     where = label_pairs("--where", args.where)
-    candidates = read_list(args.candidates) if args.candidates else None
+    candidates = _candidates(args.candidates)
     with open_store(args.store) as store:
         result = diff(
             store,
@@ -167,7 +186,8 @@ def _diff(args: Namespace) -> None:
 
 
 def _diff_table(result: "Diff", args: Namespace) -> str:
-    size = f"{result.reports_before:,} reports before and {result.reports_after:,} after"
+    before, after = ("..".join(map(str, sorted({*each}))) for each in (args.before, args.after))
+    size = f"{result.reports_before:,} reports in {before} and {result.reports_after:,} in {after}"
     parts = [_heading(result, args, [], size)]
     rows = [
         [

@@ -4,15 +4,16 @@ from argparse import Namespace
 from pathlib import Path
 
 from hushtally.errors import InputError
+from hushtally.exposure import WEAK_ABOVE
 from hushtally.mechanisms import MECHANISMS
 from hushtally.mechanisms.randomiser import MAX_CATEGORIES
 from hushtally.mechanisms.thresholds import MAX_EPSILON, MIN_EPSILON
 from hushtally_cli.arguments import Commands, add_command, between, several
-from hushtally_cli.printing import show_result
+from hushtally_cli.printing import show_result, warn
 from hushtally_files.output import as_table, printable, rounded_up
 
 _CATEGORIES = between(1, MAX_CATEGORIES)
-_EPSILON = between(MIN_EPSILON, MAX_EPSILON)
+_EPSILON = between(MIN_EPSILON, MAX_EPSILON, "Write a half as 0.5")
 _REPORTS = between(1, 10**12)
 
 
@@ -25,7 +26,7 @@ def register(commands: Commands) -> None:
     add(
         "--error",
         metavar="MAE",
-        type=between(1e-9, 1.0),
+        type=between(1e-9, 1.0, "It is a fraction: 0.01 is one point"),
         help="the mean absolute error to reach, such as 0.01 for one point; leave out E or N",
     )
 
@@ -61,19 +62,22 @@ def _plan(args: Namespace) -> None:
         [
             *(each.mechanism, rounded_up(each.epsilon), each.reports),
             "out of reach" if each.mae is None else f"{each.mae:.3g}",
-            *(None if each.mae is None else f"±{each.mae * _MARGIN:.3g}", each.bytes),
+            *(None if each.margin is None else f"±{100 * each.margin:.3g}", each.bytes),
         ]
         for each in found.mechanisms
     ]
     header = ("mechanism", "ε", "reports", "MAE", "95% margin, points", "bytes")
     advice = (
         f'Recommended: mechanism = "{found.recommended}". The MAE is that of `raw`; `share` usually'
-        " does better.\nChoose rappor only for values that you cannot list, or that repeat."
+        " does better.\nChoose rappor only for values that you cannot list, or that repeat. Its ε"
+        " is of one report seen alone,\nand its lifetime ε is twice that."
     )
     show_result(args.format, found, lambda: f"{as_table(header, rows)}\n\n{advice}")
-
-
-_MARGIN = 100 * 1.96 / 0.7979  # a normal error's mean size is 0.7979 standard deviations
+    best = next(each for each in found.mechanisms if each.mechanism == found.recommended)
+    if (best.epsilon or 0) > WEAK_ABOVE:
+        warn("At an ε this large, a report can all but give its true value away.")
+    if (args.error or 0) > 0.1:
+        warn(f"--error is a fraction. For {args.error:g} points, give {args.error / 100:g}.")
 
 
 def _compare(args: Namespace) -> None:

@@ -1,5 +1,6 @@
 """Results go to standard output, and warnings to standard error."""
 
+import io
 import sys
 from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING, Any
@@ -15,7 +16,7 @@ def show(form: str, data: Any, table: str, rows: Sequence[Any] = (), columns: st
     if form == "json":
         print(as_json(data))
     elif form == "csv":
-        print(as_csv(columns.split(), pick(rows, columns)), end="")
+        _print_csv(as_csv(columns.split(), pick(rows, columns)))
     else:
         print(table)
 
@@ -23,9 +24,16 @@ def show(form: str, data: Any, table: str, rows: Sequence[Any] = (), columns: st
 def show_result(form: str, result: "Tabular", table: Callable[[], str]) -> None:
     """As `show`, for a result that knows its rows."""
     if form == "csv":
-        print(as_csv(*result._rows()), end="")
+        _print_csv(as_csv(*result._rows()))
     else:
         print(as_json(result) if form == "json" else table())
+
+
+def _print_csv(text: str) -> None:
+    """In UTF-8 whatever the locale, since another encoding could change a value."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
+    print(text, end="")
 
 
 def pick(rows: Iterable[Any], columns: str) -> list[list[Any]]:

@@ -1,9 +1,8 @@
 """A metric: one question, and the way that its answers are randomised."""
 
 import hashlib
-import os
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, fields
 from functools import cached_property
 from typing import Any
 
@@ -59,26 +58,38 @@ class Metric:
     def fingerprint(self) -> bytes:
         """A hash of all that gives a report its meaning. docs/protocol.md specifies it."""
         parameters = (f"{name}={value}" for name, value in self._randomiser.parameters.items())
-        fields = (
+        parts = (
             *("hushtally-metric-1", self.app, self.name, self.mechanism, self.unit, self.period),
             ",".join(parameters),
             *self.categories,
         )
-        framed = b"".join(b"%d:%b," % (len(data), data) for data in map(str.encode, fields))
+        framed = b"".join(b"%d:%b," % (len(data), data) for data in map(str.encode, parts))
         return hashlib.sha256(framed).digest()[:FINGERPRINT_BYTES]
 
     def perturb(self, value: object) -> bytes:
         """One report of `value`, with no cap and no network. RAPPOR acts as a new device."""
-        secret = os.urandom(SECRET_BYTES) if self.lifetime_epsilon else b""
-        return self._randomise([self._randomiser.clean(value)], [secret])
+        return self._perturb(value)
+
+    @cached_property
+    def _perturb(self) -> Callable[[object], bytes]:
+        return self._randomiser.perturber()
 
     def _randomise(self, inputs: Sequence[Any], secrets: Sequence[bytes]) -> bytes:
-        """Every report is made here: one for each cleaned value, under its device's secret."""
-        scope = f"{self.app}/{self.name}".encode()
-        step = max(1, _CHUNK_BYTES // max(self.report_bytes, 16))
+        """How a device makes reports: one for each cleaned value, under its device's secret."""
+        randomise, (scope, step) = self._randomiser.randomise, self._scope_and_step
+        if len(inputs) <= step:
+            return randomise(inputs, secrets, scope)
+        starts = range(0, len(inputs), step)
         return b"".join(
-            [
-                self._randomiser.randomise(inputs[at : at + step], secrets[at : at + step], scope)
-                for at in range(0, len(inputs), step)
-            ]
+            [randomise(inputs[at : at + step], secrets[at : at + step], scope) for at in starts]
         )
+
+    @cached_property
+    def _scope_and_step(self) -> tuple[bytes, int]:
+        return f"{self.app}/{self.name}".encode(), max(
+            1, _CHUNK_BYTES // max(self.report_bytes, 16)
+        )
+
+    def __getstate__(self) -> dict[str, object]:
+        """A copy must not get the noise that is in stock."""
+        return {field.name: getattr(self, field.name) for field in fields(self)}

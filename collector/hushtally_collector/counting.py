@@ -8,10 +8,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hushtally.layout import Layout
+from hushtally_collector.bit_sums import count_bits
 
 Counts = NDArray[np.int64]
 
-_CHUNK_BITS = 2**21  # unpacked at a time, which bounds memory
+_CHUNK_BYTES = 2**22  # sorted at a time, which bounds memory
+_FEW = 100  # reports, below which numpy costs more than it saves
 
 
 def zeros(layout: Layout) -> Counts:
@@ -34,18 +36,33 @@ def length_problem(layout: Layout, reports: bytes) -> str | None:
 
 def content_problem(layout: Layout, reports: bytes) -> str | None:
     """Why no device could have made these whole reports, if none could."""
-    used = layout.bits % 8
-    if used and reports[layout.width - 1 :: layout.width].translate(None, bytes(range(1 << used))):
+    if (used := layout.bits % 8) and _largest(reports, layout.width - 1, layout.width) >> used:
         return f"A report has a padding bit set. Bits past the first {layout.bits:,} must be 0."
-    if layout.symbol_bytes and symbols_of(layout, as_rows(layout, reports)).max() >= layout.symbols:
+    if layout.symbol_bytes and _largest_symbol(layout, reports) >= layout.symbols:
         return f"A report's symbol or cohort is out of range. It must be below {layout.symbols:,}."
     return None
+
+
+def _largest(reports: bytes, place: int, width: int) -> int:
+    """Of the bytes at one place in each report."""
+    if len(reports) < _FEW * width:
+        return max(reports[place::width])
+    return int(np.frombuffer(reports, np.uint8)[place::width].max())
+
+
+def _largest_symbol(layout: Layout, reports: bytes) -> int:
+    if layout.symbol_bytes == 1:
+        return _largest(reports, 0, layout.width)
+    return int(symbols_of(layout, as_rows(layout, reports)).max())
 
 
 def count(layout: Layout, reports: bytes) -> Counts:
     """Count reports that have neither problem."""
     counts, rows = zeros(layout), as_rows(layout, reports)
-    step = max(1, _CHUNK_BITS // (8 * layout.width))
+    if layout.symbols == 1:
+        counts[0, 0], counts[0, 1:] = len(rows), count_bits(rows)[: layout.bits]
+        return counts
+    step = max(1, _CHUNK_BYTES // max(layout.width, 8))
     for at in range(0, len(rows), step):
         chunk = rows[at : at + step]
         symbols = symbols_of(layout, chunk)
@@ -53,13 +70,11 @@ def count(layout: Layout, reports: bytes) -> Counts:
         counts[:, 0] += sizes
         if not layout.bits:
             continue
-        if layout.symbols > 1:
-            chunk = chunk[np.argsort(symbols)]
-        bits = np.unpackbits(chunk[:, layout.symbol_bytes :], 1, layout.bits, bitorder="little")
-        ends = np.cumsum(sizes)
+        order = np.argsort(symbols.astype(np.min_scalar_type(layout.symbols)), kind="stable")
+        chunk, ends = chunk.take(order, axis=0)[:, layout.symbol_bytes :], np.cumsum(sizes)
         for symbol in np.flatnonzero(sizes):
-            mine = bits[ends[symbol] - sizes[symbol] : ends[symbol]]
-            counts[symbol, 1:] += mine.sum(axis=0, dtype=np.uint32)
+            mine = chunk[ends[symbol] - sizes[symbol] : ends[symbol]]
+            counts[symbol, 1:] += count_bits(mine)[: layout.bits]
     return counts
 
 

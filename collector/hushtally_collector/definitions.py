@@ -61,13 +61,18 @@ class Definition:
             return None
 
     def merged(self, other: "Definition") -> "Definition":
-        """Both copies' labels, and the later one's description and candidates."""
+        """Both copies' labels, the larger cap, and the later one's description and candidates.
+
+        Apps that have shipped keep their cap, so a lower one must not shrink the ε that we state.
+        """
         labels = {
             name: tuple(dict.fromkeys((*self.labels.get(name, ()), *other.labels.get(name, ()))))
             for name in {**self.labels, **other.labels}
         }
         later = other if other.served > self.served else self
-        return replace(later, labels=labels, retired=self.retired)
+        cap = max(self.metric.max_reports, other.metric.max_reports)
+        metric = replace(later.metric, max_reports=cap)
+        return replace(later, metric=metric, labels=labels, retired=self.retired)
 
 
 def of_registry(registry: Registry) -> list[Definition]:
@@ -77,6 +82,8 @@ def of_registry(registry: Registry) -> list[Definition]:
 
 def read(store: Store, *, strict: bool = True) -> dict[bytes, Definition]:
     """By fingerprint, earliest served first. Unless `strict`, skips those that it cannot read."""
+    if not isinstance(store, Store):
+        raise InputError("Open the store first, with hushtally_collector.open_store.")
     found = {key: Definition.from_json(key, *stored) for key, stored in store.documents().items()}
     readable = [definition for definition in found.values() if definition]
     if strict and len(readable) < len(found):

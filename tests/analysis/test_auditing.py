@@ -5,6 +5,7 @@ is over six standard errors from its verdict.
 """
 
 import os
+from array import array
 
 import pytest
 
@@ -41,7 +42,9 @@ def wrong_probability(patch):
 
 def truth_kept_too_often(patch):
     real = noise.words
-    patch.setattr(noise, "words", lambda n: [u if u % 10 else SCALE - 1 for u in real(n)])
+    patch.setattr(
+        noise, "words", lambda n: array("Q", [u if u % 10 else SCALE - 1 for u in real(n)])
+    )
 
 
 def true_bit_never_cleared(patch):

@@ -166,7 +166,7 @@ def test_versions_combine_by_name(sqlite):
         (True, 4),
         (False, 6),
     ]
-    assert "differ in 2 of their values" in result.warnings[0]
+    assert "Not every version lists 'b', 'c'" in result.warnings[0]
 
 
 def test_two_apps_with_one_name_for_a_metric_need_choosing(sqlite):

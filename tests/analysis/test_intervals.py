@@ -103,6 +103,45 @@ def test_few_values_that_never_occurred_are_detected(mechanism, epsilon, reports
     assert np.mean(false) < 0.05
 
 
+@pytest.mark.parametrize(
+    ("size", "epsilon", "reports"),
+    [(1000, 8, 600), (1000, 8, 1600), (100, 8, 450), (1, 12, 25_000)],
+)
+def test_intervals_cover_where_a_slot_expects_under_one_stray_count(size, epsilon, reports):
+    values, generator = numbered(size), np.random.default_rng(1)
+    metric, used = trial_metric("rr", values, epsilon), values[:10]
+    events = spread(used, [1] * len(used), reports)
+    runs = [coverage([(metric, drawn(metric, events, generator))], events) for _ in range(200)]
+    assert np.mean(runs) >= 0.94
+
+
+@every_mechanism
+@pytest.mark.parametrize("reports", [1, 20, 100_000])
+def test_no_interval_shrinks_to_a_point(mechanism, reports):
+    values = numbered(300)
+    metric, events = trial_metric(mechanism, values, 1), spread(values, zipf(300), reports)
+    found = from_counts([(metric, drawn(metric, events, np.random.default_rng(1)))])
+    assert min(each.high - each.low for each in found.estimates) > 1e-3
+
+
+def test_the_unexplained_interval_counts_the_noise_of_a_listed_version():
+    values, generator = numbered(50), np.random.default_rng(1)
+    parts = [(trial_metric("oue", values, 2), 200_000), (trial_metric("rappor", values, 2), 5000)]
+    lows = [
+        from_counts(
+            [(m, drawn(m, spread(values, zipf(50), n), generator)) for m, n in parts]
+        ).unexplained_low
+        for _ in range(60)
+    ]
+    assert np.count_nonzero(lows) <= 7
+
+
+def test_rappor_with_few_cohorts_says_what_it_cannot_see():
+    metric = metric_of("rappor", cohorts=8)
+    found = from_counts([(metric, drawn(metric, {"a": 50_000}, np.random.default_rng(1)))])
+    assert any("under 16 cohorts" in each for each in found.warnings)
+
+
 def test_ranks_are_open_where_intervals_overlap():
     best, worst = ranks(np.array([0.5, 0.2, 0.15, 0, 0]), np.array([0.6, 0.3, 0.25, 0.16, 0.1]))
     assert list(zip(best, worst, strict=True)) == [(1, 1), (2, 3), (2, 4), (3, 5), (4, 5)]

@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 from playwright.sync_api import expect
 
+from hushtally_analysis import write_report
 from hushtally_analysis.pages.promise import in_plain_words
 from hushtally_collector import definitions, open_store
 from tests.rigs.browsers import PHONE, browser_page, dashboard, overflows
@@ -200,6 +201,44 @@ def test_epsilon_in_plain_words_is_a_bound_and_never_multiplies_for_rappor():
     ):
         assert said in words
     words = " ".join(in_plain_words([metric_of("rappor", max_reports=9)]))
-    assert ("ε = 4" in words, "linked" in words, "total" in words) == (True, True, False)
+    assert ("ε = 4" in words, "linked" in words, "18" in words) == (True, True, False)
     words = " ".join(in_plain_words([metric_of("rr", epsilon=50)]))
     assert ("give its true value away" in words, "too large" in words) == (True, True)
+
+
+def test_rappors_lifetime_epsilon_adds_up_over_versions_that_redraw_their_noise():
+    served = [metric_of("rappor", bits=bits) for bits in (64, 128, 256)]
+    served.append(metric_of("rappor", epsilon=1, lifetime_epsilon=4))  # redraws nothing
+    assert "all 4 versions reveals up to ε = 12 " in " ".join(in_plain_words(served[:1], served))
+    assert "no lifetime ε" in " ".join(in_plain_words(served, [metric_of("oue")]))
+
+
+def test_a_lower_cap_does_not_shrink_the_stated_total(store):
+    for cap in (1000, 1):
+        registry = registry_of(m=settings_for("oue", "ab", max_reports=cap))
+        definitions.declare(store, definitions.of_registry(registry))
+    (stored,) = definitions.versions(store, "m")
+    assert "total of ε = 2000" in " ".join(in_plain_words([stored.metric]))
+
+
+def test_another_site_may_link_to_the_dashboard_but_not_call_it(address):
+    foreign = {"Sec-Fetch-Site": "cross-site"}
+    status, text = get(address, "/api/metrics", **foreign, **{"Sec-Fetch-Dest": "image"})
+    assert (status, "only link" in json.loads(text)["error"]) == (403, True)
+    assert get(address, "/", **foreign, **{"Sec-Fetch-Dest": "document"})[0] == 200
+
+
+def test_a_wrong_filter_is_explained_beside_the_filled_form(address):
+    status, text = get(address, "/metrics/app/m?from=2026-03-03&until=2026-03-01")
+    assert (status, "Swap the dates" in text, 'value="2026-03-03"' in text) == (400, True, True)
+
+
+def test_the_report_passes_on_an_alarm_that_only_a_chart_finds(store, tmp_path):
+    definitions.declare(store, definitions.of_registry(REGISTRY))
+    metric, generator = REGISTRY["m"], np.random.default_rng(1)
+    put(store, metric, drawn(metric, {"never": 10**8}, generator), date(2026, 3, 1))
+    broken = drawn(metric, {"never": 1000}, generator)
+    broken[0, 1:] = 0
+    put(store, metric, broken, date(2026, 3, 2))
+    found = next(each for each in write_report(store, tmp_path / "r.html") if each.metric == "m")
+    assert (found.suspect, "'2026-03-02'" in found.warnings[0]) == (True, True)

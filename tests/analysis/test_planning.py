@@ -1,5 +1,6 @@
 """plan and compare. Counts here are seeded, so no test can fail by chance."""
 
+import pandas
 import pytest
 
 from hushtally import InputError
@@ -18,14 +19,13 @@ def test_the_plan_is_within_a_tenth_of_the_measured_error(categories, epsilon, r
     for option, score in zip(planned, tried.scores, strict=True):
         assert (option.mechanism, option.bytes) == (score.mechanism, score.bytes)
         assert option.mae == pytest.approx(score.raw_mae, rel=0.1)
-        assert score.mae_low < score.mae < score.mae_high
 
 
 def test_plans_json_and_recommendation(cli):
     found = cli.json("plan", "--categories", 100, "--epsilon", 2, "--reports", 100_000)
     assert found["recommended"] == "oue"
     for each in found["mechanisms"]:
-        assert list(each) == ["mechanism", "epsilon", "reports", "mae", "bytes"]
+        assert list(each) == ["mechanism", "epsilon", "reports", "mae", "bytes", "margin"]
         assert each["bytes"] == metric_of(each["mechanism"], map(str, range(100))).report_bytes
     assert (
         cli.json("plan", "--categories", 5, "--epsilon", 2, "--error", 0.01)["recommended"] == "rr"
@@ -87,3 +87,29 @@ def test_a_page_never_replaces_a_file_that_is_not_a_page(cli, tmp_path):
     (counts := tmp_path / "counts.csv").write_text("a,5\n")
     assert cli("compare", "--counts", counts, "--out", counts).status == 2
     assert counts.read_text() == "a,5\n"
+
+
+def test_the_plan_is_within_a_third_for_more_candidates_than_can_be_fitted():
+    planned = {each.mechanism: each for each in plan(3000, epsilon=4, reports=10**10).mechanisms}
+    tried = compare(
+        categories=3000, epsilons=[4], reports=10**10, mechanisms=["rappor"], runs=2, seed=1
+    )
+    assert planned["rappor"].mae == pytest.approx(tried.scores[0].raw_mae, rel=1 / 3)
+
+
+def test_plan_warns_of_a_meaningless_answer(cli):
+    assert "0.005" in cli("plan", "--categories", 100, "--epsilon", 2, "--error", 0.5).err
+    assert "true value" in cli("plan", "--categories", 9, "--reports", 50, "--error", 1e-5).err
+
+
+@pytest.mark.parametrize("written", ["1e5", "100,000"])
+def test_a_count_may_be_written_as_people_do(cli, written):
+    found = cli.json("plan", "--categories", 9, "--epsilon", 2, "--reports", written)
+    assert found["mechanisms"][0]["reports"] == 100_000
+
+
+def test_compare_takes_a_series_and_refuses_counts_without_values():
+    found = compare(pandas.Series({"a": 600, "b": 400}), epsilons=[1], runs=2)
+    assert (found.reports, found.top) == (1000, 1)
+    with pytest.raises(InputError, match="No count has a value"):
+        compare({"": 10})

@@ -153,3 +153,59 @@ def test_diff_explains_ranges_that_it_cannot_compare(after, status, says, sqlite
     done = cli("diff", "m", "--before", SUNDAY, "--after", after)
     assert done.status == status
     assert says in done.err
+
+
+def test_dates_that_cut_a_weekly_tally_get_a_warning(store):
+    declared(store, TRUTHFUL | {"period": "week"})({"a": 5000}, MONDAY)
+    sunday = MONDAY + timedelta(6)
+    assert estimate_stored(store, "m", since=MONDAY, until=sunday).warnings == ()
+    assert "by the week" in estimate_stored(store, "m", since=TUESDAY).warnings[-1]
+    found = diff(store, "m", before=(SUNDAY, MONDAY), after=(TUESDAY, sunday))
+    assert "by the week" in found.warnings[-1]
+
+
+def test_diff_refuses_ranges_in_the_wrong_order(store):
+    declared(store, TRUTHFUL)
+    with pytest.raises(InputError, match="Swap the two ranges"):
+        diff(store, "m", before=(TUESDAY, TUESDAY), after=(MONDAY, MONDAY))
+
+
+def test_a_change_of_unit_gets_a_warning(store):
+    declared(store, settings_for("rr", "ab"))({"a": 5000}, MONDAY)
+    declared(store, settings_for("rr", "ab", unit="device"))({"b": 5000}, TUESDAY)
+    changed = diff(store, "m", before=(MONDAY, MONDAY), after=(TUESDAY, TUESDAY))
+    for found in (estimate_stored(store, "m"), changed):
+        assert "count different things" in found.warnings[0]
+        assert [each.unit for each in found.versions] == ["event", "device"]
+
+
+def test_a_newly_listed_values_interval_reaches_its_share_of_all_events(store):
+    declared(store, settings_for("rr", "ab"))({"a": 45_000, "c": 45_000}, MONDAY)
+    declared(store, settings_for("rr", "abc"))({"a": 5000, "c": 5000}, TUESDAY)
+    new = next(each for each in estimate_stored(store, "m").estimates if each.value == "c")
+    assert (new.low < 0.06, new.high > 0.5, new.best_rank) == (True, True, 1)
+
+
+def test_a_rappor_diff_says_what_its_candidates_miss(store):
+    add = declared(store, settings_for("rappor", "ab"))
+    add({"a": 900_000, "b": 100_000}, MONDAY)
+    add({"a": 600_000, "b": 100_000, "new": 300_000}, TUESDAY)
+    said = " ".join(diff(store, "m", before=(MONDAY, MONDAY), after=(TUESDAY, TUESDAY)).warnings)
+    assert ("After: A string with" in said, "% of events before, and" in said) == (True, True)
+
+
+def test_diff_keeps_its_bound_when_one_range_is_tiny():
+    values, generator = numbered(1000), np.random.default_rng(1)
+    metric, found = trial_metric("rr", values, 0.5), 0
+    for _ in range(100):
+        sides = [drawn(metric, spread(values, zipf(1000), n), generator) for n in (500, 50_000)]
+        found += any(each.changed for each in between(*([(metric, s)] for s in sides)).changes)
+    assert found <= 5
+
+
+def test_a_path_for_a_store_or_text_for_labels_is_explained(store):
+    declared(store, TRUTHFUL)
+    with pytest.raises(InputError, match="open_store"):
+        estimate_stored("hushtally-data", "m")
+    with pytest.raises(InputError, match="as a dict"):
+        estimate_stored(store, "m", where="platform=mac")

@@ -28,6 +28,7 @@ def _decode(randomiser: CategoryRandomiser, counts: Counts, _: Sequence[str]) ->
         slope=np.full(len(hits), if_true - if_false),
         complete=True,
         step=SCALE / (p - q) / reports,
+        sum_variance=float(if_true + (len(hits) - 1) * if_false) if randomiser.layout.bits else 0,
     )
 
 

@@ -22,7 +22,8 @@ class Decoded:
     slope: Floats
     complete: bool  # whether every event has one of `values`
     step: float = 0.0  # the size of the jumps that make up an error; 0 if it is smooth
-    sum_variance: float = 0.0  # of the sum of `raw`, where the list is not complete
+    sum_variance: float = 0.0  # of the sum of `raw`
+    hidden: Floats | float = 0.0  # how far each share may be above what `raw` measures
     shared_noise: Hashable = None  # the same for versions whose errors are not independent
     warnings: tuple[str, ...] = ()
 

@@ -16,7 +16,13 @@ from hushtally.errors import InputError
 from hushtally.mechanisms.rappor import Rappor
 from hushtally.mechanisms.thresholds import SCALE
 from hushtally_analysis.decoders.decoder import Decoded, Decoder, Floats, Oddity
-from hushtally_analysis.decoders.regression import MOST_FITTED, STANDS_OUT, regress
+from hushtally_analysis.decoders.regression import (
+    LEAST_BITS,
+    LEAST_COHORTS,
+    MOST_FITTED,
+    STANDS_OUT,
+    regress,
+)
 from hushtally_collector.counting import Counts, zeros
 
 MAX_POSITIONS = 20_000_000  # candidates × cohorts × hashes
@@ -37,10 +43,17 @@ def _decode(rappor: Rappor, counts: Counts, candidates: Sequence[str]) -> Decode
             f"{tangled:,} candidates cannot be told apart with these reports, so their shares"
             " are guesses. Use fewer candidates, or more bits or cohorts."
         )
-    if fit.missing:
+    if rappor.cohorts < LEAST_COHORTS or rappor.bits < LEAST_BITS:
         warnings.append(
-            f"A string with roughly {min(100 * fit.missing, 99):.2g}% of events is not among the"
-            " candidates. Add those that it could be."
+            f"With under {LEAST_COHORTS} cohorts or {LEAST_BITS} bits, a common string that is not"
+            " a candidate, or fake reports, can go unnoticed and be credited to other values."
+            " Use more cohorts and bits."
+        )
+    if fit.missing:
+        rest = max(1 - float(fit.shares.sum()), fit.missing / 2)
+        warnings.append(
+            f"A string with roughly {100 * min(fit.missing, 0.99, rest):.2g}% of events is not"
+            " among the candidates. Add those that it could be."
         )
     return Decoded(
         candidates,
@@ -49,8 +62,9 @@ def _decode(rappor: Rappor, counts: Counts, candidates: Sequence[str]) -> Decode
         slope=np.zeros(len(candidates)),
         complete=False,
         step=fit.step,
+        hidden=fit.shortfalls,
         sum_variance=fit.sum_variance,
-        shared_noise=(rappor.bits, rappor.hashes, rappor.cohorts, rappor.flip),
+        shared_noise=rappor.permanent_shape,
         warnings=tuple(warnings),
     )
 
@@ -120,12 +134,20 @@ def _variances(rappor: Rappor, shares: Floats, reports: float) -> Floats:
     rows, density = rappor.bits * rappor.cohorts, rappor.hashes / rappor.bits
     # Cohorts differ by chance in what their devices hold, which scatters like more noise.
     variance = (_noise(rappor) + density) / (reports * rappor.hashes * (1 - density))
-    fitted = len(shares)
-    if fitted > MOST_FITTED:
-        left_out = shares[shares < STANDS_OUT * np.sqrt(variance)]
-        fitted -= len(left_out)
-        variance += float(left_out @ left_out) / rows
-    return np.full(len(shares), variance / (1 - fitted / rows))
+    if len(shares) <= MOST_FITTED:
+        return np.full(len(shares), variance / (1 - len(shares) / rows))
+    order, fitted = np.argsort(-shares), min(MOST_FITTED, rows // 4)
+    while True:  # what is left out adds scatter, which may hide more
+        rest = shares[order[fitted:]]
+        scattered = (variance + len(rest) * float(rest.var()) / rows) / (1 - fitted / rows)
+        standing = int((shares - rest.mean() >= STANDS_OUT * np.sqrt(scattered)).sum())
+        if standing >= fitted:
+            break
+        fitted = standing
+    variances = np.full(len(shares), scattered)
+    # Those left out are all short by their mean. This variance gives about that mean error.
+    variances[order[fitted:]] += np.pi / 2 * rest.mean() ** 2
+    return variances
 
 
 def _simulate(

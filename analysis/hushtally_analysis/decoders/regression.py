@@ -24,6 +24,7 @@ from hushtally_analysis.decoders.decoder import Floats
 
 MOST_FITTED = 1000
 STANDS_OUT = 3.5  # standard errors
+LEAST_COHORTS, LEAST_BITS = 16, 32  # in which a missing string can be seen
 _MOST_MISSING = 3
 
 # Keeps the system solvable where candidates cannot be told apart; too small to bias the others.
@@ -38,6 +39,8 @@ class Fit:
     step: float
     """The errors' third moment over their second. A common string that is not fitted gives a jump
     to each candidate that shares a bit with it, and so a longer tail than the normal law's."""
+    shortfalls: Floats
+    """The most by which each share is too low. The constant takes the mean of those not fitted."""
     missing: float | None
     """About the share of the commonest string that is not a candidate, if one stands out."""
 
@@ -91,7 +94,8 @@ def regress(design: sparse.csr_matrix, observed: Floats, sizes: Floats, noise: f
     moved = weights * residuals / np.mean(design.T @ weights)
     step = max(0.0, float((moved**3).sum() / (moved @ moved + 1e-300)))
     of_sum = float(of_sum) if np.isfinite(variances).all() else np.inf
-    return Fit(every, variances, of_sum, step, missing[0] if missing else None)
+    shortfalls = ~picked * np.clip(1 - shares[:-1].sum(), 0, 1) / max(len(unique), 1)
+    return Fit(every, variances, of_sum, step, shortfalls, missing[0] if missing else None)
 
 
 def _missing_string(residuals: Floats) -> float | None:
@@ -102,7 +106,7 @@ def _missing_string(residuals: Floats) -> float | None:
     cohorts, bits = residuals.shape
     centred = residuals - np.median(residuals, axis=1, keepdims=True)
     tops, bottoms = centred.max(axis=1), -centred.min(axis=1)
-    enough = cohorts >= 16 and bits >= 32
+    enough = cohorts >= LEAST_COHORTS and bits >= LEAST_BITS
     return float(np.median(tops)) if enough and np.mean(tops > 2 * bottoms + 1e-6) > 0.75 else None
 
 

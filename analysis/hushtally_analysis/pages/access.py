@@ -3,7 +3,8 @@
 import hmac
 import re
 
-from flask import Request, Response
+from flask import Request
+from werkzeug.exceptions import Forbidden, Unauthorized
 
 from hushtally.address import Address
 from hushtally.errors import InputError
@@ -25,21 +26,20 @@ def check_token(address: Address, token: str | None) -> None:
         )
 
 
-def refusal(request: Request, token: str | None) -> Response | None:
+def admit(request: Request, token: str | None) -> None:
+    # Another site could not read the answer, but could keep the dashboard busy. A link is fine.
+    site, into = (request.headers.get(f"Sec-Fetch-{name}") for name in ("Site", "Dest"))
+    if site in ("cross-site", "same-site") and into != "document":
+        raise Forbidden("Other sites may only link to the dashboard.")
     if token is None:
         # Another site could point a name of its own at 127.0.0.1, and read through the browser.
         if Address(re.sub(r":\d+$", "", request.host), 0).is_loopback:
-            return None
-        problem = "Open the dashboard as 127.0.0.1 or localhost, or start it with a token.\n"
-        return Response(problem, 403, mimetype="text/plain")
+            return
+        raise Forbidden("Open the dashboard as 127.0.0.1 or localhost, or start it with a token.")
     given = request.authorization
     offered = given and (given.password if given.type == "basic" else given.token)
-    if offered and hmac.compare_digest(offered.encode(), token.encode()):
-        return None
-    return Response(
-        "This needs the dashboard's token: as the password, with any user name, or in the header"
-        " Authorization: Bearer TOKEN.\n",
-        401,
-        {"WWW-Authenticate": 'Basic realm="hushtally: give the token as the password"'},
-        mimetype="text/plain",
-    )
+    if not (offered and hmac.compare_digest(offered.encode(), token.encode())):
+        raise Unauthorized(
+            "This needs the dashboard's token: as the password, with any user name, or in the"
+            " header Authorization: Bearer TOKEN."
+        )

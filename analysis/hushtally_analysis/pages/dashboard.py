@@ -11,7 +11,7 @@ from werkzeug.exceptions import HTTPException
 
 from hushtally.errors import HushtallyError, InputError
 from hushtally.registry import label_pairs
-from hushtally_analysis.pages.access import refusal
+from hushtally_analysis.pages.access import admit
 from hushtally_analysis.pages.panels import metrics_in, panel_of
 from hushtally_analysis.results import Result
 from hushtally_analysis.selection import Selection
@@ -29,7 +29,7 @@ _render = partial(page.render, "hushtally_analysis", live=True)
 def create_app(store: Store, token: str | None) -> Flask:
     """Without a `token`, it answers only requests that are addressed to loopback."""
     app = Flask(__name__, static_folder=None)
-    app.before_request(lambda: None if request.path == "/health" else refusal(request, token))
+    app.before_request(lambda: None if request.path == "/health" else admit(request, token))
     app.after_request(_secured)
     app.register_error_handler(HushtallyError, _explained)
     app.register_error_handler(HTTPException, _explained)
@@ -54,12 +54,17 @@ def create_app(store: Store, token: str | None) -> Flask:
     @app.get("/metrics/<owner>/<name>")
     def detail(owner: str, name: str) -> Response:
         _allow_only("from", "until", "where")
-        selection = _selection(store, known := _versions(store, owner, name))
+        known, query = _versions(store, owner, name), request.args
+        pairs = [(key, value) for key, value in query.items(multi=True) if value]
+        labels = Selection.of(store, known).labels
+        form = partial(_render, "detail.html", name=name, labels=labels, query=query, pairs=pairs)
+        try:
+            selection = _selection(store, known)
+        except InputError as error:  # the filters stay, to be mended
+            return Response(form(panel=None, problem=str(error), state=""), 400)
 
         def html(state: str) -> str:
-            panel, query = panel_of(selection, by_label=True), request.args
-            pairs = [(key, value) for key, value in query.items(multi=True) if value]
-            return _render("detail.html", panel=panel, query=query, pairs=pairs, state=state)
+            return form(panel=panel_of(selection, by_label=True), state=state)
 
         return _unless_unchanged(store, [known], html)
 
@@ -167,6 +172,9 @@ def _explained(error: HushtallyError | HTTPException) -> Response:
 
 
 def _secured(response: Response) -> Response:
+    if response.status_code == 401:
+        asking = 'Basic realm="hushtally: give the token as the password"'
+        response.headers["WWW-Authenticate"] = asking
     response.headers.setdefault("Cache-Control", "no-store")
     response.headers["X-Content-Type-Options"] = "nosniff"
     response.headers["Content-Security-Policy"] = "frame-ancestors 'none'"  # pages add the rest

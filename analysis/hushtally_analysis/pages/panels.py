@@ -49,7 +49,7 @@ class Panel:
     result: Result
     promise: list[str]
     labels: Mapping[str, tuple[str, ...]]
-    span: tuple[str, str] | None = None  # the first and last days on which a period began
+    span: tuple[str, str] | None = None  # the first and last days of the periods that have reports
     trend: Chart | None = None
     by_label: tuple[Chart, ...] = ()
 
@@ -63,10 +63,11 @@ def metrics_in(store: Store) -> dict[tuple[str, str], list[definitions.Definitio
 
 
 def panel_of(selection: Selection, *, by_label: bool) -> Panel:
-    counted, starts = selection.zeros(), set()
+    counted, starts, end = selection.zeros(), set(), 0
     for place, tally in selection.tallies():
         counted[place][1][:] += tally.counts
         starts.add(tally.series.start)
+        end = max(end, tally.series.start + SECONDS[selection.versions[place].period] - 1)
     used, latest = versions.with_reports(counted), selection.versions[-1]
     shown = [metric for metric, _ in used] or [latest]
     try:
@@ -80,7 +81,8 @@ def panel_of(selection: Selection, *, by_label: bool) -> Panel:
             versions=versions_of(used),
             warnings=(str(error),),
         )
-    panel = Panel(latest, result, in_plain_words(shown), selection.labels)
+    result = replace(result, warnings=(*result.warnings, *selection.cut_weeks()))
+    panel = Panel(latest, result, in_plain_words(shown, selection.versions), selection.labels)
     if not result.estimates:
         return panel
 
@@ -102,7 +104,7 @@ def panel_of(selection: Selection, *, by_label: bool) -> Panel:
     charts = (_chart(selection, name, ranked[:LINES], candidates) for name in labels)
     return replace(
         panel,
-        span=(period_name("day", first), period_name("day", last)),
+        span=(period_name("day", first), period_name("day", end)),
         trend=_chart(recent, by, ranked[:LINES], candidates),
         by_label=tuple(chart for chart in charts if len(chart.groups) > 1),
     )

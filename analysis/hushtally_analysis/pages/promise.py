@@ -4,26 +4,31 @@ import math
 from collections.abc import Sequence
 
 from hushtally.exposure import WEAK_ABOVE, exposure
+from hushtally.mechanisms.rappor import Rappor
 from hushtally.metric import Metric
 from hushtally_files.output import rounded_up
 
 
-def in_plain_words(versions: Sequence[Metric]) -> list[str]:
-    epsilon = max(metric.epsilon for metric in versions)
+def in_plain_words(shown: Sequence[Metric], served: Sequence[Metric] = ()) -> list[str]:
+    """`shown` are the versions on the page. `served` are all that a device may have run."""
+    epsilon = max(metric.epsilon for metric in shown)
     if epsilon > WEAK_ABOVE:
         one = "At an ε this large, a report can all but give its true value away."
     else:
         odds, sure = rounded_up(math.exp(epsilon), 2), rounded_up(100 / (1 + math.exp(-epsilon)), 1)
         one = (
-            f"A report is at most {odds} times as likely under one true value as under another, so"
-            f" someone who thought two values equally likely can become at most {sure}% sure."
+            f"One report, seen alone, is at most {odds} times as likely under one true value as"
+            " under another. So someone who thought two values equally likely can become at most"
+            f" {sure}% sure from it."
         )
-    totals = list(dict.fromkeys(map(_over_time, versions)))
-    if len(totals) > 1:
-        totals = [f"In one version: {total}" for total in totals]
+    every = list({metric.fingerprint: metric for metric in (*shown, *served)}.values())
+    words = [f"Each event is randomised on the device before it is sent. {one}"]
+    for metric in shown:
+        name = f"In version {metric.fingerprint.hex()[:12]} ({metric.mechanism}): "
+        words.append(name * (len(every) > 1) + _over_time(metric))
     return [
-        f"Each event is randomised on the device before it is sent. {one}",
-        *totals,
+        *words,
+        *_across(every),
         "ε does not hide that a device reported, how often it did, or its labels.",
     ]
 
@@ -33,13 +38,27 @@ def _over_time(metric: Metric) -> str:
     weak = ", which is too large to mean much" * bool(found.warning)
     if found.period_epsilon is None:
         return (
-            "That holds for a report seen alone. Any number of a device's reports of one value"
-            f" reveal up to ε = {rounded_up(found.lifetime_epsilon)}{weak}. Each other value spends"
-            " that again, a device's reports can be linked, and a change of value can be seen."
+            "Any number of a device's reports of one value reveal up to"
+            f" ε = {rounded_up(found.lifetime_epsilon)}{weak}. Each other value spends that again,"
+            " a device's reports can be linked, and a change of value can be seen."
         )
     reports = f"{metric.max_reports:,} report{'s' * (metric.max_reports > 1)}"
     return (
-        f"With the registry last served, a device sends at most {reports} each {metric.period}, for"
-        f" a total of ε = {rounded_up(found.period_epsilon)}{weak}. Totals add up over"
+        f"Under the largest cap ever served, a device sends at most {reports} each {metric.period},"
+        f" for a total of ε = {rounded_up(found.period_epsilon)}{weak}. Totals add up over"
         f" {metric.period}s and over metrics."
     )
+
+
+def _across(every: Sequence[Metric]) -> list[str]:
+    if len(every) == 1:
+        return []
+    rappors = [m._randomiser for m in every if isinstance(m._randomiser, Rappor)]
+    if len(rappors) < len(every):
+        unbounded = ", so no lifetime ε bounds the metric as a whole" * bool(rappors)
+        return [f"What a device reveals adds up over the versions that it has run{unbounded}."]
+    spent = {each.permanent_shape: each.lifetime_epsilon for each in rappors}
+    return [
+        f"A device that has run all {len(every):,} versions reveals up to"
+        f" ε = {rounded_up(math.fsum(spent.values()))} of one value."
+    ]

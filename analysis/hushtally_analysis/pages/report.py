@@ -2,15 +2,17 @@
 
 import time
 from collections.abc import Mapping
+from dataclasses import replace
 from datetime import date
 from os import PathLike
 from pathlib import Path
 
 from hushtally.errors import InputError, choices
 from hushtally_analysis.comparison import Comparison
-from hushtally_analysis.pages.panels import metrics_in, panel_of
+from hushtally_analysis.pages.panels import Panel, metrics_in, panel_of
 from hushtally_analysis.results import Result
 from hushtally_analysis.selection import Selection
+from hushtally_analysis.versions import some_of
 from hushtally_collector.stores.interface import Store
 from hushtally_files.page import write_page
 
@@ -26,13 +28,17 @@ def write_report(
 ) -> list[Result]:
     """One HTML page of every metric, or every one of `app`. Returns their estimates."""
     metrics = metrics_in(store)
-    if app is not None and app not in (apps := sorted({name for name, _ in metrics})):
+    apps = sorted({name for name, _ in metrics})
+    if app is not None and app not in apps:
         raise InputError(f"The store has no app {app!r}. {choices(app, apps)}")
-    selections = [
-        Selection.of(store, known, since, until, where)
-        for (owner, _), known in metrics.items()
-        if app in (None, owner)
-    ]
+    selections = []
+    for (owner, name), known in metrics.items():
+        try:
+            if app in (None, owner):
+                selections.append(Selection.of(store, known, since, until, where))
+        except InputError as error:
+            narrow = " To leave other apps out, give --app." * (app is None and len(apps) > 1)
+            raise InputError(f"{owner}/{name}: {error}{narrow}") from None
     store.settle()
     panels = [panel_of(selection, by_label=True) for selection in selections]
     scope = [f"from {since}"] * bool(since) + [f"until {until}"] * bool(until)
@@ -41,9 +47,22 @@ def write_report(
     write_page(
         Path(path), "hushtally_analysis", "report.html", panels=panels, scope=scope, made=made
     )
-    return [panel.result for panel in panels]
+    return [_with_alarms(panel) for panel in panels]
 
 
-def write_comparison(comparison: Comparison, path: Path, data: str) -> None:
+def _with_alarms(panel: Panel) -> Result:
+    """A chart can find a bad day or label that the total hides."""
+    charts = filter(None, (panel.trend, *panel.by_label))
+    if not (groups := [group or "no label" for chart in charts for group in chart.suspect]):
+        return panel.result
+    alarm = f"Honest devices are very unlikely to give the counts of {some_of(groups)}."
+    return replace(panel.result, suspect=True, warnings=(alarm, *panel.result.warnings))
+
+
+def write_comparison(
+    comparison: Comparison, path: str | PathLike[str], data: str = "your data"
+) -> None:
     """`data` says what was compared on."""
-    write_page(path, "hushtally_analysis", "comparison.html", comparison=comparison, data=data)
+    write_page(
+        Path(path), "hushtally_analysis", "comparison.html", comparison=comparison, data=data
+    )

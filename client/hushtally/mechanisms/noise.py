@@ -1,11 +1,11 @@
 """The one source of noise: the operating system's secure generator.
 
-Nothing is buffered, so nothing can survive a fork or be used twice.
+Nothing is buffered here, so nothing can survive a fork or be used twice.
 """
 
 import os
 from collections.abc import Callable
-from functools import cache
+from functools import lru_cache
 
 from bitarray import bitarray
 
@@ -33,17 +33,19 @@ def bits_from(draws: bytes, threshold: int, more: Callable[[int], bytes]) -> bit
     The first byte decides 255 times in 256. For the ties, `more(n)` is called once and gives the
     other seven bytes of each, in order.
     """
-    first, rest = divmod(threshold, 1 << 8 * TIE_BYTES)
-    bits = bitarray(endian="little")
-    bits.pack(draws.translate(_is_below(first)))
-    if ties := draws.count(first):
-        tails, at = more(TIE_BYTES * ties), -1
-        for start in range(0, len(tails), TIE_BYTES):
-            at = draws.index(first, at + 1)
-            bits[at] = int.from_bytes(tails[start : start + TIE_BYTES]) < rest
+    marks, rest = _split(threshold)
+    marked = draws.translate(marks)
+    if ties := marked.count(b"%"):
+        tails = more(TIE_BYTES * ties)
+        settled = [tails[at : at + TIE_BYTES] < rest for at in range(0, len(tails), TIE_BYTES)]
+        marked = marked.replace(b"%", b"%c") % tuple(settled)  # puts each in its place
+    bits = bitarray(0, "little")
+    bits.pack(marked)
     return bits
 
 
-@cache
-def _is_below(limit: int) -> bytes:
-    return bytes(byte < limit for byte in range(256))
+@lru_cache(maxsize=256)
+def _split(threshold: int) -> tuple[bytes, bytes]:
+    """For each first byte, 1 if it is below, % if it ties, else 0; and the other seven bytes."""
+    wide = threshold.to_bytes(1 + TIE_BYTES)
+    return (b"\1" * wide[0] + b"%").ljust(256, b"\0"), wide[1:]

@@ -1,7 +1,7 @@
 """What every mechanism provides."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, fields
 from functools import cached_property
 from typing import Any, ClassVar, Self
@@ -53,6 +53,14 @@ class Randomiser(ABC):
         Permanent noise comes from the secret of each input's device, and from `scope`, which
         names the metric. Other mechanisms ignore both.
         """
+
+    @abstractmethod
+    def perturber(self) -> Callable[[object], bytes]:
+        """A function from any object to one report by a new device, with `randomise`'s law."""
+
+    def __getstate__(self) -> dict[str, object]:
+        """A copy gets nothing that was worked out on the way."""
+        return {field.name: getattr(self, field.name) for field in fields(self)}
 
     @property
     def parameters(self) -> dict[str, int]:

@@ -15,7 +15,7 @@ go from set to clear and h the other way, so one report has
 
 import hashlib
 import hmac
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
@@ -26,6 +26,7 @@ from bitarray import bitarray
 from hushtally.layout import Layout
 from hushtally.mechanisms import noise
 from hushtally.mechanisms.randomiser import Randomiser, plain_text
+from hushtally.mechanisms.stock import Stock
 from hushtally.mechanisms.thresholds import (
     MAX_EPSILON,
     MIN_EPSILON,
@@ -39,6 +40,7 @@ from hushtally.mechanisms.thresholds import (
 from hushtally.settings import Settings
 
 MAX_CELLS = 2**20  # bits × cohorts: the size of one tally
+REMEMBERED_VALUES = 256
 
 
 @dataclass(frozen=True)
@@ -101,13 +103,18 @@ class Rappor(Randomiser):
         seeds = range(cohort * self.hashes, (cohort + 1) * self.hashes)
         return {mmh3.hash(value, seed, False) % self.bits for seed in seeds}
 
-    def identity(self, secret: bytes, scope: bytes) -> tuple[bytes, int]:
-        """A device's key and cohort for this metric.
+    @property
+    def permanent_shape(self) -> tuple[int, int, int, int]:
+        """Versions of a metric share their permanent noise only if this is the same.
 
-        p and q are left out, so that editing them does not redraw the permanent noise. `flip` is
-        in, because the same draws under two thresholds would expose true bits.
+        p and q are left out, so that editing them does not redraw it. `flip` is in, because the
+        same draws under two thresholds would expose true bits.
         """
-        shape = b"/%d/%d/%d/%d" % (self.bits, self.hashes, self.cohorts, self.flip)
+        return self.bits, self.hashes, self.cohorts, self.flip
+
+    def identity(self, secret: bytes, scope: bytes) -> tuple[bytes, int]:
+        """A device's key and cohort for this metric."""
+        shape = b"/%d/%d/%d/%d" % self.permanent_shape
         digest = hmac.digest(secret, scope + shape, "sha512")
         return digest[:32], int.from_bytes(digest[32:]) % self.cohorts
 
@@ -122,21 +129,67 @@ class Rappor(Randomiser):
             bits.invert(position)
         return bits
 
+    def instantaneous(self, kept: bitarray) -> bitarray:
+        if_clear = noise.biased_bits(len(kept), self.p)
+        if self.p + self.q == SCALE:  # then every bit is flipped with the one probability
+            return kept ^ if_clear
+        return kept & noise.biased_bits(len(kept), self.q) | ~kept & if_clear
+
+    @cached_property
+    def _latest(self) -> "list[_Device | None]":
+        return [None]
+
     def randomise(self, inputs: Sequence[bytes], secrets: Sequence[bytes], scope: bytes) -> bytes:
-        identities = {secret: self.identity(secret, scope) for secret in set(secrets)}
-        devices = [identities[secret] for secret in secrets]
-        kept = bitarray(endian="little")
-        for value, (key, cohort) in zip(inputs, devices, strict=True):
-            kept += self.permanent(value, key, cohort)
-        if_set, if_clear = (noise.biased_bits(len(kept), rate) for rate in (self.q, self.p))
-        sent = kept & if_set | ~kept & if_clear
-        size, prefix = self.bits, self.layout.symbol_bytes
-        return b"".join(
-            [
-                cohort.to_bytes(prefix, "little") + sent[row * size : (row + 1) * size].tobytes()
-                for row, (_, cohort) in enumerate(devices)
-            ]
-        )
+        device, kept, cohorts = self._latest[0], bitarray(0, "little"), []
+        for value, secret in zip(inputs, secrets, strict=True):
+            if device is None or device.secret != secret or device.scope != scope:
+                device = self._latest[0] = _Device(self, secret, scope)
+            kept += device[value]
+            cohorts.append(device.prefix)
+        sent, size = self.instantaneous(kept), self.bits
+        if len(cohorts) == 1:
+            return cohorts[0] + sent.tobytes()
+        rows = zip(cohorts, range(0, len(sent), size), strict=True)
+        return b"".join([cohort + sent[at : at + size].tobytes() for cohort, at in rows])
+
+    def perturber(self) -> Callable[[object], bytes]:
+        """A new device's permanent noise is fresh, so both steps can be run ahead of time: on an
+        empty filter, and on `hashes` spare set bits that then take the value's places.
+        """
+        size, stride, prefix = self.bits, self.bits + self.hashes, self.layout.symbol_bytes
+
+        def draw(count: int) -> list[tuple[int, bitarray]]:
+            kept = noise.biased_bits(stride * count, self.flip)
+            for spare in range(size, stride):
+                kept[spare::stride] = ~kept[spare::stride]
+            sent = self.instantaneous(kept)
+            rows = zip(noise.words(count), range(0, len(sent), stride), strict=True)
+            return [(u % self.cohorts, sent[at : at + stride]) for u, at in rows]
+
+        take = Stock(draw, self.layout.width).take
+
+        def perturb(value: object) -> bytes:
+            cohort, bits = take()
+            for spare, position in enumerate(self.bloom(self.clean(value), cohort), size):
+                bits[position] = bits[spare]
+            return cohort.to_bytes(prefix, "little") + bits[:size].tobytes()
+
+        return perturb
+
+
+class _Device(dict[bytes, bitarray]):
+    """One device's noisy filters by value. They never change, so recent ones are kept in memory."""
+
+    def __init__(self, rappor: Rappor, secret: bytes, scope: bytes) -> None:
+        self._rappor, self.secret, self.scope = rappor, secret, scope
+        self._key, self._cohort = rappor.identity(secret, scope)
+        self.prefix = self._cohort.to_bytes(rappor.layout.symbol_bytes, "little")
+
+    def __missing__(self, value: bytes) -> bitarray:
+        if len(self) >= REMEMBERED_VALUES:
+            self.clear()
+        self[value] = found = self._rappor.permanent(value, self._key, self._cohort)
+        return found
 
 
 def _from_epsilons(settings: Settings, hashes: int) -> tuple[int, int, int]:

@@ -6,7 +6,7 @@ Changing the true slot changes any report's probability by a factor of at most p
 ε = ln(p / q). Rounding q up can only lower that.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
@@ -14,6 +14,7 @@ from typing import Self
 from hushtally.layout import Layout
 from hushtally.mechanisms import noise
 from hushtally.mechanisms.randomiser import CategoryRandomiser
+from hushtally.mechanisms.stock import MARK, Stock
 from hushtally.mechanisms.thresholds import SCALE, log_above, unlikely_side
 
 
@@ -46,3 +47,19 @@ class RandomisedResponse(CategoryRandomiser):
         return b"".join(
             [(u // q if u < replaced else slot).to_bytes(width, "little") for slot, u in draws]
         )
+
+    def perturber(self) -> Callable[[object], bytes]:
+        stock = Stock(lambda count: noise.words(count).tolist(), self.layout.width)
+        q, count, pop = self.q, len(self.categories), stock.pieces.pop
+        symbols = [slot.to_bytes(self.layout.width, "little") for slot in range(count)]
+        listed = dict(zip(self.categories, symbols, strict=True)).get
+
+        def perturb(value: object) -> bytes:
+            true = (type(value) is str and listed(value)) or symbols[self.clean(value)]
+            try:
+                slot = (pop() if stock.mark == MARK[0] else stock.take()) // q
+            except IndexError:
+                slot = stock.take() // q
+            return symbols[slot] if slot < count else true
+
+        return perturb

@@ -6,7 +6,8 @@ changes by a factor of at most (p / q)·((1 - q) / (1 - p)), and ε is its logar
 q up and p down can only lower that.
 """
 
-from collections.abc import Sequence
+import struct
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
@@ -14,6 +15,7 @@ from typing import Self
 from hushtally.layout import Layout
 from hushtally.mechanisms import noise
 from hushtally.mechanisms.randomiser import CategoryRandomiser
+from hushtally.mechanisms.stock import Stock
 from hushtally.mechanisms.thresholds import SCALE, log_above, unlikely_side
 
 
@@ -43,6 +45,28 @@ class Unary(CategoryRandomiser):
         for padding in range(len(self.categories), stride):
             bits[padding::stride] = 0
         return bits.tobytes()
+
+    def perturber(self) -> Callable[[object], bytes]:
+        """Takes a report of slot 0, and swaps that slot's bit with the true slot's."""
+        width, listed = self.layout.width, self._slots.get
+
+        def draw(count: int) -> list[bytes]:
+            return list(struct.unpack(f"{width}s" * count, self.randomise([0] * count, (), b"")))
+
+        take = Stock(draw, width).take
+
+        def perturb(value: object) -> bytes:
+            if (slot := listed(value) if type(value) is str else None) is None:
+                slot = self.clean(value)
+            report = take()
+            if (report[0] ^ report[slot >> 3] >> (slot & 7)) & 1:
+                swapped = bytearray(report)
+                swapped[0] ^= 1
+                swapped[slot >> 3] ^= 1 << (slot & 7)
+                return bytes(swapped)
+            return report
+
+        return perturb
 
 
 class SymmetricUnary(Unary):
