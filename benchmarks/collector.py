@@ -1,8 +1,16 @@
-"""What a device's call costs the collector and Redis, for sizing."""
+"""What a device's call costs the collector and Redis, beside plain gRPC servers; and for sizing.
 
+The servers take turns under the same 64 callers, and each figure is the median of its rounds.
+"""
+
+import subprocess
+import sys
 import tempfile
 import time
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
+from statistics import median
+from types import SimpleNamespace
 
 import psutil
 
@@ -10,33 +18,81 @@ from benchmarks.load import offer
 from hushtally import load_registry
 from hushtally_collector import open_store
 from tests.rigs.collectors import Service, checked_batch
+from tests.rigs.network import eventually
 from tests.rigs.redis_servers import Redis
 from tests.rigs.registries import metric_of, reports_of, settings_for, write_registry
 
 VALUES = [str(n) for n in range(100)]
+ROUNDS, SECONDS = 7, 4
 
 
 def cpu(process):
-    return sum(psutil.Process(process.pid).cpu_times()[:2])
+    return sum(psutil.Process(process.pid).cpu_times()[:4])  # with the children that it waited for
+
+
+@contextmanager
+def baseline(*arguments):
+    command = [sys.executable, "-m", "benchmarks.baselines", *arguments]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
+        try:
+            yield SimpleNamespace(address=process.stdout.readline().strip(), process=process)
+        finally:
+            process.kill()
+
+
+def one_round(server, redis, store, metric, size):
+    """Calls a second, and the server's and Redis's µs a call, until every report is counted."""
+    reports = reports_of(metric, (VALUES * 10)[:size])
+    held = store and store.report_count(metric.fingerprint)
+    began, before = time.monotonic(), (cpu(server.process), cpu(redis.process))
+    statuses = offer(server.address, metric, reports, SECONDS, callers=64)
+    assert set(statuses) == {"OK"}, statuses
+    done = statuses["OK"]
+    if store:
+        eventually(lambda: store.report_count(metric.fingerprint) == held + done * size)
+    own, theirs = cpu(server.process) - before[0], cpu(redis.process) - before[1]
+    return done / (time.monotonic() - began), own / done * 1e6, theirs / done * 1e6
 
 
 def calls(folder):
     path = write_registry(folder, m=settings_for("oue", VALUES))
     metric = load_registry(path)["m"]
-    with Redis(folder / "calls") as redis:
-        for name, store in (("sqlite", folder / "store"), ("redis", redis.url)):
-            with Service(folder, "serve", path, "--store", store) as service:
-                before = cpu(service.process), cpu(redis.process)
-                done = offer(service.address, metric, reports_of(metric, "1234"), 15, callers=64)[
-                    "OK"
-                ]
-                own, theirs = cpu(service.process) - before[0], cpu(redis.process) - before[1]
-                memory = psutil.Process(service.process.pid).memory_info().rss / 2**20
-            print(
-                f"{name}: {done / 15:,.0f} calls a second; CPU a call: collector"
-                f" {own / done * 1e6:.0f} µs, Redis {theirs / done * 1e6:.0f} µs;"
-                f" collector {memory:.0f} MiB"
-            )
+    with ExitStack() as stack:
+        start = stack.enter_context
+        redis, other = start(Redis(folder / "calls")), start(Redis(folder / "plain"))
+
+        def collector(location, *flags):
+            service = start(Service(folder, "serve", path, "--store", location, *flags))
+            return service, redis, start(open_store(location))
+
+        ours = collector(redis.url)
+        cases = {
+            "An empty handler": (start(baseline("empty")), other, None, 4),
+            "The same, its threads on one core": (start(baseline("placed")), other, None, 4),
+            "One `XADD` a call": (start(baseline("xadd", other.url)), other, None, 1),
+            "Collector, Redis": (*ours, 4),
+            "The same, in batches": (*ours, 1000),
+            "Collector, Redis, `--no-affinity`": (
+                *collector(redis.url.removesuffix("/0") + "/1", "--no-affinity"),
+                4,
+            ),
+            "Collector, SQLite": (*collector(folder / "store"), 4),
+        }
+        rounds = [
+            [one_round(*case[:3], metric, case[3]) for case in cases.values()]
+            for _ in range(1 + ROUNDS)
+        ][1:]
+    print("| Server | Reports a call | Calls a second | Its CPU a call | Redis's |")
+    for (name, case), found in zip(cases.items(), zip(*rounds, strict=True), strict=True):
+        rate, own, theirs = map(median, zip(*found, strict=True))
+        print(f"| {name} | {case[3]:,} | {rate:,.0f} | {own:.0f} µs | {theirs:.0f} µs |")
+    for name, ratio in {
+        "CPU a call against the empty handler": lambda r: sum(r[3][1:]) / r[0][1],
+        "CPU a call against the same on one core": lambda r: sum(r[3][1:]) / r[1][1],
+        "Reports a second in batches against XADD": lambda r: 1000 * r[4][0] / r[2][0],
+    }.items():
+        each = sorted(map(ratio, rounds))
+        print(f"{name}: {median(each):,.2f}× (rounds from {each[0]:,.2f} to {each[-1]:,.2f})")
 
 
 def storage(folder):

@@ -1,6 +1,7 @@
 """Sends devices' calls to a loopback collector for a set time, from one process."""
 
 import asyncio
+import os
 import time
 from collections import Counter
 
@@ -17,8 +18,11 @@ async def _offer(address, metric, reports, seconds, rate, callers):
     channels = [grpc.aio.insecure_channel(address, options) for _ in range(64)]
     methods = [channel.unary_unary(SUBMIT) for channel in channels]
 
+    template = wire.SubmitRequest(batches=[batch_of(metric, reports, id=b"?" * 16)])
+    around_id = template.SerializeToString().split(b"?" * 16, 1)
+
     async def call(number):
-        request = wire.SubmitRequest(batches=[batch_of(metric, reports)]).SerializeToString()
+        request = os.urandom(16).join(around_id)
         try:
             await methods[number % len(methods)](request, timeout=5)
             statuses["OK"] += 1

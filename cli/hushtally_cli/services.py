@@ -33,6 +33,12 @@ def register(commands: Commands) -> None:
         help="Redis replicas that must have a write before it is acknowledged",
     )
     add("--no-aggregate", action="store_true", default=False, help="leave that to `aggregate`")
+    add(
+        "--no-affinity",
+        action="store_true",
+        default=False,
+        help="do not keep a busy worker's threads on one core",
+    )
 
     _add_shared(add_command(commands, "aggregate", _aggregate, "run Redis aggregators alone"))
 
@@ -68,7 +74,13 @@ def _serve(args: Namespace) -> None:
         aggregate=not args.no_aggregate,
     )
     plan = serving.Plan(
-        args.registry, registry, args.store, options, args.wait_replicas, args.metrics_port
+        args.registry,
+        registry,
+        args.store,
+        options,
+        args.wait_replicas,
+        args.metrics_port,
+        affinity=not args.no_affinity,
     )
 
     def ready(address: str) -> None:

@@ -55,7 +55,7 @@ def check(
     if problem := counting.content_problem(layout, reports):
         return _refusal(wire.IMPOSSIBLE_REPORT, problem)
     labels = batch.labels
-    if any(labels[name] not in definition.labels.get(name, ()) for name in labels):
+    if labels and any(labels[name] not in definition.labels.get(name, ()) for name in labels):
         return _refusal(
             wire.UNDECLARED_LABEL,
             "A label or its value is not declared. Add it to the collector's registry.",

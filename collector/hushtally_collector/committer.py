@@ -1,6 +1,7 @@
-"""Group commit: calls that arrive during one write to the store share the next.
+"""Group commit: calls share a write to the store, and so its fsync.
 
-There is no added delay. A lone call is written at once, and groups grow with the load.
+A lone call is written at once. Once calls overlap, each write waits a moment for more of them,
+because a write costs as much CPU as several calls.
 """
 
 import logging
@@ -8,6 +9,7 @@ import threading
 import time
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
+from queue import Empty, SimpleQueue
 
 from hushtally_collector.logs import event
 from hushtally_collector.stores.interface import CheckedBatch, PartlyStoredError, Store, StoreError
@@ -16,6 +18,7 @@ from hushtally_collector.stores.interface import CheckedBatch, PartlyStoredError
 MAX_WAITING_CALLS = 96
 MAX_WAITING_BYTES = 16 * 2**20
 STORE_WAIT = 10.0
+GATHER = 0.005
 
 _QUIET = 5.0  # without a failure, before the log says so; one bad shard must not make it flap
 _BATCH_OVERHEAD = 512  # about what Python holds for a batch, besides its reports
@@ -31,16 +34,17 @@ class _Group:
     calls: int = 0
     size: int = 0
     failed: Collection[bytes] = ()  # ids
-    done: threading.Event = field(default_factory=threading.Event)
+    # Gets one token when the write ends, which each call passes on to the next. Waking them all at
+    # once would only make them fight for the GIL.
+    done: SimpleQueue[None] = field(default_factory=SimpleQueue)
 
 
 class Committer:
     def __init__(self, store: Store) -> None:
         self._store = store
-        self._changed = threading.Condition()
+        self._lock, self._work = threading.Lock(), SimpleQueue[None]()
         self._next = _Group()
         self._writing = _Group()
-        self._stopping = False
         self._failed_at: float | None = None
         self.commits = 0
 
@@ -51,7 +55,7 @@ class Committer:
     def commit(self, batches: Sequence[CheckedBatch]) -> bool:
         """True once the batches are durable. On False they may or may not be."""
         size = sum(len(batch.reports) + _BATCH_OVERHEAD for batch in batches)
-        with self._changed:
+        with self._lock:
             group = self._next
             held = group.size + self._writing.size + size
             if self.waiting_calls >= MAX_WAITING_CALLS or held > MAX_WAITING_BYTES:
@@ -59,25 +63,32 @@ class Committer:
             group.batches += batches
             group.calls += 1
             group.size += size
-            self._changed.notify()
-        return group.done.wait(STORE_WAIT) and not any(b.id in group.failed for b in batches)
+            if group.calls == 1:
+                self._work.put(None)
+        try:
+            group.done.put(group.done.get(timeout=STORE_WAIT))
+        except Empty:
+            return False
+        return not group.failed or not any(batch.id in group.failed for batch in batches)
 
     def run(self) -> None:
+        crowded = False
         while True:
-            with self._changed:
-                self._changed.wait_for(lambda: self._next.calls or self._stopping)
+            self._work.get()
+            if crowded:
+                time.sleep(GATHER)
+            with self._lock:
                 if not self._next.calls:
                     return
                 group = self._writing = self._next
                 self._next = _Group()
             group.failed = self._write(group.batches)
             self._writing, group.batches = _Group(), []
-            group.done.set()
+            crowded = group.calls + self._next.calls > 1
+            group.done.put(None)
 
     def stop(self) -> None:
-        with self._changed:
-            self._stopping = True
-            self._changed.notify()
+        self._work.put(None)
 
     def _write(self, batches: Sequence[CheckedBatch]) -> Collection[bytes]:
         """Returns the ids that may not be stored."""

@@ -23,8 +23,11 @@ class Readers:
 
     def first(self, requests: Iterator[bytes], context: grpc.ServicerContext) -> bytes:
         """The request of a unary call that is served as a stream, so that its wait can be cut."""
-        with self.watching(context):
+        self._since[context] = time.monotonic()  # as `watching` does, at a fifth of its cost
+        try:
             return next(requests, b"")
+        finally:
+            del self._since[context]
 
     def sweep(self) -> None:
         now = time.monotonic()

@@ -25,6 +25,7 @@ RETRY_SECONDS = 1.0  # the hint when busy or when the store fails; devices add t
 _LARGE_REQUEST = 2**16
 
 _ACCEPTED = wire.Verdict(outcome=wire.ACCEPTED)
+_ONE_ACCEPTED: bytes = wire.SubmitResponse(verdicts=[_ACCEPTED]).SerializeToString()
 
 
 class CallRefusedError(Exception):
@@ -97,14 +98,17 @@ class Service:
         accepted = [each for each in checked if isinstance(each, CheckedBatch)]
         if accepted:
             self._store(accepted)
-        verdicts = [_ACCEPTED if isinstance(each, CheckedBatch) else each for each in checked]
+        refusals = [each for each in checked if not isinstance(each, CheckedBatch)]
+        reports = sum([len(batch.reports) // batch.layout.width for batch in accepted])
         with self._counts_lock:
             self._counts["calls", "OK"] += 1
-            self._counts["reports", "ACCEPTED"] += sum(
-                len(batch.reports) // batch.layout.width for batch in accepted
-            )
-            for verdict in verdicts:
+            self._counts["reports", "ACCEPTED"] += reports
+            self._counts["batches", "ACCEPTED"] += len(accepted)
+            for verdict in refusals:
                 self._counts["batches", wire.Outcome.Name(verdict.outcome)] += 1
+        if not refusals:
+            return _ONE_ACCEPTED * len(accepted)  # messages end to end join their lists
+        verdicts = [_ACCEPTED if isinstance(each, CheckedBatch) else each for each in checked]
         return wire.SubmitResponse(verdicts=verdicts).SerializeToString()
 
     def _check(self, request: bytes) -> list[CheckedBatch | wire.Verdict]:

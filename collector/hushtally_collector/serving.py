@@ -1,5 +1,6 @@
 """Runs a collector, or aggregators alone, as a service: until SIGTERM, reloading on SIGHUP."""
 
+import gc
 import logging
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
@@ -10,6 +11,7 @@ from hushtally.address import Address
 from hushtally.errors import HushtallyError, InputError
 from hushtally.registry import Registry, load_registry
 from hushtally_collector import standard_services
+from hushtally_collector.affinity import ADJUST_EVERY, Affinity
 from hushtally_collector.chores import Chores
 from hushtally_collector.collector import Collector
 from hushtally_collector.listener import free_address
@@ -33,6 +35,7 @@ class Plan:
     options: Options
     wait_replicas: int = 0
     metrics_port: int | None = None
+    affinity: bool = True
     worker: int | None = None  # its number, if it shares the port with others
 
 
@@ -62,8 +65,13 @@ def serve(plan: Plan, signals: Signals, ready: Callable[[str], None]) -> None:
             stack.enter_context(
                 metrics_port(plan.metrics_port, store, collector, lambda: collector.healthy)
             )
+        # Calls in flight hold thousands of objects, which would set off a collection constantly.
+        gc.freeze()
+        gc.set_threshold(5000)
         with collector:
             chores.every(LOG_REFUSALS_EVERY, "logging", refusals.update)
+            if plan.affinity:
+                chores.every(ADJUST_EVERY, "placing threads", Affinity().adjust)
             stack.callback(chores.stop)
             event(logging.INFO, "serving", address=collector.address, store=store.name)
             ready(collector.address)

@@ -29,7 +29,9 @@ end
 -- A script that fails is not rolled back, so everything that can fail comes before any write.
 local entries, corrupt = take_list(), take_list()
 for _, id in ipairs(entries) do
-  if #redis.call('XRANGE', stream, id, id) == 0 then
+  -- An entry that is pending has not been counted, and asking that does not copy its reports.
+  local pending = redis.pcall('XPENDING', stream, ARGV[1], id, id, 1)
+  if #pending == 0 and #redis.call('XRANGE', stream, id, id) == 0 then
     return 0
   end
 end

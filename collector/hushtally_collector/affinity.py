@@ -1,0 +1,73 @@
+"""Keeps a busy collector's Python threads together on one core.
+
+Only one of them can run at a time. Spread over cores, they spend half their CPU time on handing the
+GIL across. gRPC's own threads, which read sockets and do TLS, stay free.
+"""
+
+import os
+import random
+import sys
+import threading
+import time
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
+
+ADJUST_EVERY = 0.5
+
+# In cores' worth of CPU time.
+_BUSY = 0.2
+_WORTH_MOVING = 0.3
+
+
+class Affinity:
+    """Call `adjust` regularly. It does nothing but on Linux, and where the system refuses."""
+
+    def __init__(self) -> None:
+        self._core: int | None = None
+        self._last: tuple[float, float, dict[int, float]] | None = None
+
+    def adjust(self) -> None:
+        if sys.platform == "linux" and getattr(sys, "_is_gil_enabled", lambda: True)():
+            with suppress(OSError, ValueError):
+                self._adjust()
+
+    def _adjust(self) -> None:
+        last, self._last = self._last, (time.monotonic(), time.process_time(), _busy_seconds())
+        if last is None:
+            return
+        (_, used, busy), span = self._last, self._last[0] - last[0]
+        # The main thread is left alone, so it has whatever the operator set, as with taskset.
+        allowed, policy = os.sched_getaffinity(os.getpid()), os.sched_getscheduler(os.getpid())
+        loads = {core: (busy.get(core, 0) - last[2].get(core, 0)) / span for core in allowed}
+        self._core = choose(self._core, (used - last[1]) / span, loads)
+        if self._core is None:
+            return
+        for thread in threading.enumerate():
+            if thread is not threading.main_thread() and thread.native_id:
+                with suppress(ProcessLookupError):
+                    os.sched_setaffinity(thread.native_id, {self._core})
+                    # So that a woken thread does not interrupt the one that holds the GIL.
+                    if policy == os.SCHED_OTHER:
+                        os.sched_setscheduler(thread.native_id, os.SCHED_BATCH, os.sched_param(0))
+
+
+def choose(core: int | None, own: float, loads: Mapping[int, float]) -> int | None:
+    """The core to be on, or None until first busy. `own` is our part of the cores' `loads`."""
+    if core is None and own < _BUSY:
+        return None
+    # By chance among equals, and only half the time, so that workers do not move as a herd.
+    quietest = min(loads, key=lambda each: loads[each] + random.uniform(0, 0.1))
+    if core is None or core not in loads:
+        return quietest
+    crowded = loads[core] - own > loads[quietest] + _WORTH_MOVING
+    return quietest if crowded and random.random() < 0.5 else core
+
+
+def _busy_seconds() -> dict[int, float]:
+    found, ticks = {}, os.sysconf("SC_CLK_TCK")
+    for line in Path("/proc/stat").read_text("ascii").splitlines():
+        if line.startswith("cpu") and line[3].isdigit():
+            name, user, nice, system, _, _, hard, soft, *_ = line.split()
+            found[int(name[3:])] = sum(map(int, (user, nice, system, hard, soft))) / ticks
+    return found
