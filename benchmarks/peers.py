@@ -41,11 +41,11 @@ def perturbing(mechanism):
     return lambda: [metric.perturb(name) for name in NAMES]
 
 
-def as_a_device(at_a_time):
+def as_a_device(at_a_time, names=NAMES):
     """What a Client does at each save: its own secret, and both steps."""
     metric, secret = trial_metric("rappor", VALUES, 2), [os.urandom(32)] * at_a_time
     clean = metric._randomiser.clean
-    saves = [NAMES[at : at + at_a_time] for at in range(0, len(NAMES), at_a_time)]
+    saves = [names[at : at + at_a_time] for at in range(0, len(names), at_a_time)]
     return lambda: [metric._randomise(list(map(clean, names)), secret) for names in saves]
 
 
@@ -70,9 +70,10 @@ def randomising():
     for work, ours in (
         ("`rappor` on a device, one event a save", as_a_device(1)),
         ("`rappor` on a device, four events a save", as_a_device(4)),
+        ("The same, every value new", as_a_device(4, numbered(len(NAMES)))),
         ("`perturb`, `rappor`", perturbing("rappor")),
     ):
-        row(work, "pure-ldp", lambda: [client.privatise(slot + 1) for slot in SLOTS], ours, each, 5)
+        row(work, "pure-ldp", lambda: [client.privatise(slot + 1) for slot in SLOTS], ours, each)
 
     dp.enable_features("contrib")
     space = dp.bitvector_domain(max_weight=1), dp.discrete_distance()

@@ -86,9 +86,8 @@ class Metric:
 
     @cached_property
     def _scope_and_step(self) -> tuple[bytes, int]:
-        return f"{self.app}/{self.name}".encode(), max(
-            1, _CHUNK_BYTES // max(self.report_bytes, 16)
-        )
+        step = max(1, _CHUNK_BYTES // max(self.report_bytes, 16))
+        return f"{self.app}/{self.name}".encode(), step
 
     def __getstate__(self) -> dict[str, object]:
         """A copy must not get the noise that is in stock."""

@@ -3,7 +3,10 @@ import enum
 import math
 import os
 import random
+from array import array
+from collections import Counter
 from fractions import Fraction
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -69,6 +72,44 @@ def test_a_bit_is_one_exactly_when_its_64_bit_draw_is_below_the_threshold(thresh
     tails = b"".join(draw[1:] for draw in wide if draw[0] == threshold >> 56)
     bits = noise.bits_from(bytes(draw[0] for draw in wide), threshold, lambda n: tails[:n])
     assert bits.tolist() == [draw < threshold for draw in draws]
+
+
+@given(st.integers(0, SCALE - 1), st.integers(2048, 2100), st.integers())
+def test_many_bits_at_once_are_also_exact(threshold, count, seed):
+    dice, size = random.Random(seed), -(-count // 8)
+    offsets = [
+        -1,
+        0,
+        1,
+        *(dice.randint(-(2**n), 2**n) for n in dice.choices(range(64), k=8 * size - 3)),
+    ]
+    draws = [(threshold + offset) % SCALE for offset in offsets]
+    planes = [
+        sum((draw >> place & 1) << at for at, draw in enumerate(draws)).to_bytes(size, "little")
+        for place in range(63, 55, -1)
+    ]
+    tails = array("Q", [draw % 2**56 << 8 for draw in draws if draw >> 56 == threshold >> 56])
+    with mock.patch.object(os, "urandom", side_effect=[*planes, tails.tobytes()]):
+        bits = noise.biased_bits(count, threshold)
+    assert bits.tolist() == [draw < threshold for draw in draws[:count]]
+
+
+@pytest.mark.parametrize("limit", [2, 3, 101, 129, 255, 256])
+def test_small_numbers_are_exactly_even_over_all_bytes(limit):
+    with mock.patch.object(os, "urandom", return_value=bytes(range(256))):
+        found = noise.small_numbers(3 * (256 // limit) * limit, limit)
+    assert Counter(found) == dict.fromkeys(range(limit), 3 * (256 // limit))
+
+
+@pytest.mark.parametrize("size", [255, 256])
+def test_rr_has_one_law_on_both_sides_of_a_byte(size):
+    """False-alarm rate: 1e-9."""
+    metric, n = metric_of("rr", map(str, range(size)), epsilon=5), 60_000
+    made = b"".join(metric.perturb("7") for _ in range(n))
+    high, low = textbook_rates("rr", 5, size + 1)
+    expected = np.where(np.arange(size + 1) == 7, high, low) * n
+    hits = counting.count(metric._randomiser.layout, made)[:, 0]
+    assert stats.chisquare(hits, expected).pvalue > 1e-9
 
 
 def textbook_rates(mechanism, epsilon, slots):

@@ -1,10 +1,12 @@
 import random
 
+import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
 from hushtally.layout import Layout
 from hushtally_collector import counting
+from hushtally_collector.bit_sums import count_bits
 from hushtally_collector.stores import pages
 
 layouts = st.builds(Layout, st.sampled_from([1, 2, 64, 256, 257]), st.integers(0, 70)).filter(
@@ -30,6 +32,15 @@ def test_counts_match_a_plain_loop_and_survive_paging(layout, size, seed):
     counts = counting.count(layout, packed)
     assert counts.tolist() == expected.tolist()
     assert pages.join(layout, pages.split(counts).items()).tolist() == expected.tolist()
+
+
+@given(
+    st.integers(1, 40), st.integers(0, 400_000), st.sampled_from([0, 0x11, 0xFF]), st.integers(0)
+)
+def test_adders_count_as_unpacking_does(width, size, always, seed):
+    rows = np.random.default_rng(seed).integers(0, 256, (size // width, width), np.uint8) | always
+    expected = np.unpackbits(rows, axis=1, bitorder="little").sum(axis=0)
+    assert count_bits(rows).tolist() == expected.tolist()
 
 
 def test_counts_do_not_overflow_across_chunks():

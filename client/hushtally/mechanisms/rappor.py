@@ -139,16 +139,22 @@ class Rappor(Randomiser):
     def _latest(self) -> "list[_Device | None]":
         return [None]
 
+    def _device(self, secret: bytes, scope: bytes) -> "_Device":
+        device = self._latest[0]
+        if device is None or device.secret != secret or device.scope != scope:
+            device = self._latest[0] = _Device(self, secret, scope)
+        return device
+
     def randomise(self, inputs: Sequence[bytes], secrets: Sequence[bytes], scope: bytes) -> bytes:
-        device, kept, cohorts = self._latest[0], bitarray(0, "little"), []
+        if len(inputs) == 1:
+            device = self._device(secrets[0], scope)
+            return device.prefix + self.instantaneous(device[inputs[0]]).tobytes()
+        kept, cohorts = bitarray(0, "little"), []
         for value, secret in zip(inputs, secrets, strict=True):
-            if device is None or device.secret != secret or device.scope != scope:
-                device = self._latest[0] = _Device(self, secret, scope)
+            device = self._device(secret, scope)
             kept += device[value]
             cohorts.append(device.prefix)
         sent, size = self.instantaneous(kept), self.bits
-        if len(cohorts) == 1:
-            return cohorts[0] + sent.tobytes()
         rows = zip(cohorts, range(0, len(sent), size), strict=True)
         return b"".join([cohort + sent[at : at + size].tobytes() for cohort, at in rows])
 

@@ -49,17 +49,33 @@ class RandomisedResponse(CategoryRandomiser):
         )
 
     def perturber(self) -> Callable[[object], bytes]:
-        stock = Stock(lambda count: noise.words(count).tolist(), self.layout.width)
-        q, count, pop = self.q, len(self.categories), stock.pieces.pop
-        symbols = [slot.to_bytes(self.layout.width, "little") for slot in range(count)]
-        listed = dict(zip(self.categories, symbols, strict=True)).get
+        count, width = len(self.categories), self.layout.width
+        symbols = [slot.to_bytes(width, "little") for slot in range(count)]
+        listed = dict(zip(self.categories, symbols, strict=True))
+
+        def draw(size: int) -> list[bytes]:
+            """Each report's replacement, or nothing where the truth is kept."""
+            if count > 256:
+                slots = (u // self.q for u in noise.words(size))
+                return [symbols[slot] if slot < count else b"" for slot in slots]
+            # The same law without a long division: k·q draws replace, and evenly.
+            drawn: list[bytes] = list(memoryview(noise.small_numbers(size, count)).cast("c"))
+            for at in noise.biased_bits(size, SCALE - count * self.q).search(1):
+                drawn[at] = b""
+            return drawn
+
+        stock = Stock(draw, width)
+        pieces = stock.pieces
 
         def perturb(value: object) -> bytes:
-            true = (type(value) is str and listed(value)) or symbols[self.clean(value)]
             try:
-                slot = (pop() if stock.mark == MARK[0] else stock.take()) // q
+                replacement = pieces.pop() if stock.mark == MARK[0] else stock.take()
             except IndexError:
-                slot = stock.take() // q
-            return symbols[slot] if slot < count else true
+                replacement = stock.take()
+            return (
+                replacement
+                or (type(value) is str and listed.get(value))
+                or symbols[self.clean(value)]
+            )
 
         return perturb

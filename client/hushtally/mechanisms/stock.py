@@ -12,7 +12,7 @@ from typing import Any, Generic, TypeVar
 
 Piece = TypeVar("Piece")
 
-MOST_BYTES = 2**12  # of reports' worth in stock
+MOST_BYTES = 2**14  # of reports' worth in stock
 
 _WIPE_ON_FORK = 18  # Linux's MADV_WIPEONFORK, which Python does not name
 

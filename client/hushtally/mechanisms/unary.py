@@ -12,10 +12,12 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
 
+from bitarray import bitarray
+
 from hushtally.layout import Layout
 from hushtally.mechanisms import noise
 from hushtally.mechanisms.randomiser import CategoryRandomiser
-from hushtally.mechanisms.stock import Stock
+from hushtally.mechanisms.stock import MARK, Stock
 from hushtally.mechanisms.thresholds import SCALE, log_above, unlikely_side
 
 
@@ -37,28 +39,39 @@ class Unary(CategoryRandomiser):
         return log_above(self.p * (SCALE - self.q), self.q * (SCALE - self.p))
 
     def randomise(self, inputs: Sequence[int], secrets: Sequence[bytes], scope: bytes) -> bytes:
-        stride, p = 8 * self.layout.width, self.p
-        bits = noise.biased_bits(stride * len(inputs), self.q)
-        starts = range(0, len(bits), stride)
+        bits, p = self._all_false(len(inputs)), self.p
+        starts = range(0, len(bits), 8 * self.layout.width)
         for start, slot, u in zip(starts, inputs, noise.words(len(inputs)), strict=True):
             bits[start + slot] = u < p
+        return bits.tobytes()
+
+    def _all_false(self, count: int) -> bitarray:
+        """Reports end to end, before any is given its true slot's bit."""
+        stride = 8 * self.layout.width
+        bits = noise.biased_bits(stride * count, self.q)
         for padding in range(len(self.categories), stride):
             bits[padding::stride] = 0
-        return bits.tobytes()
+        return bits
 
     def perturber(self) -> Callable[[object], bytes]:
         """Takes a report of slot 0, and swaps that slot's bit with the true slot's."""
-        width, listed = self.layout.width, self._slots.get
+        width, slots = self.layout.width, self._slots
 
         def draw(count: int) -> list[bytes]:
-            return list(struct.unpack(f"{width}s" * count, self.randomise([0] * count, (), b"")))
+            bits = self._all_false(count)
+            bits[:: 8 * width] = noise.biased_bits(count, self.p)
+            return list(struct.unpack(f"{width}s" * count, bits))
 
-        take = Stock(draw, width).take
+        stock = Stock(draw, width)
+        pieces = stock.pieces
 
         def perturb(value: object) -> bytes:
-            if (slot := listed(value) if type(value) is str else None) is None:
+            if (slot := slots.get(value) if type(value) is str else None) is None:
                 slot = self.clean(value)
-            report = take()
+            try:
+                report = pieces.pop() if stock.mark == MARK[0] else stock.take()
+            except IndexError:
+                report = stock.take()
             if (report[0] ^ report[slot >> 3] >> (slot & 7)) & 1:
                 swapped = bytearray(report)
                 swapped[0] ^= 1
