@@ -4,7 +4,7 @@ export OPENBLAS_NUM_THREADS := 1
 BIN := .venv/bin
 PROTO := proto/hushtally_proto/v1/collector.proto
 
-.PHONY: help demo test lint format proto chaos fuzz accuracy picture bench clean
+.PHONY: help demo test lint format proto chaos fuzz accuracy picture bench scale overload edge clean
 
 help: ## List these targets
 	@sed -n 's/^\([a-z]*\):.*## /\1\t/p' Makefile
@@ -68,10 +68,20 @@ accuracy: .tools/peers/ready ## Score estimates against the peers and the truth 
 picture: .venv/ready ## Draw the README's picture of the dashboard
 	$(BIN)/python -m benchmarks.picture
 
-bench: .venv/ready ## Run the benchmarks behind docs/measurements.md (about 10 minutes)
-	$(BIN)/python -m benchmarks.sdk
+bench: .venv/ready .tools/peers/ready ## Measure speed beside the peers and plain servers (10 minutes)
+	.tools/peers/bin/python -m benchmarks.peers
 	$(BIN)/python -m benchmarks.collector
+	$(BIN)/python -m benchmarks.sdk
+
+scale: .venv/ready ## Run 100,000 and then a million users under Locust, on Redis (10 minutes)
+	$(BIN)/python -m benchmarks.scale
+
+overload: .venv/ready ## Offer a collector ten times what it can take
 	$(BIN)/python -m benchmarks.overload
+
+edge: .venv/ready ## Measure the SDK on a slice of a core, and as emulated aarch64
+	$(BIN)/hushtally loadtest --profile edge --out hushtally-edge.html
+	$(BIN)/python -m benchmarks.edge
 
 clean: ## Remove environments, tools and the demo's page
 	rm -rf .venv .venv-demo .tools hushtally-demo

@@ -23,33 +23,42 @@ _WORTH_MOVING = 0.3
 class Affinity:
     """Call `adjust` regularly. It does nothing but on Linux, and where the system refuses."""
 
-    def __init__(self) -> None:
+    def __init__(self, *, whole_process: bool = False) -> None:
+        self._whole_process = whole_process
+        self._allowed: set[int] = set()
         self._core: int | None = None
         self._last: tuple[float, float, dict[int, float]] | None = None
 
     def adjust(self) -> None:
         if sys.platform == "linux" and getattr(sys, "_is_gil_enabled", lambda: True)():
             with suppress(OSError, ValueError):
-                self._adjust()
+                self._choose()
+                if self._core is not None:
+                    self._move(self._core)
 
-    def _adjust(self) -> None:
+    def _choose(self) -> None:
+        # While the main thread is left alone, it has what the operator set, as with taskset.
+        if self._core is None or not self._whole_process:
+            self._allowed = os.sched_getaffinity(os.getpid())
         last, self._last = self._last, (time.monotonic(), time.process_time(), _busy_seconds())
-        if last is None:
-            return
-        (_, used, busy), span = self._last, self._last[0] - last[0]
-        # The main thread is left alone, so it has whatever the operator set, as with taskset.
-        allowed, policy = os.sched_getaffinity(os.getpid()), os.sched_getscheduler(os.getpid())
-        loads = {core: (busy.get(core, 0) - last[2].get(core, 0)) / span for core in allowed}
-        self._core = choose(self._core, (used - last[1]) / span, loads)
-        if self._core is None:
-            return
-        for thread in threading.enumerate():
-            if thread is not threading.main_thread() and thread.native_id:
-                with suppress(ProcessLookupError):
-                    os.sched_setaffinity(thread.native_id, {self._core})
-                    # So that a woken thread does not interrupt the one that holds the GIL.
-                    if policy == os.SCHED_OTHER:
-                        os.sched_setscheduler(thread.native_id, os.SCHED_BATCH, os.sched_param(0))
+        if last is not None:
+            (_, used, busy), span = self._last, self._last[0] - last[0]
+            loads = {n: (busy.get(n, 0) - last[2].get(n, 0)) / span for n in self._allowed}
+            self._core = choose(self._core, (used - last[1]) / span, loads)
+
+    def _move(self, core: int) -> None:
+        if self._whole_process:
+            threads = [int(task.name) for task in Path("/proc/self/task").iterdir()]
+        else:
+            threads = [
+                t.native_id or 0 for t in threading.enumerate() if t.native_id != os.getpid()
+            ]
+        for thread in threads:
+            with suppress(ProcessLookupError):
+                os.sched_setaffinity(thread, {core})
+                # So that a woken thread does not interrupt the one that holds the GIL.
+                if os.sched_getscheduler(thread) == os.SCHED_OTHER:
+                    os.sched_setscheduler(thread, os.SCHED_BATCH, os.sched_param(0))
 
 
 def choose(core: int | None, own: float, loads: Mapping[int, float]) -> int | None:

@@ -21,6 +21,7 @@ from locust.runners import MasterRunner, WorkerRunner
 
 from hushtally.errors import HushtallyError
 from hushtally.upload.endpoint import Endpoint
+from hushtally_collector.affinity import Affinity
 from hushtally_loadtest.fleet import app_key
 from hushtally_loadtest.population import registry
 from hushtally_loadtest.swarm.totals import Totals
@@ -102,6 +103,7 @@ class Player:
         self._environment, self._share = environment, dict[str, Any]()
         self.visits: Visits | None = None
         self._teller: gevent.Greenlet[Any, Any] | None = None
+        self._affinity = Affinity(whole_process=True)
         # Without this, one call would block every greenlet, and users would run one at a time.
         grpc.experimental.gevent.init_gevent()
         # Each call waits in one of these threads. The default of 10 would queue the answers.
@@ -161,6 +163,7 @@ class Player:
                 time.sleep(0.02)
             finished, totals, visits.totals = visits.finished, visits.totals, Totals()
             self._tell(totals, since, last=finished)
+            self._affinity.adjust()
 
     def _tell(self, totals: Totals, since: float, *, last: bool) -> None:
         told = {"totals": vars(totals), "from": since, "to": time.time(), "last": last}

@@ -95,5 +95,40 @@ def chromium():
     )
 
 
+@cache
+def aarch64_python():
+    """A command that runs aarch64 Python under emulation, with the SDK and nothing else."""
+    libraries, home = Path("/usr/aarch64-linux-gnu"), TOOLS / "aarch64"
+    qemu = _obtain(
+        lambda: (libraries / "lib" / "libc.so.6").exists() and shutil.which("qemu-aarch64-static"),
+        [lambda: [_from_the_system(p, p) for p in ("qemu-user-static", "libc6-arm64-cross")]],
+        "This needs Debian or Ubuntu, and could not install its emulator. Use:\n"
+        "  sudo apt-get install qemu-user-static libc6-arm64-cross",
+    )
+    conda = next(filter(shutil.which, ("micromamba", "mamba", "conda")), None)
+    place = ("-p", str(home), "--platform", "linux-aarch64", "--override-channels")
+    python = _obtain(
+        lambda: next(home.glob("bin/python3.11"), None),
+        [
+            lambda: (
+                conda
+                and _succeeds(conda, "create", "-qy", *place, "-c", "conda-forge", "python=3.11")
+            )
+        ],
+        "This needs conda-forge's Python for aarch64. Install micromamba, mamba or conda.",
+    )
+    wheels = (
+        "--platform",
+        "manylinux2014_aarch64",
+        "--python-version",
+        "3.11",
+        "--only-binary=:all:",
+    )
+    target = ("--upgrade", "--target", str(home / "lib/python3.11/site-packages"))
+    if not _succeeds(sys.executable, "-m", "pip", "install", "-q", *wheels, *target, str(ROOT)):
+        sys.exit("The SDK could not be installed for aarch64. See pip's message above.")
+    return [qemu, "-cpu", "cortex-a53", "-L", str(libraries), str(python), "-I"]
+
+
 if __name__ == "__main__":
     print(f"Using {redis_server()} and {chromium()}")

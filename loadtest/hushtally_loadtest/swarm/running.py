@@ -2,7 +2,6 @@
 
 import tempfile
 from contextlib import ExitStack
-from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -20,8 +19,8 @@ from hushtally_loadtest.throttle import throttled
 
 
 def run_load(load: Load) -> tuple[Outcome, Drive]:
-    if find_spec("locust") is None:  # importing it here would patch this process for gevent
-        import_module("locust")
+    if find_spec("locust") is None:  # importing it would patch this process for gevent
+        raise ModuleNotFoundError(name="locust")
     metric = registry()[load.mechanism]
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))

@@ -1,0 +1,211 @@
+"""The load test, with real Locust processes. Nothing here asserts on speed."""
+
+import json
+import signal
+import subprocess
+import sys
+import threading
+import urllib.parse
+import urllib.request
+from itertools import pairwise
+
+import psutil
+import pytest
+from scipy import stats
+
+from hushtally.upload.endpoint import Endpoint
+from hushtally_collector import open_store
+from hushtally_loadtest import population
+from hushtally_loadtest.swarm import visits
+from hushtally_loadtest.swarm.driving import LOCUSTFILE
+from hushtally_loadtest.swarm.totals import Totals
+from hushtally_loadtest.throttle import throttled
+from hushtally_proto.v1 import collector_pb2 as wire
+from tests.rigs.browsers import PHONE, browser_page, overflows
+from tests.rigs.collectors import HUSHTALLY, stored_reports
+from tests.rigs.network import eventually, free_port
+from tests.rigs.registries import TRUTHFUL, registry_of
+
+OUE = population.registry()["oue"]
+LOCUST = (sys.executable, "-m", "locust", "-f", LOCUSTFILE)
+
+
+def crowd(users, seed):
+    return [events for _, events in visits.arrivals(users, 0, seed)]
+
+
+def test_a_small_swarm_on_durable_redis_is_counted_exactly(cli, redis, tmp_path):
+    """False-alarm rate: under 1e-9. The bound on the error is three times its mean."""
+    found, users = (
+        cli.json("loadtest", "--users", 5000, "--seed", 1, "--store", redis.url),
+        crowd(5000, 1),
+    )
+    assert (found["users"], found["calls"]) == (5000, sum(map(bool, users)))
+    assert found["reports_counted"] == found["reports_sent"] == sum(map(len, users))
+    assert (found["failures"], found["warnings"]) == (0, [])
+    assert 0 < found["mae"] < 0.008
+    assert [each["name"] for each in found["processes"]] == ["Locust", "Collector", "Redis"]
+    with browser_page(viewport=PHONE) as page:
+        page.goto((tmp_path / found["page"]).as_uri())
+        page.locator("#memory .scatterlayer .trace").nth(2).wait_for(state="attached")
+        assert f"All {found['reports_sent']:,} acknowledged" in page.inner_text("#check")
+        assert (page.trouble, overflows(page), len(page.fetched)) == ([], False, 1)
+
+
+def test_workers_share_the_users_and_each_gets_a_new_tls_connection(cli):
+    flags = ("--processes", 2, "--new-connections", "--tls", "--mechanism", "rappor", "--rate", 200)
+    found = cli.json("loadtest", "--users", 201, "--seed", 1, *flags)
+    events = sum(map(len, crowd(101, 1) + crowd(100, 2)))
+    assert (found["users"], found["reports_counted"], found["tls"]) == (201, events, True)
+
+
+@pytest.mark.parametrize("flags", [(), ("--new-connections",)])
+def test_users_overlap_under_plain_locust(fake, flags):
+    """The collector answers only once 15 calls wait together, which is past gevent's 10 threads."""
+    together, peers = threading.Barrier(15), set()
+
+    def answer(request, context):
+        peers.add(context.peer())
+        if len(fake.requests) <= 15:
+            together.wait(60)
+        return [wire.ACCEPTED]
+
+    fake.answer = answer
+    size = ("--users", 15, "--spawn-rate", 15, "--total-users", 60, "--seed", 1)
+    command = [*LOCUST, "--headless", "--host", fake.address, *size, *flags]
+    subprocess.run(list(map(str, command)), check=True, capture_output=True)
+    assert len(fake.reports(OUE)) == sum(map(len, crowd(60, 1)))
+    assert len(peers) > 45 if flags else len(peers) == 15
+
+
+def test_locusts_web_page_can_run_it_twice(fake):
+    port, expected = free_port(), sum(map(len, crowd(40, 1)))
+    web = ("--web-host", "127.0.0.1", "--web-port", str(port), "--seed", "1")
+    opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+
+    def ask(path, **form):
+        data = urllib.parse.urlencode(form).encode() or None
+        try:
+            with opener.open(f"http://127.0.0.1:{port}/{path}", data) as response:
+                return json.load(response)
+        except OSError:
+            return {}
+
+    with subprocess.Popen([*LOCUST, *web], stdin=subprocess.DEVNULL) as locust:
+        try:
+            eventually(lambda: ask("stats/requests"))
+            for run in (1, 2):
+                ask("swarm", user_count=4, spawn_rate=4, host=fake.address, total_users=40)
+                eventually(lambda run=run: len(fake.reports(OUE)) == run * expected)
+                eventually(lambda: ask("stats/requests")["state"] == "stopped")
+        finally:
+            locust.terminate()
+
+
+def test_a_running_collector_learns_the_metric_and_runs_do_not_mix(cli, serve, sqlite):
+    address = serve(registry_of(m=TRUTHFUL), sqlite).address
+    runs = [cli.json("loadtest", "--users", 50, "--to", address) for _ in range(2)]
+    assert [run["reports_counted"] for run in runs] == [run["reports_sent"] for run in runs]
+    assert stored_reports(sqlite, OUE) == sum(run["reports_sent"] for run in runs) > 0
+
+
+def test_a_collector_that_acknowledges_and_stores_nothing_fails_the_check(cli, fake, serve, sqlite):
+    serve(population.registry(), sqlite)
+    done = cli("loadtest", "--users", 50, "--to", fake.address)
+    assert (done.status, "but the store counted 0" in done.err) == (1, True)
+
+
+def test_another_store_or_no_collector_is_found_before_any_load(cli, serve, sqlite, tmp_path):
+    with open_store(tmp_path / "other", create=True) as other:
+        done = cli("loadtest", "--to", serve(population.registry(), other).address)
+        assert (done.status, "does not use the store" in done.err) == (2, True)
+        assert stored_reports(other, OUE) == 0
+    done = cli("loadtest", "--to", f"127.0.0.1:{free_port()}")
+    assert (done.status, "hushtally serve" in done.err) == (1, True)
+
+
+@pytest.mark.parametrize(
+    "flags",
+    [
+        ("--to", "127.0.0.1:1", "--tls"),
+        ("--insecure",),
+        ("--profile", "edge", "--processes", 2),
+        ("--processes", 3, "--callers", 2),
+        ("--out", "no/such.html"),
+        ("--rate", "nan"),
+    ],
+)
+def test_flags_that_do_not_fit_are_refused(cli, flags):
+    assert cli("loadtest", *flags).status == 2
+
+
+def test_a_failed_call_is_retried_with_the_same_bytes_until_patience_ends(fake, monkeypatch):
+    def play(users):
+        run = visits.Visits(
+            OUE,
+            Endpoint.of(fake.address),
+            users=users,
+            rate=0,
+            seed=1,
+            new_connections=True,
+            observer=lambda *_: None,
+        )
+        while run.next(run.transport()):
+            pass
+        return run.totals
+
+    fake.answer = lambda *call: (fake.fail if len(fake.requests) == 1 else fake.accept)(*call)
+    totals, first = play(1), len(crowd(1, 1)[0])
+    assert (totals.calls, totals.failures, totals.reports) == (2, {"UNAVAILABLE": 1}, first)
+    assert fake.requests[0] == fake.requests[1]
+
+    fake.answer = fake.fail
+    monkeypatch.setattr(visits, "PATIENCE", 0)
+    totals = play(1000)
+    assert (totals.users, totals.reports, totals.unconfirmed > 0) == (1, 0, True)
+
+
+def test_stopping_the_command_stops_what_it_started():
+    with subprocess.Popen([*HUSHTALLY, "loadtest", "--rate", "1"], stderr=subprocess.PIPE) as run:
+        family = eventually(lambda: (c := psutil.Process(run.pid).children())[1:] and c)
+        run.send_signal(signal.SIGTERM)
+        assert b"Traceback" not in run.communicate()[1]
+    assert (run.returncode, [each for each in family if each.is_running()]) == (1, [])
+
+
+def test_the_edge_profile_measures_a_device_of_each_mechanism(cli, monkeypatch):
+    monkeypatch.setattr("hushtally_loadtest.swarm.running.EDGE_SHARE", 0.9)  # only to be quick
+    found = cli.json("loadtest", "--profile", "edge", "--users", 30, "--callers", 2)
+    assert found["throttle"] in ("cgroup", "pauses")
+    sizes = {
+        each["mechanism"]: (each["report_bytes"], each["reports"]) for each in found["devices"]
+    }
+    assert sizes == {"rr": (1, 901), "ue": (13, 901), "oue": (13, 901), "rappor": (17, 901)}
+
+
+def test_pausing_suspends_a_busy_process_and_leaves_it_running():
+    with subprocess.Popen([sys.executable, "-c", "while True: pass"]) as busy:
+        try:
+            status = psutil.Process(busy.pid).status
+            with throttled(busy.pid, 0.01, cgroup=False) as method:
+                eventually(lambda: status() == psutil.STATUS_STOPPED)
+            assert method == "pauses"
+            eventually(lambda: status() != psutil.STATUS_STOPPED)
+        finally:
+            busy.kill()
+
+
+def test_arrivals_are_a_poisson_process():
+    """Seeded, so it cannot fail by chance."""
+    gaps = [b - a for a, b in pairwise(due for due, _ in visits.arrivals(5000, 250, 1))]
+    assert stats.kstest(gaps, "expon", (0, 1 / 250)).pvalue > 0.01
+
+
+def test_percentiles_are_within_a_hundredth_and_survive_adding_up():
+    one, both = Totals(), Totals()
+    for milliseconds in range(1, 1001):
+        one.note_latency(milliseconds)
+    for _ in range(2):
+        both.add(json.loads(json.dumps(vars(one))))
+    for percent in (50, 99, 100):
+        assert 10 * percent <= both.percentile(percent) <= 10.1 * percent
