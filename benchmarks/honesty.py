@@ -9,12 +9,11 @@ import time
 
 import numpy as np
 
-from hushtally.mechanisms import MECHANISMS
 from hushtally_analysis import estimate, plan
 from hushtally_analysis.cautions import dishonest
 from hushtally_analysis.estimation import from_counts
 from hushtally_analysis.trials import numbered, trial_metric, zipf
-from tests.rigs.registries import reports_of
+from tests.rigs.registries import LISTS, reports_of
 from tests.rigs.tallies import drawn, spread
 
 generator = np.random.default_rng()
@@ -36,7 +35,7 @@ def measured(metric, events, repeats, runs):
 
 
 def intervals_and_plans():
-    print("| Values, reports, ε | Coverage, and plan's error against the measured:", *MECHANISMS)
+    print("| Values, reports, ε | Coverage, and plan's error against the measured:", *LISTS)
     for count, reports, epsilon, runs in (
         (100, 20_000, 2, 60),
         (5, 2000, 1, 600),
@@ -77,7 +76,7 @@ def discoveries(runs=20):
 
 
 def alarms(runs=5000):
-    for mechanism in MECHANISMS:
+    for mechanism in LISTS:
         metric, events = trial_metric(mechanism, VALUES, 2), spread(VALUES, zipf(100), 100_000)
         tries = runs // 10 if mechanism == "rappor" else runs
         fired = sum(

@@ -4,24 +4,28 @@ from hushtally_analysis.auditing import Audit, audit
 from hushtally_analysis.changes import Change, Diff, diff
 from hushtally_analysis.comparison import Comparison, Score, compare
 from hushtally_analysis.estimation import estimate
+from hushtally_analysis.google_rappor.decoding import decode_google_rappor
 from hushtally_analysis.pages.report import write_comparison, write_report
 from hushtally_analysis.planning import Option, Plan, plan
-from hushtally_analysis.results import Estimate, Result, Version
+from hushtally_analysis.results import Bin, Estimate, Quantile, Result, Version
 from hushtally_analysis.stored import estimate_stored
 
 __all__ = [
     "Audit",
+    "Bin",
     "Change",
     "Comparison",
     "Diff",
     "Estimate",
     "Option",
     "Plan",
+    "Quantile",
     "Result",
     "Score",
     "Version",
     "audit",
     "compare",
+    "decode_google_rappor",
     "diff",
     "estimate",
     "estimate_stored",

@@ -20,6 +20,7 @@ from scipy.special import betaincinv
 from hushtally.errors import InputError
 from hushtally.layout import Layout
 from hushtally.mechanisms.rappor import Rappor
+from hushtally.mechanisms.rr import RandomisedResponse
 from hushtally.mechanisms.thresholds import SCALE
 from hushtally.metric import SECRET_BYTES, Metric
 from hushtally_analysis.decoders import DECODERS
@@ -30,6 +31,7 @@ FALSE_ALARM = 1e-6
 SAMPLES = 200_000
 _MOST_BITS = 2**29  # for one value on one path; wide reports get fewer samples
 _MOST_POOLED = 20_000_000
+_ODD_VALUES = (math.nan, math.inf, -math.inf, 10**400, None, "", "\ud800", "long" * 1000)
 
 
 @dataclass(frozen=True)
@@ -55,7 +57,10 @@ def audit(metric: Metric, samples: int = SAMPLES) -> Audit:
     try:
         for path, count in ((_in_bulk, samples), (_one_by_one, samples // 4)):
             bound = max(bound, _pairwise_bound(metric, path, count))
-        if not layout.bits:
+        for odd in _ODD_VALUES:
+            for path in (_in_bulk, _one_by_one):
+                _checked(layout, path(metric, odd, 50), 50)
+        if isinstance(metric._randomiser, RandomisedResponse):
             bound = max(bound, _pooled_bound(metric, samples))
         if isinstance(metric._randomiser, Rappor):
             _check_permanence(metric, metric._randomiser, samples // 10)
@@ -85,14 +90,20 @@ def _checked(layout: Layout, reports: bytes, count: int) -> bytes:
     return reports
 
 
+def _probes(metric: Metric) -> list[object]:
+    """Values that differ the most, and some that the metric does not take."""
+    if metric.range:
+        return [*metric.range, math.nan, math.inf]
+    listed = metric.categories[:-1] or ("a", "another string")
+    unlisted = "unlisted \N{SNOWMAN} value" * (10 if metric.mechanism == "discover" else 1)
+    return [*dict.fromkeys((listed[0], listed[-1])), unlisted, 7]
+
+
 def _pairwise_bound(
     metric: Metric, path: Callable[[Metric, object, int], bytes], count: int
 ) -> float:
-    """Over listed values, an unlisted one and one of the wrong type."""
-    randomiser = metric._randomiser
+    randomiser, values = metric._randomiser, _probes(metric)
     layout = randomiser.layout
-    listed = metric.categories[:-1] or ("a", "another string")
-    values = [*dict.fromkeys((listed[0], listed[-1])), "unlisted \N{SNOWMAN} value", 7]
     drawn = [_checked(layout, path(metric, value, count), count) for value in values]
     supports = np.zeros((len(values), layout.symbols, 1 + layout.bits), np.int8)
     for support, value in zip(supports, values, strict=True):
@@ -146,7 +157,7 @@ def _at_least(hits: ArrayLike, count: int, risk: float) -> NDArray[np.float64]:
 
 
 def _pooled_bound(metric: Metric, samples: int) -> float:
-    """For one-symbol reports, where any one pair of many symbols is hit too seldom.
+    """For `rr`, where any one pair of many symbols is hit too seldom.
 
     Averaging the ε inequality over all pairs gives P(true symbol) ≤ e**ε·P(another) / (k - 1).
     """

@@ -4,10 +4,13 @@ import math
 
 import numpy as np
 
+from hushtally.mechanisms.discover import Discover
 from hushtally_analysis.decoders import DECODERS
 from hushtally_analysis.decoders.decoder import Decoded
+from hushtally_analysis.discovery import least_findable
 from hushtally_analysis.intervals import Z_95
 from hushtally_analysis.versions import Counted
+from hushtally_collector.counting import total
 
 FALSE_ALARM = 0.001
 _USEFUL_MARGIN = 0.05
@@ -24,7 +27,7 @@ def dishonest(used: Counted, false_alarm: float = FALSE_ALARM) -> list[str]:
             warnings.append(
                 f"Honest devices are very unlikely to give the counts{which}: {failed.problem}."
                 " Some reports may be fake, or from a broken client, so do not rely on these"
-                " shares. Break them down by day or by label to find where."
+                " results. Break them down by day or by label to find where."
             )
     return warnings
 
@@ -47,3 +50,13 @@ def too_few(decoded: Decoded, reports: int, any_detected: bool) -> list[str]:
         return []
     cause = "Too few reports" if decoded.complete else "Too few reports, or the wrong candidates"
     return [f"{cause}: with {reports:,}, no share can be told from zero."]
+
+
+def nothing_found(used: Counted) -> str:
+    searched = [(m._randomiser, total(c)) for m, c in used if isinstance(m._randomiser, Discover)]
+    least = min(least_findable(*each) for each in searched)
+    if least >= 1:
+        return "No string stands out. There are too few reports to find any."
+    return (
+        f"No string stands out. These reports can find one with about {100 * least:.2g}% of events."
+    )

@@ -4,7 +4,8 @@ The test is on `raw`, because `share` is pulled toward its neighbours by an amou
 the number of reports. Its variance is the noise's plus that of drawing the events, so a change
 means more than two unequal samples of the same habits. Bonferroni's correction keeps the chance of
 any false finding, among all the values, under 5%. RAPPOR's permanent noise makes a device's errors
-in the two ranges alike, which only makes the test more careful.
+in the two ranges alike, which only makes the test more careful. A mean is tested like a share: no
+spread of values in a range has a larger variance than that.
 """
 
 from collections.abc import Iterable, Mapping
@@ -51,6 +52,8 @@ class Diff(Tabular):
     epsilon: float
     changes: tuple[Change, ...] = ()
     """The surest change first."""
+    range: tuple[float, float] | None = None
+    """For numbers. Then the one change is that of the mean."""
     suspect: bool = False
     versions: tuple[Version, ...] = ()
     warnings: tuple[str, ...] = ()
@@ -85,9 +88,14 @@ def between(
     before: versions.Counted, after: versions.Counted, candidates: Iterable[str] | None = None
 ) -> Diff:
     """Both list the same versions."""
-    latest = before[-1][0]
-    listed = versions.candidates_for([metric for metric, _ in before], candidates)
-    used = versions.with_reports([(m, a + b) for (m, a), (_, b) in zip(before, after, strict=True)])
+    summed = [(m, a + b) for (m, a), (_, b) in zip(before, after, strict=True)]
+    both, other_kind = versions.of_one_kind(summed)
+    before, after = (versions.like(both, side) for side in (before, after))
+    latest, used, listed = (
+        both[-1][0],
+        versions.with_reports(both),
+        versions.values_for(both, candidates),
+    )
     sides = {"Before": versions.with_reports(before), "After": versions.with_reports(after)}
     sizes = [versions.reports_in(side) for side in sides.values()]
     result = Diff(
@@ -99,21 +107,25 @@ def between(
         versions=versions_of(used),
     )
     if empty := [name for name, side in sides.items() if not side]:
-        return replace(result, warnings=tuple(f"{name}: There are no reports." for name in empty))
+        return replace(
+            result, warnings=(*other_kind, *(f"{name}: There are no reports." for name in empty))
+        )
 
-    decoded, warnings, suspect = [], versions.mixed_units(used), False
+    decoded, warnings, suspect = [], other_kind + versions.mismatches(used), False
+    bottom, top = bounds = versions.span(metric for metric, _ in used)
     for (name, side), size in zip(sides.items(), sizes, strict=True):
-        decoded.append(part := versions.decode(side, listed))
+        decoded.append(part := versions.decode(side, listed, bounds))
         alarms = cautions.dishonest(side, cautions.FALSE_ALARM / 2)
-        few = cautions.too_few(part, size, bool(detected(part).any()))
+        few = [] if latest.range else cautions.too_few(part, size, bool(detected(part).any()))
         warnings += [f"{name}: {warning}" for warning in (*alarms, *part.warnings, *few)]
         suspect |= bool(alarms)
     rests = [versions.unlisted(side) for side in decoded]
-    if not all(side.complete for side in decoded) and any(detected(rest)[0] for rest in rests):
+    open_ended = versions.takes_candidates(metric for metric, _ in used)
+    if open_ended and any(detected(rest)[0] for rest in rests):
         was, now = (f"{np.clip(rest.raw[0], 0, 1):.0%}" for rest in rests)
         warnings.append(
-            f"Strings that are not candidates had about {was} of events before, and {now} after."
-            " A change among them cannot be seen. Add those that they could be."
+            f"Strings that are not listed had about {was} of events before, and {now} after."
+            " A change among them cannot be seen. Give those that they could be as candidates."
         )
     steady = versions.steady_values([metric for metric, _ in used], listed)
     if left_out := {*decoded[0].values, *decoded[1].values} - steady:
@@ -121,7 +133,16 @@ def between(
         warnings.append(f"Left out, because the list of values changed between versions: {named}.")
     values = [value for value in decoded[1].values if value in steady]
     changes = _changes(values, decoded, sizes) if values else ()
+    if latest.range:
+        result = replace(result, range=bounds)
+        changes = tuple(_in_units(each, bottom, top - bottom) for each in changes)
     return replace(result, changes=changes, suspect=suspect, warnings=tuple(warnings))
+
+
+def _in_units(mean: Change, bottom: float, width: float) -> Change:
+    before, after = bottom + width * mean.before, bottom + width * mean.after
+    ends = width * mean.low, width * mean.high
+    return Change(mean.value, before, after, after - before, *ends, mean.p_value, mean.changed)
 
 
 def _changes(values: list[str], sides: list[Decoded], sizes: list[int]) -> tuple[Change, ...]:

@@ -82,7 +82,7 @@ def compare(
             raise InputError(f"There is no mechanism {name!r}. {choices(name, possible)}")
         if name not in possible:
             raise InputError(
-                f"{name} cannot take {len(values):,} values. Use {', '.join(possible)}."
+                f"{name} cannot take a list of {len(values):,} values. Use {', '.join(possible)}."
             )
     metrics = {
         (name, float(epsilon)): trials.trial_metric(name, values, epsilon)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
+from typing import TypeVar
 
 import numpy as np
 
@@ -10,9 +11,12 @@ from hushtally.metric import Metric
 from hushtally_analysis import cautions, scores, versions
 from hushtally_analysis.decoders.decoder import Decoded
 from hushtally_analysis.intervals import detected, intervals, ranks
+from hushtally_analysis.means import with_mean
 from hushtally_analysis.results import Estimate, Result, versions_of
 from hushtally_analysis.shares import best_shares
 from hushtally_collector import counting
+
+Found = TypeVar("Found", bound=Result)
 
 
 def estimate(
@@ -25,7 +29,7 @@ def estimate(
 ) -> Result:
     """Estimate from reports laid end to end.
 
-    candidates: for RAPPOR, in place of the registry's.
+    candidates: for RAPPOR, in place of the registry's; for discover, in place of its search.
     truth: true counts by value, to fill in `mae` and `top_k_recall`, whose k is `top`.
     """
     if not isinstance(reports, bytes | bytearray | memoryview):
@@ -48,7 +52,8 @@ def from_counts(
 ) -> Result:
     if top < 1:
         raise InputError(f"top must be at least 1, not {top}.")
-    listed = versions.candidates_for([metric for metric, _ in counted], candidates)
+    counted, left_out = versions.of_one_kind(counted)
+    listed = versions.values_for(counted, candidates)
     latest, used = counted[-1][0], versions.with_reports(counted)
     result = Result(
         app=latest.app,
@@ -61,15 +66,23 @@ def from_counts(
         why = f" Devices send theirs after each {latest.period} ends." * (latest.unit == "device")
         return replace(result, warnings=(f"There are no reports to estimate from.{why}",))
 
+    alarms = cautions.dishonest(used, false_alarm)
+    warnings = (*alarms, *left_out, *versions.mismatches(used))
+    result = replace(result, suspect=bool(alarms), warnings=warnings)
+    if latest.range:
+        return with_mean(result, used, truth)
     decoded = versions.decode(used, listed)
-    estimates, alarms = _estimates(decoded), cautions.dishonest(used, false_alarm)
+    if not decoded.values:
+        return replace(result, warnings=(*warnings, cautions.nothing_found(used)))
+    return with_shares(result, decoded, truth, top)
+
+
+def with_shares(
+    result: Found, decoded: Decoded, truth: Mapping[str, float] | None = None, top: int = 10
+) -> Found:
+    estimates, warnings = _estimates(decoded), result.warnings
     few = cautions.too_few(decoded, result.reports, any(each.detected for each in estimates))
-    result = replace(
-        result,
-        estimates=estimates,
-        suspect=bool(alarms),
-        warnings=(*alarms, *versions.mixed_units(used), *decoded.warnings, *few),
-    )
+    result = replace(result, estimates=estimates, warnings=(*warnings, *decoded.warnings, *few))
     ranked = {each.value: each.share for each in estimates}
     if not decoded.complete:
         (low,), (high,) = (end.tolist() for end in intervals(versions.unlisted(decoded)))

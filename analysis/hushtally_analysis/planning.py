@@ -4,15 +4,21 @@ import math
 from bisect import bisect_left
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
 from hushtally.errors import InputError
+from hushtally.mechanisms import MECHANISMS
+from hushtally.mechanisms.discover import Discover
 from hushtally.mechanisms.thresholds import MAX_EPSILON, MIN_EPSILON
+from hushtally.metric import Metric
 from hushtally_analysis import trials
 from hushtally_analysis.decoders import DECODERS
+from hushtally_analysis.discovery import least_findable
 from hushtally_analysis.frames import Rows, Tabular, rows_of
 from hushtally_analysis.intervals import Z_95
+from hushtally_analysis.versions import span
 
 # A mechanism this near the best is as good, and the one with fewer bytes is recommended.
 _AS_GOOD = 1.01
@@ -31,12 +37,14 @@ class Option:
     """Of one report."""
     margin: float | None
     """Half the width of a typical 95% interval."""
+    findable: float | None = None
+    """For `discover`, about the smallest share that it finds."""
 
 
 @dataclass(frozen=True)
 class Plan(Tabular):
     recommended: str
-    categories: int
+    categories: int | None
     mechanisms: tuple[Option, ...]
 
     def _rows(self) -> Rows:
@@ -44,28 +52,38 @@ class Plan(Tabular):
 
 
 def plan(
-    categories: int,
+    categories: int | None = None,
     *,
+    range: tuple[float, float] | None = None,
+    max_bytes: int | None = None,
     epsilon: float | None = None,
     reports: int | None = None,
     error: float | None = None,
 ) -> Plan:
     """Give two of `epsilon`, `reports` and `error`, and it finds the third for each mechanism.
 
-    `error` is the mean absolute error of `raw`. The shares are taken to follow Zipf's law, which
-    matters only at a large ε.
+    The metric is a list of `categories`, numbers in a `range`, or unknown strings of `max_bytes`.
+    `error` is the mean absolute error of `raw`, or of the mean. The shares are taken to follow
+    Zipf's law, which matters only at a large ε.
     """
+    if [categories, range, max_bytes].count(None) != 2:
+        raise InputError("Give exactly one of categories, range and max_bytes.")
     if [epsilon, reports, error].count(None) != 1:
         raise InputError("Give exactly two of epsilon, reports and error. The third is worked out.")
     if reports is not None:
         trials.require("reports", reports, 1, trials.MAX_REPORTS)
+    if categories is not None:
+        values = trials.numbered(categories)
+        makers = [partial(trials.trial_metric, m, values) for m in trials.mechanisms_for(values)]
+    elif range is not None:
+        names = (name for name, kind in MECHANISMS.items() if "range" in kind.keys)
+        makers = [partial(trials.trial_metric, name, (), range=list(range)) for name in names]
+    else:
+        makers = [partial(trials.trial_metric, "discover", (), max_bytes=max_bytes)]
     if error is not None:
-        trials.require("error", error, 1e-9, 1.0)
-    values = trials.numbered(categories)
-    options = tuple(
-        _option(mechanism, values, epsilon, reports, error)
-        for mechanism in trials.mechanisms_for(values)
-    )
+        bottom, top = span([makers[0](1.0)])
+        trials.require("error", error, 1e-9 * (top - bottom), top - bottom)
+    options = tuple(_option(make, epsilon, reports, error) for make in makers)
     solved = "mae" if error is None else "reports" if reports is None else "epsilon"
     costs = {each: getattr(each, solved) for each in options if each.mae is not None}
     if not costs:
@@ -76,19 +94,15 @@ def plan(
 
 
 def _option(
-    mechanism: str,
-    values: tuple[str, ...],
-    epsilon: float | None,
-    reports: int | None,
-    error: float | None,
+    make: Callable[[float], Metric], epsilon: float | None, reports: int | None, error: float | None
 ) -> Option:
-    probe = trials.trial_metric(mechanism, values, 1.0)
-    shares = np.r_[trials.zipf(len(values)), [0.0] * bool(probe.categories)]
+    probe = make(1.0)
+    listed, (bottom, top) = len(probe.categories[:-1] or probe.candidates), span([probe])
+    shares = np.r_[trials.zipf(listed) if listed else [0.0], [0.0] * bool(probe.categories)]
 
     def mae(epsilon: float, reports: int) -> float:
-        randomiser = trials.trial_metric(mechanism, values, epsilon)._randomiser
-        variances = DECODERS[mechanism].variances(randomiser, shares, reports)
-        return _MEAN_SIZE * float(np.sqrt(variances).mean())
+        variances = DECODERS[probe.mechanism].variances(make(epsilon)._randomiser, shares, reports)
+        return _MEAN_SIZE * float(np.sqrt(variances).mean()) * (top - bottom)
 
     if error is not None and epsilon is not None:
         given = epsilon
@@ -99,9 +113,14 @@ def _option(
             lambda steps: mae(steps / scale, count) <= error, 1, int(MAX_EPSILON) * scale
         )
         epsilon = steps / scale if steps else None
-    expected = mae(epsilon, reports) if epsilon is not None and reports is not None else None
-    margin = None if expected is None else Z_95 * expected / _MEAN_SIZE
-    return Option(mechanism, epsilon, reports, expected, probe.report_bytes, margin)
+    if epsilon is None or reports is None:
+        return Option(probe.mechanism, epsilon, reports, None, probe.report_bytes, None)
+    metric, expected = make(epsilon), mae(epsilon, reports)
+    searched, margin = metric._randomiser, Z_95 * expected / _MEAN_SIZE
+    findable = least_findable(searched, reports) if isinstance(searched, Discover) else None
+    return Option(
+        probe.mechanism, epsilon, reports, expected, metric.report_bytes, margin, findable
+    )
 
 
 def _least(enough: Callable[[int], bool], low: int, high: int) -> int | None:

@@ -25,6 +25,19 @@ class Estimate:
 
 
 @dataclass(frozen=True)
+class Bin:
+    start: float
+    end: float
+    share: float
+
+
+@dataclass(frozen=True)
+class Quantile:
+    quantile: float
+    value: float
+
+
+@dataclass(frozen=True)
 class Version:
     fingerprint: str
     mechanism: str
@@ -52,9 +65,19 @@ class Result(Tabular):
     mae: float | None = None
     top_k_recall: float | None = None
     estimates: tuple[Estimate, ...] = ()
-    """Every value, largest share first. Empty if there are no reports."""
+    """Every value, largest share first. Empty for numbers, or if there are no reports."""
+    mean: float | None = None
+    """For numbers, as are the fields down to `quantiles`. It is kept within `range`."""
+    low: float | None = None
+    """With `high`, a 95% interval for the mean."""
+    high: float | None = None
+    raw_mean: float | None = None
+    """The unbiased estimate, which may be outside `range`."""
+    range: tuple[float, float] | None = None
+    histogram: tuple[Bin, ...] = ()
+    quantiles: tuple[Quantile, ...] = ()
     unexplained: float | None = None
-    """For RAPPOR, what the candidates' shares leave of 1."""
+    """For `rappor` and `discover`, what the listed shares leave of 1."""
     unexplained_low: float | None = None
     """With `unexplained_high`, a 95% interval for the share of strings that are not candidates."""
     unexplained_high: float | None = None
@@ -69,6 +92,13 @@ class Result(Tabular):
 
     def _rows(self) -> Rows:
         header, rows = rows_of(Estimate, self.estimates)
+        if self.range:
+            header = ["statistic", "start", "end", "value", "low", "high"]
+            rows = [["mean", None, None, self.mean, self.low, self.high]]
+            rows += [
+                [f"p{100 * q.quantile:g}", None, None, q.value, None, None] for q in self.quantiles
+            ]
+            rows += [["share", b.start, b.end, b.share, None, None] for b in self.histogram]
         if self.by is None:
             return header, rows
         return ["group", "reports", *header], [

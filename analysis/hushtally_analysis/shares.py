@@ -25,6 +25,8 @@ _ENOUGH_VALUES = 20
 
 def best_shares(decoded: Decoded) -> Floats:
     """None is below 0. They sum to 1, or to at most 1 if the list is not complete."""
+    if decoded.selected:  # they say nothing of the list that they came from, and are far from 0
+        return _nearest(decoded.raw, decoded.complete)
     # The floor is below any real error, and the ceiling stands in for "unknown".
     variance = np.clip(decoded.variance_at(decoded.raw), 1e-24, 1e12)
     raw, errors = decoded.raw, np.sqrt(variance)

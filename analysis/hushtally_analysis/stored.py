@@ -61,13 +61,14 @@ def _broken_down(
     truth: Mapping[str, float] | None,
     top: int,
 ) -> Result:
-    if candidates is not None:  # it may be an iterator, and each group needs it
-        candidates = versions.candidates_for(selection.versions, candidates)
     # The whole is the sum of these same groups, though reports keep arriving.
     groups, whole = selection.groups(by), selection.zeros()
     for counted in groups.values():
         for (_, into), (_, counts) in zip(whole, counted, strict=True):
             into += counts
+    kept = versions.of_one_kind(whole)[0]
+    if candidates is not None or versions.takes_candidates(metric for metric, _ in kept):
+        candidates = versions.values_for(kept, candidates)  # every group shows the same strings
     false_alarm = cautions.FALSE_ALARM / (len(groups) + 1)
     result = from_counts(whole, candidates, truth, top, false_alarm)
     if (rows := len(groups) * len(result.estimates)) > MAX_ROWS:
@@ -76,8 +77,9 @@ def _broken_down(
             " Narrow the dates or the labels."
         )
     parts = tuple(
-        replace(from_counts(counted, candidates, false_alarm=false_alarm), group=name)
+        replace(from_counts(own, candidates, false_alarm=false_alarm), group=name)
         for name, counted in groups.items()
+        if versions.reports_in(own := versions.like(kept, counted))
     )
     suspect = any(each.suspect for each in (result, *parts))
     return replace(result, by=by, groups=parts, suspect=suspect)

@@ -34,17 +34,18 @@ def mechanisms_for(values: Sequence[str]) -> list[str]:
     return [
         name
         for name, kind in MECHANISMS.items()
-        if issubclass(kind, CategoryRandomiser) or len(values) <= MAX_CANDIDATES
+        if issubclass(kind, CategoryRandomiser)
+        or (name == "rappor" and len(values) <= MAX_CANDIDATES)
     ]
 
 
-def trial_metric(mechanism: str, values: tuple[str, ...], epsilon: float) -> Metric:
-    """With the thresholds that a registry would give, and otherwise its defaults."""
+def trial_metric(mechanism: str, values: tuple[str, ...], epsilon: float, **keys: object) -> Metric:
+    """With the thresholds that a registry with these `keys` would give."""
     require("epsilon", epsilon, MIN_EPSILON, MAX_EPSILON)
     kind = MECHANISMS[mechanism]
     if issubclass(kind, CategoryRandomiser):
         return Metric("trial", mechanism, kind.over((*values, OTHER), epsilon), "event", "day", 1)
-    randomiser = kind.from_settings(Settings({"epsilon": epsilon}, Path("a trial")))
+    randomiser = kind.from_settings(Settings({"epsilon": epsilon} | keys, Path("The plan")))
     return Metric("trial", mechanism, randomiser, "event", "day", 1, candidates=values)
 
 

@@ -2,15 +2,19 @@
 
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from hushtally.errors import InputError
+from hushtally.mechanisms.discover import Discover
 from hushtally.mechanisms.randomiser import OTHER, plain_text
 from hushtally.metric import Metric
 from hushtally.registry import MAX_CANDIDATES
 from hushtally_analysis.decoders import DECODERS
 from hushtally_analysis.decoders.decoder import Decoded, Floats
+from hushtally_analysis.decoders.numbers import MEAN
+from hushtally_analysis.discovery import common_strings
 from hushtally_analysis.intervals import intervals
 from hushtally_collector.counting import Counts, total
 
@@ -26,12 +30,51 @@ def reports_in(counted: Counted) -> int:
     return sum(total(counts) for _, counts in counted)
 
 
+def of_one_kind(counted: Counted) -> tuple[Counted, list[str]]:
+    """Numbers cannot be combined with anything else, so the latest with reports decides."""
+    numbers = bool((with_reports(counted) or counted)[-1][0].range)
+    kept = [(metric, counts) for metric, counts in counted if bool(metric.range) == numbers]
+    if not (left_out := reports_in(counted) - reports_in(kept)):
+        return kept, []
+    took = "did not take" if numbers else "took"
+    return kept, [
+        f"{left_out:,} reports are left out, from versions that {took} numbers. To see them, choose"
+        " dates before that change."
+    ]
+
+
+def like(kept: Counted, counted: Counted) -> Counted:
+    """Those of `counted` whose versions are in `kept`."""
+    wanted = {metric.fingerprint for metric, _ in kept}
+    return [(metric, counts) for metric, counts in counted if metric.fingerprint in wanted]
+
+
+def span(metrics: Iterable[Metric]) -> tuple[float, float]:
+    """The range that holds all of theirs, or 0 to 1 for shares."""
+    lows, highs = zip(*(metric.range or (0.0, 1.0) for metric in metrics), strict=True)
+    return min(lows), max(highs)
+
+
+def values_for(counted: Counted, given: Iterable[str] | None) -> Sequence[str]:
+    """The candidates and, unless those were given, every string that `discover` finds."""
+    listed = list(candidates_for([metric for metric, _ in counted], given))
+    for metric, counts in with_reports(counted) if given is None else ():
+        if isinstance(metric._randomiser, Discover):
+            listed += common_strings(metric._randomiser, counts)
+    return list(dict.fromkeys(listed))
+
+
+def takes_candidates(metrics: Iterable[Metric]) -> bool:
+    return not all(metric.categories or metric.range for metric in metrics)
+
+
 def candidates_for(metrics: Sequence[Metric], given: Iterable[str] | None) -> Sequence[str]:
     """Those given, or else the latest that a registry listed."""
     if given is None:
         return next((metric.candidates for metric in reversed(metrics) if metric.candidates), ())
-    if all(metric.categories for metric in metrics):
-        raise InputError(f"Candidates are for RAPPOR, and {metrics[-1].name} lists its categories.")
+    if not takes_candidates(metrics):
+        has = "takes numbers" if metrics[-1].range else "lists its categories"
+        raise InputError(f"Candidates are for RAPPOR and discover, and {metrics[-1].name} {has}.")
     listed = list(dict.fromkeys(map(plain_text, [given] if isinstance(given, str) else given)))
     if len(listed) > MAX_CANDIDATES:
         raise InputError(f"The limit is {MAX_CANDIDATES:,} candidates, not {len(listed):,}.")
@@ -40,16 +83,28 @@ def candidates_for(metrics: Sequence[Metric], given: Iterable[str] | None) -> Se
 
 def steady_values(metrics: Iterable[Metric], candidates: Sequence[str]) -> set[str]:
     """The values that mean the same in all these versions."""
-    lists = {frozenset(metric.categories or candidates) for metric in metrics}
+    lists = {
+        frozenset([MEAN] if metric.range else metric.categories or candidates) for metric in metrics
+    }
     return set(frozenset.intersection(*lists)) - ({OTHER} if len(lists) > 1 else set())
 
 
-def decode(used: Counted, candidates: Sequence[str]) -> Decoded:
-    """Every version must have reports."""
+def decode(
+    used: Counted, candidates: Sequence[str], bounds: tuple[float, float] | None = None
+) -> Decoded:
+    """Every version must have reports. A mean is given as a part of `bounds`, or of their span."""
     parts = [DECODERS[m.mechanism].decode(m._randomiser, counts, candidates) for m, counts in used]
+    if used[0][0].range:
+        bounds = bounds or span(metric for metric, _ in used)
+        parts = [_within(bounds, span([m]), part) for (m, _), part in zip(used, parts, strict=True)]
     if len(parts) == 1:
         return parts[0]
     return _combine(parts, [total(counts) / reports_in(used) for _, counts in used])
+
+
+def _within(bounds: tuple[float, float], own: tuple[float, float], mean: Decoded) -> Decoded:
+    start, scale = (x / (bounds[1] - bounds[0]) for x in (own[0] - bounds[0], own[1] - own[0]))
+    return replace(mean, raw=start + scale * mean.raw, variance=scale**2 * mean.variance)
 
 
 def unlisted(decoded: Decoded) -> Decoded:
@@ -62,12 +117,17 @@ def unlisted(decoded: Decoded) -> Decoded:
     return Decoded([OTHER], raw, variance, slope, complete=False)
 
 
-def mixed_units(used: Counted) -> list[str]:
-    if len({(m.unit, m.period if m.unit == "device" else "") for m, _ in used}) < 2:
-        return []
+def mismatches(used: Counted) -> list[str]:
+    """Warnings of versions that ask different questions."""
+    found = []
+    if len({(m.unit, m.period if m.unit == "device" else "") for m, _ in used}) > 1:
+        found.append("count different things: events, or devices in a period")
+    if len({metric.range for metric, _ in used}) > 1:
+        found.append("clamp values to different ranges")
     return [
-        "Versions of this metric count different things: events, or devices in a period. Their"
-        " shares are not comparable. Choose dates on one side of that change."
+        f"Versions of this metric {how}, so their results may not be comparable. Choose dates on"
+        " one side of that change."
+        for how in found
     ]
 
 
@@ -113,5 +173,6 @@ def _combine(parts: Sequence[Decoded], weights: Sequence[float]) -> Decoded:
         step=max(part.step * weight for part, weight in zip(parts, weights, strict=True)),
         sum_variance=float(variance[-1]),
         hidden=hidden,
+        selected=any(part.selected for part in parts),
         warnings=tuple(warnings),
     )

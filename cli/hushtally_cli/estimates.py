@@ -10,17 +10,17 @@ from hushtally.errors import InputError
 from hushtally.registry import label_pairs
 from hushtally.textfile import read_list
 from hushtally_cli.arguments import Commands, Parser, add_command, between, iso_date
+from hushtally_cli.numbers import number_tables
 from hushtally_cli.printing import show_result, warn
-from hushtally_files.output import as_table, percent, printable, rounded_up
+from hushtally_cli.shares import share_tables
+from hushtally_files.output import as_table, measured, percent, printable, rounded_up
 
 if TYPE_CHECKING:
-    from hushtally_analysis import Diff, Estimate, Result
-
-_VALUES_IN_A_GROUP = 3  # unless --top says otherwise
+    from hushtally_analysis import Diff, Result
 
 
 def register(commands: Commands) -> None:
-    summary = "estimate each value's share, with an interval"
+    summary = "estimate each value's share, or the mean, with an interval"
     parser = add_command(commands, "estimate", _estimate, summary, rows=True)
     _add_shared(parser, "rows in the table, and the k of the recall (default 10)")
     parser.add_dates()
@@ -44,7 +44,7 @@ def _add_shared(parser: Parser, top: str) -> None:
     add("--app", metavar="A", help="needed only if two apps have such a metric")
     add("--where", metavar="LABEL=VALUE", action="append", help="only reports with this label")
     add("--top", metavar="K", type=between(1, 10**9), help=top)
-    add("--candidates", metavar="FILE", type=Path, help="strings to decode RAPPOR by, one a line")
+    add("--candidates", metavar="FILE", type=Path, help="strings to look for, one a line")
 
 
 def _dates(text: str) -> tuple[date, date]:
@@ -98,55 +98,11 @@ def _estimate(args: Namespace) -> None:
 
 
 def _estimate_table(result: "Result", args: Namespace) -> str:
-    top = args.top or 10
     limits = [f"from {args.since}"] * bool(args.since) + [f"until {args.until}"] * bool(args.until)
     parts = [_heading(result, args, limits, f"{result.reports:,} reports")]
-    shown = result.estimates[:top]
-    if shown:
-        parts.append(as_table(("value", *_COLUMNS), [[e.value, *_cells(e)] for e in shown]))
-    if (more := len(result.estimates) - top) > 0:
-        parts[-1] += f"\n... and {more:,} more. Raise --top to see them."
-    if result.unexplained is not None:
-        parts.append(
-            f"No candidate explains the other {percent(result.unexplained)}. It is candidates too"
-            " rare to see, and strings\nthat are not candidates"
-            f" ({percent(result.unexplained_low or 0)} to {percent(result.unexplained_high or 0)}"
-            " of events)."
-        )
-    # Each group shows the same values, the leaders overall, so that they can be followed down.
-    leaders, rows = [each.value for each in shown[: args.top or _VALUES_IN_A_GROUP]], []
-    for group in result.groups:
-        found = {each.value: each for each in group.estimates}
-        mine = [found[value] for value in leaders if value in found]
-        rows += [
-            [group.group or "no label", e.value, group.reports, percent(e.raw), *_cells(e)]
-            for e in mine
-        ]
-        shown += tuple(mine)
-    if rows:
-        parts.append(
-            as_table((args.by, "value", "reports", "raw", *_COLUMNS), rows, text_columns=2)
-        )
-    key = ["A range of ranks is too close to call."] * any(
-        e.best_rank < e.worst_rank for e in shown
-    )
-    key += ["≈0 can't be told from zero."] * any(not each.detected for each in shown)
-    if key:
-        parts.append(" ".join(key))
-    if result.mae is not None:
-        parts.append(
-            f"Mean absolute error: {result.mae:.5f}. Top-{top} recall: {result.top_k_recall:.2f}."
-        )
-    return "\n\n".join(parts)
-
-
-_COLUMNS = ("share", "95% interval", "rank", "")
-
-
-def _cells(each: "Estimate") -> list[str]:
-    rank = "-".join(map(str, sorted({each.best_rank, each.worst_rank})))
-    interval = f"{percent(each.low)} to {percent(each.high):>6}"
-    return [percent(each.share), interval, rank, "" if each.detected else "≈0"]
+    if result.range:
+        return "\n\n".join([*parts, *number_tables(result, result.range[1] - result.range[0])])
+    return "\n\n".join([*parts, *share_tables(result, args.top)])
 
 
 def _heading(result: "Result | Diff", args: Namespace, limits: list[str], size: str) -> str:
@@ -189,6 +145,16 @@ def _diff_table(result: "Diff", args: Namespace) -> str:
     before, after = ("..".join(map(str, sorted({*each}))) for each in (args.before, args.after))
     size = f"{result.reports_before:,} reports in {before} and {result.reports_after:,} in {after}"
     parts = [_heading(result, args, [], size)]
+    if result.range:
+        (mean,), width = result.changes, result.range[1] - result.range[0]
+        was, now, low, high = (
+            measured(x, width) for x in (mean.before, mean.after, mean.low, mean.high)
+        )
+        verdict = "It changed." if mean.changed else "That may be chance."
+        return (
+            f"{parts[0]}\n\nThe mean went from {was} to {now}. The change's 95% interval is {low}"
+            f" to {high}. {verdict}"
+        )
     rows = [
         [
             *(each.value, percent(each.before), percent(each.after), f"{100 * each.change:+.2f}"),

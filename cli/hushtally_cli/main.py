@@ -11,6 +11,7 @@ from hushtally.errors import HushtallyError, InputError
 from hushtally_cli import (
     devices,
     estimates,
+    google_rappor,
     loadtests,
     pages,
     plans,
@@ -23,7 +24,18 @@ from hushtally_cli.arguments import Parser, apply_environment
 from hushtally_cli.extras import missing_extra
 from hushtally_files.output import printable
 
-GROUPS = (simulations, loadtests, plans, registries, services, estimates, pages, stores, devices)
+GROUPS = (
+    simulations,
+    loadtests,
+    plans,
+    registries,
+    services,
+    estimates,
+    pages,
+    stores,
+    devices,
+    google_rappor,
+)
 
 
 class _Version(argparse.Action):

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from hushtally.errors import InputError
 from hushtally.exposure import WEAK_ABOVE
-from hushtally.mechanisms import MECHANISMS
+from hushtally.mechanisms.discover import DEFAULT_BYTES, MAX_BYTES
 from hushtally.mechanisms.randomiser import MAX_CATEGORIES
 from hushtally.mechanisms.thresholds import MAX_EPSILON, MIN_EPSILON
 from hushtally_cli.arguments import Commands, add_command, between, several
@@ -14,19 +14,29 @@ from hushtally_files.output import as_table, printable, rounded_up
 
 _CATEGORIES = between(1, MAX_CATEGORIES)
 _EPSILON = between(MIN_EPSILON, MAX_EPSILON, "Write a half as 0.5")
+_FRACTION = "For a share it is a fraction: 0.01 is one point"
 _REPORTS = between(1, 10**12)
 
 
 def register(commands: Commands) -> None:
     summary = "predict each mechanism's error, or the ε or reports that an error needs"
-    add = add_command(commands, "plan", _plan, summary, rows=True).add_argument
-    add("--categories", metavar="D", type=_CATEGORIES, required=True, help="values in the list")
+    parser = add_command(commands, "plan", _plan, summary, rows=True)
+    add = parser.add_mutually_exclusive_group(required=True).add_argument
+    add("--categories", metavar="D", type=_CATEGORIES, help="for a list of this many values")
+    add("--range", metavar=("LOW", "HIGH"), nargs=2, type=float, help="for the mean of numbers")
+    add(
+        "--max-bytes",
+        metavar="N",
+        type=between(1, MAX_BYTES),
+        help=f"for finding unknown strings; a registry's default is {DEFAULT_BYTES}",
+    )
+    add = parser.add_argument
     add("--epsilon", metavar="E", type=_EPSILON, help="of one report")
     add("--reports", metavar="N", type=_REPORTS, help="in the dates and labels that you will read")
     add(
         "--error",
         metavar="MAE",
-        type=between(1e-9, 1.0, "It is a fraction: 0.01 is one point"),
+        type=between(1e-100, 1e100, _FRACTION),
         help="the mean absolute error to reach, such as 0.01 for one point; leave out E or N",
     )
 
@@ -36,7 +46,7 @@ def register(commands: Commands) -> None:
     add("--categories", metavar="D", type=_CATEGORIES, help="of Zipf(1.1) data (default 100)")
     add("--reports", metavar="N", type=_REPORTS, help="default: the counts' sum, or 100000")
     add("--epsilon", metavar="E,…", help="default 0.5,1,2,4", **several(_EPSILON))
-    add("--mechanism", metavar="M,…", help=f"default {','.join(MECHANISMS)}", **several(str))
+    add("--mechanism", metavar="M,…", help="default: all that take a list", **several(str))
     add("--runs", metavar="N", type=between(2, 10_000), default=20, help="default 20")
     add("--top", metavar="K", type=between(1, 10**9), default=10, help="of the recall (default 10)")
     add("--seed", metavar="N", type=between(0, 2**64), help="fixes the simulated counts")
@@ -55,28 +65,41 @@ def _plan(args: Namespace) -> None:
             "Give exactly two of --epsilon, --reports and --error. It finds the third."
         )
 
+    if (args.error or 0) > 1 and not args.range:
+        raise InputError(f"--error cannot be {args.error:g}. {_FRACTION}.")
+
     from hushtally_analysis import plan
 
-    found = plan(args.categories, epsilon=args.epsilon, reports=args.reports, error=args.error)
+    given = ("categories", "range", "max_bytes", "epsilon", "reports", "error")
+    found = plan(**{name: getattr(args, name) for name in given})
+    scale, margin = (1, "95% margin") if args.range else (100, "95% margin, points")
     rows = [
         [
             *(each.mechanism, rounded_up(each.epsilon), each.reports),
             "out of reach" if each.mae is None else f"{each.mae:.3g}",
-            *(None if each.margin is None else f"±{100 * each.margin:.3g}", each.bytes),
+            *(None if each.margin is None else f"±{scale * each.margin:.3g}", each.bytes),
         ]
         for each in found.mechanisms
     ]
-    header = ("mechanism", "ε", "reports", "MAE", "95% margin, points", "bytes")
-    advice = (
-        f'Recommended: mechanism = "{found.recommended}". The MAE is that of `raw`; `share` usually'
-        " does better.\nChoose rappor only for values that you cannot list, or that repeat. Its ε"
-        " is of one report seen alone,\nand its lifetime ε is twice that."
-    )
-    show_result(args.format, found, lambda: f"{as_table(header, rows)}\n\n{advice}")
     best = next(each for each in found.mechanisms if each.mechanism == found.recommended)
+    if args.range:
+        advice = "The MAE is that of the mean. For the distribution, choose square_wave."
+    elif best.findable is None:
+        advice = (
+            "The MAE is that of `raw`; `share` usually does better.\nChoose rappor only for values"
+            " that you cannot list, or that repeat. Its ε is of one report seen alone,\nand its"
+            " lifetime ε is twice that."
+        )
+    elif best.findable < 1:
+        advice = f"It finds strings with about {100 * best.findable:.2g}% of events or more."
+    else:
+        advice = "These reports are too few to find any string."
+    table = as_table(("mechanism", "ε", "reports", "MAE", margin, "bytes"), rows)
+    text = f'{table}\n\nRecommended: mechanism = "{found.recommended}". {advice}'
+    show_result(args.format, found, lambda: text)
     if (best.epsilon or 0) > WEAK_ABOVE:
         warn("At an ε this large, a report can all but give its true value away.")
-    if (args.error or 0) > 0.1:
+    if (args.error or 0) > 0.1 and not args.range:
         warn(f"--error is a fraction. For {args.error:g} points, give {args.error / 100:g}.")
 
 

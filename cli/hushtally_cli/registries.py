@@ -2,11 +2,10 @@
 
 import shlex
 from argparse import Namespace
-from collections.abc import Sequence
 from pathlib import Path
 
 from hushtally.errors import InputError
-from hushtally.exposure import exposure
+from hushtally.exposure import Exposure, exposure
 from hushtally.registry import load_registry
 from hushtally_cli.arguments import Commands, add_command, between
 from hushtally_cli.printing import show, warn
@@ -65,7 +64,7 @@ def _check(args: Namespace) -> None:
         ]
         for each in found
     ]
-    values = [[each.metric, _values(each.categories)] for each in found]
+    values = [[each.metric, _values(each)] for each in found]
     header = ("metric", "mechanism", "ε per report", "most reports", "most ε per device", "bytes")
     table = (
         f"{as_table(header, rows, text_columns=2)}\n\n"
@@ -82,8 +81,13 @@ def _check(args: Namespace) -> None:
             warn(each.warning)
 
 
-def _values(categories: Sequence[str]) -> str:
+def _values(found: Exposure) -> str:
     """Enough to show a list that was misread."""
+    if found.range:
+        return "numbers, clamped to {:,.12g} and {:,.12g}".format(*found.range)
+    if found.max_bytes:
+        return f"any string of up to {found.max_bytes} bytes of UTF-8"
+    categories = found.categories
     first = ", ".join(f"{category!r:.40}" for category in categories[:4])
     more = f" and {len(categories) - 4:,} more" * (len(categories) > 4)
     return f"{first}{more}" or "any string"

@@ -100,8 +100,18 @@ def _replay(args: Namespace) -> None:
     rows = [[done.devices, done.events, done.reports, done.over_budget]]
     header = ("devices", "events", "reports sent", "over budget")
     show(args.format, done, as_table(header, rows, text_columns=0))
-    if done.unlisted:
+    some = f"{done.unlisted:,} of {done.events:,} events"
+    if done.unlisted and metric.range:
         warn(
-            f"{done.unlisted:,} of {done.events:,} events have a value that {metric.name} does not"
-            " list, and count as __other__. Values must match the categories exactly."
+            f"{some} have no number. As on a device, they count as the middle of the range, which"
+            " pulls the mean toward it. To leave them out, remove their rows."
         )
+    elif done.unlisted and metric.categories:
+        warn(
+            f"{some} have a value that {metric.name} does not list, and count as __other__."
+            " Values must match the categories exactly."
+        )
+    elif done.unlisted:
+        warn(f"{some} are empty, or longer than max_bytes, and count as __other__.")
+    if done.clamped:
+        warn(f"{done.clamped:,} of {done.events:,} events are outside the range, and were clamped.")

@@ -20,6 +20,8 @@ class Exposure:
     lifetime_epsilon: float | None
     bytes: int
     categories: tuple[str, ...]  # without __other__
+    range: tuple[float, float] | None
+    max_bytes: int | None  # of a string, for discover
     fingerprint: str
     warning: str | None
 
@@ -50,6 +52,8 @@ def exposure(metric: Metric) -> Exposure:
         lifetime,
         metric.report_bytes,
         metric.categories[:-1],
+        metric.range,
+        metric._randomiser.parameters.get("max_bytes"),
         metric.fingerprint.hex(),
         warning,
     )

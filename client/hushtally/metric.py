@@ -6,6 +6,7 @@ from dataclasses import dataclass, fields
 from functools import cached_property
 from typing import Any
 
+from hushtally.mechanisms.numbers import NumberRandomiser
 from hushtally.mechanisms.randomiser import Randomiser
 from hushtally_proto import FINGERPRINT_BYTES
 
@@ -37,8 +38,14 @@ class Metric:
 
     @property
     def categories(self) -> tuple[str, ...]:
-        """The declared categories, then `__other__`. Empty for RAPPOR."""
+        """The declared categories, then `__other__`. Empty for numbers, or any string."""
         return self._randomiser.categories
+
+    @property
+    def range(self) -> tuple[float, float] | None:
+        """For numbers, the bounds that values are clamped to. Otherwise None."""
+        numbers = self._randomiser
+        return numbers.range if isinstance(numbers, NumberRandomiser) else None
 
     @property
     def epsilon(self) -> float:

@@ -142,17 +142,19 @@ def _labels(settings: Settings) -> dict[str, tuple[str, ...]]:
 
 
 def _metric(app: str, name: str, settings: Settings, with_candidates: bool) -> Metric:
-    own_keys = {key: kind.name for kind in MECHANISMS.values() for key in kind.keys}
+    own_keys = {key: kind.name for kind in reversed(MECHANISMS.values()) for key in kind.keys}
     settings.allow_only((*_SHARED_KEYS, *own_keys))
-    named = "mechanism" in settings.values
-    kind = MECHANISMS[settings.one_of("mechanism", MECHANISMS, "oue")]
+    named, numbers = "mechanism" in settings.values, "range" in settings.values
+    if numbers and settings.values.keys() & {"categories", "categories_file"}:
+        settings.fail("range is for numbers, and categories are for a list. Keep one.")
+    kind = MECHANISMS[settings.one_of("mechanism", MECHANISMS, "hybrid" if numbers else "oue")]
     for key in settings.values:
         if key not in _SHARED_KEYS and key not in kind.keys:
             settings.fail(
                 f"{key} does not apply to {kind.name if named else 'the default mechanism'}."
                 f' Remove it, or set mechanism = "{own_keys[key]}".'
             )
-    if not named:
+    if not named and not numbers:
         kind = MECHANISMS[default_mechanism(settings)]
 
     unit = settings.one_of("unit", ("event", "device"), "event")

@@ -59,6 +59,17 @@ class Settings:
             self.fail(f"{key} must be a whole number from {low:,} to {high:,}, not {value!r:.60}.")
         return value
 
+    def bounds(self, key: str, most: float) -> tuple[float, float]:
+        pair = self._get(key, None, "[0, 100]")
+        if not (isinstance(pair, list) and len(pair) == 2 and {*map(type, pair)} <= {int, float}):
+            self.fail(f"{key} must be two numbers, such as [0, 100], not {pair!r:.60}.")
+        if not all(-most <= each <= most for each in pair):
+            self.fail(f"{key} must be within {-most:g} and {most:g}.")
+        low, high = (each + 0.0 for each in pair)  # which also turns -0.0 into 0.0
+        if high - low < 1 / most:
+            self.fail(f"{key} must rise from its first number to its second, as in [0, 100].")
+        return low, high
+
     def entries(self, key: str, most: int) -> tuple[str, ...]:
         """A list of distinct, non-empty strings."""
         return self._distinct(key, self._get(key, None, '["one", "two"]'), most)

@@ -12,7 +12,6 @@ from unittest import mock
 from hushtally.accounts import Stats
 from hushtally.client import Client
 from hushtally.errors import InputError, choices
-from hushtally.mechanisms.randomiser import plain_text
 from hushtally.metric import Metric
 
 __all__ = ["Recorded", "capture"]
@@ -22,13 +21,13 @@ class Recorded:
     """What every Client was given, before any cap or noise."""
 
     def __init__(self) -> None:
-        self.events: list[tuple[str, str]] = []
-        """Each (metric, value), in order. A value that the metric does not list is `__other__`."""
+        self.events: list[tuple[str, str | float]] = []
+        """Each (metric, value), in order. An unlisted value is `__other__`; a number is clamped."""
         self.unknown_metrics: list[str] = []
         """Names that were recorded but are not in the registry."""
         self._declared: set[str] = set()
 
-    def values(self, metric: str) -> list[str]:
+    def values(self, metric: str) -> list[str | float]:
         """Raises for a name that no client's registry has, so that a typo cannot pass a test."""
         if self._declared and metric not in self._declared:
             known = sorted(self._declared)
@@ -48,9 +47,7 @@ class _StandIn:
         if self.opted_out:
             self._dropped += 1
             return
-        listed = metric.categories
-        seen = listed[metric._randomiser.clean(value)] if listed else plain_text(value)
-        self._recorded.events.append((metric.name, seen))
+        self._recorded.events.append((metric.name, metric._randomiser.as_seen(value)))
         self._sent += 1
 
     def add_unknown(self, name: str) -> None:

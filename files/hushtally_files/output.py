@@ -28,6 +28,12 @@ def percent(share: float) -> str:
     return f"{share:z.2%}"
 
 
+def measured(value: float, width: float) -> str:
+    """With the decimals that show a ten-thousandth of `width`."""
+    places = max(0, 4 - math.floor(math.log10(width) + 0.5))
+    return f"{value:z,.{places}f}" if places < 12 and abs(value) < 1e15 else f"{value:.6g}"
+
+
 def as_json(data: object) -> str:
     return json.dumps(data, indent=2, allow_nan=False, default=dataclasses.asdict)
 

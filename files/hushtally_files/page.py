@@ -8,7 +8,7 @@ from pathlib import Path
 import jinja2
 
 from hushtally.errors import InputError
-from hushtally_files.output import percent, rounded_up
+from hushtally_files.output import measured, percent, rounded_up
 
 
 def render(package: str, template: str, *, live: bool = False, **values: object) -> str:
@@ -51,6 +51,6 @@ def _environment(package: str) -> jinja2.Environment:
     environment = jinja2.Environment(
         loader=jinja2.ChoiceLoader(loaders), autoescape=True, undefined=jinja2.StrictUndefined
     )
-    environment.filters |= {"percent": percent, "rounded_up": rounded_up}
+    environment.filters |= {"measured": measured, "percent": percent, "rounded_up": rounded_up}
     environment.policies["json.dumps_kwargs"] = {"default": dataclasses.asdict}
     return environment

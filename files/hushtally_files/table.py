@@ -1,5 +1,7 @@
 """The one reader of users' tables: delimited text, gzip and Parquet. See docs/files.md."""
 
+import math
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from os import PathLike
@@ -13,6 +15,10 @@ from hushtally_files.footer import is_total
 from hushtally_files.numbers import is_number, parse_numbers
 from hushtally_files.parquet import Parquet
 from hushtally_files.source import find_source
+
+_INFINITE = re.compile(
+    r"[+-]?(inf(inity)?|\d+(\.\d*)?e\+?(309|3[1-9]\d|[4-9]\d\d))", re.I | re.ASCII
+)
 
 
 class Table:
@@ -46,6 +52,21 @@ class Table:
         )
         self._refuse_total(lines, numbers)
         return numbers
+
+    def measurements(self, name: str) -> list[float]:
+        """A column as numbers, in the order of `rows`, with NaN for each cell that is not one."""
+        column = position(self.path, self.columns, name)
+        rows = [(line, cell) for line, (cell,) in self._reader.rows([column])]
+        lines = {cell: line for line, cell in reversed(rows)}
+        cells = sorted(filter(is_number, lines), key=lines.__getitem__)
+        found = parse_numbers(
+            cells,
+            lambda at: f"{self.where(lines[cells[at]])}, column {shorten(self.columns[column])!r}",
+            marks=self._reader.decimal_marks(column),
+        )
+        known = dict(zip(cells, found, strict=True))
+        known |= {cell: float(cell) for cell in lines if _INFINITE.fullmatch(cell)}
+        return [known.get(cell, math.nan) for _, cell in rows]
 
     def where(self, line: int) -> str:
         """The start of a message about a row, such as "events.csv, line 12"."""

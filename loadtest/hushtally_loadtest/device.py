@@ -24,7 +24,7 @@ def measure(
 ) -> dict[str, object]:
     began, empty = time.process_time(), _peak_mib()
     metric = hushtally.load_registry(path)[name]
-    values = (metric.categories or metric.candidates or ("a value",)) * BURST
+    values = (metric.categories or metric.candidates or metric.range or ("a value",)) * BURST
     key = os.environ.get("HUSHTALLY_APP_KEY") or None
     with (
         tempfile.TemporaryDirectory() as state,

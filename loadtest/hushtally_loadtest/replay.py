@@ -1,9 +1,11 @@
 """Sends a table of past events to a collector, as if devices were reporting them now."""
 
+import math
 import sys
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 
 from tqdm import tqdm
@@ -17,6 +19,8 @@ from hushtally_loadtest.fleet import Fleet
 
 _DEVICES_AT_A_TIME = 20_000
 
+Event = str | float
+
 
 @dataclass(frozen=True)
 class Replayed:
@@ -26,7 +30,8 @@ class Replayed:
     events: int
     reports: int
     over_budget: int
-    unlisted: int  # events whose value is not one of the metric's categories
+    unlisted: int  # events whose value the metric does not take
+    clamped: int  # numbers outside its range
 
 
 def replay(
@@ -42,10 +47,15 @@ def replay(
 
     The whole file is read first, so a fault anywhere in it sends nothing.
     """
-    groups = _read(path, value, device)
+    groups = _read(path, value, device, numbers=bool(metric.range))
     events = sum(map(len, groups))
     if not events:
         raise InputError(f"{path} has a header but no rows. Give a file with events.")
+    unlisted, clamped = _misfits(metric, groups)
+    if metric.range and unlisted == events:
+        raise InputError(
+            f"{path}: no cell in the column {value!r} is a number. Check --value, and remove units."
+        )
     devices = len(groups) if device else events
     fleet = Fleet(metric, endpoint, labels)
     with tqdm(total=devices, unit=" devices", leave=False, disable=None) as progress:
@@ -55,17 +65,26 @@ def replay(
                 progress.update(len(some))
         except KeyboardInterrupt:
             raise HushtallyError(f"Interrupted. {fleet.so_far()}") from None
-    listed = set(metric.categories)
-    unlisted = sum(event not in listed for group in groups for event in group) if listed else 0
-    over_budget = events - fleet.sent
-    return Replayed(metric.app, metric.name, devices, events, fleet.sent, over_budget, unlisted)
+    sent = fleet.sent
+    return Replayed(
+        metric.app, metric.name, devices, events, sent, events - sent, unlisted, clamped
+    )
 
 
-def _read(path: Path, value: str, device: str | None) -> list[list[str]]:
+def _misfits(metric: Metric, groups: list[list[Event]]) -> tuple[int, int]:
+    """The events whose value the metric does not take, and those that it clamps."""
+    counts, seen = Counter(chain.from_iterable(groups)), metric._randomiser.as_seen
+    changed = {event: count for event, count in counts.items() if seen(event) != event}
+    clamped = sum(n for e, n in changed.items() if isinstance(e, float) and not math.isnan(e))
+    return sum(changed.values()) - clamped, clamped
+
+
+def _read(path: Path, value: str, device: str | None, *, numbers: bool) -> list[list[Event]]:
     """Each device's values, in the file's order; one list of them all if there is no `device`."""
     columns = (value, device) if device else (value,)
-    groups: defaultdict[str, list[str]] = defaultdict(list)
+    groups: defaultdict[str, list[Event]] = defaultdict(list)
     with open_table(path, expect=columns) as table:
+        measured = iter(table.measurements(value) if numbers else ())
         for line, cells in table.rows(*columns):
             owner = cells[1] if device else ""
             if device and not owner:
@@ -73,11 +92,13 @@ def _read(path: Path, value: str, device: str | None) -> list[list[str]]:
                     f"{table.where(line)}: the {device} cell is empty, so no cap can apply."
                     " Fill it in, or remove the row."
                 )
-            groups[owner].append(sys.intern(plain_text(cells[0])))
+            groups[owner].append(next(measured) if numbers else sys.intern(plain_text(cells[0])))
     return list(groups.values())
 
 
-def _in_turns(groups: list[list[str]], each_event_alone: bool) -> Iterator[Sequence[Sequence[str]]]:
+def _in_turns(
+    groups: list[list[Event]], each_event_alone: bool
+) -> Iterator[Sequence[Sequence[Event]]]:
     for at in range(0, len(groups[0] if each_event_alone else groups), _DEVICES_AT_A_TIME):
         turn = slice(at, at + _DEVICES_AT_A_TIME)
         yield [(event,) for event in groups[0][turn]] if each_event_alone else groups[turn]

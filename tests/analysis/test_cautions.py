@@ -5,12 +5,11 @@ import os
 import numpy as np
 import pytest
 
-from hushtally.mechanisms import MECHANISMS
 from hushtally_analysis import estimate
 from hushtally_analysis.cautions import dishonest
 from hushtally_analysis.trials import numbered, trial_metric, zipf
 from hushtally_collector import counting
-from tests.rigs.registries import reports_of
+from tests.rigs.registries import LISTS, reports_of
 from tests.rigs.tallies import drawn, spread
 
 VALUES = numbered(100)
@@ -27,7 +26,7 @@ def test_one_in_twenty_reports_with_a_single_chosen_bit_is_noticed(mechanism):
     assert "bits set" in result.warnings[0]
 
 
-@pytest.mark.parametrize("mechanism", MECHANISMS)
+@pytest.mark.parametrize("mechanism", LISTS)
 @pytest.mark.parametrize(
     ("weights", "reports", "epsilon"),
     [(zipf(100), 100_000, 2), ([1, 0, 0, 0], 30, 1), ([1] + [0] * 99, 500, 20), ([1, 1], 1, 100)],

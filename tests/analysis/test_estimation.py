@@ -7,13 +7,12 @@ import pytest
 from scipy import stats
 
 from hushtally import InputError
-from hushtally.mechanisms import MECHANISMS
 from hushtally_analysis import estimate, estimate_stored, scores
 from hushtally_collector import definitions
 from tests.rigs.collectors import checked_batch
-from tests.rigs.registries import LETTERS, TRUTHFUL, metric_of, registry_of, reports_of
+from tests.rigs.registries import LETTERS, LISTS, TRUTHFUL, metric_of, registry_of, reports_of
 
-every_mechanism = pytest.mark.parametrize("mechanism", MECHANISMS)
+every_mechanism = pytest.mark.parametrize("mechanism", LISTS)
 EVENTS = "a" * 500 + "b" * 250 + "c" * 150 + "d" * 70 + "e" * 30
 TRUE = Counter(EVENTS)
 

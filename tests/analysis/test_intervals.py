@@ -6,16 +6,15 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from hushtally.mechanisms import MECHANISMS
 from hushtally_analysis import estimate, versions
 from hushtally_analysis.estimation import from_counts
 from hushtally_analysis.intervals import detected, intervals, ranks
 from hushtally_analysis.trials import numbered, trial_metric, zipf
 from hushtally_collector import counting
-from tests.rigs.registries import metric_of, reports_of
+from tests.rigs.registries import LISTS, metric_of, reports_of
 from tests.rigs.tallies import drawn, spread
 
-every_mechanism = pytest.mark.parametrize("mechanism", MECHANISMS)
+every_mechanism = pytest.mark.parametrize("mechanism", LISTS)
 
 
 def coverage(counted, events):

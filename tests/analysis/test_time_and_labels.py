@@ -7,12 +7,11 @@ import numpy as np
 import pytest
 
 from hushtally import InputError
-from hushtally.mechanisms import MECHANISMS
 from hushtally_analysis import diff, estimate_stored, selection
 from hushtally_analysis.changes import between
 from hushtally_analysis.trials import numbered, trial_metric, zipf
 from hushtally_collector import definitions
-from tests.rigs.registries import TRUTHFUL, registry_of, settings_for
+from tests.rigs.registries import LISTS, TRUTHFUL, registry_of, settings_for
 from tests.rigs.tallies import drawn, put, spread
 
 SUNDAY, MONDAY, TUESDAY = (date(2026, 3, day) for day in (1, 2, 3))
@@ -92,7 +91,7 @@ def test_a_breakdown_finds_the_day_of_a_broken_client(sqlite, cli):
     assert "warning: 2026-03-02: Honest devices" in cli("estimate", "m", "--by", "day").err
 
 
-@pytest.mark.parametrize("mechanism", MECHANISMS)
+@pytest.mark.parametrize("mechanism", LISTS)
 @pytest.mark.parametrize(("epsilon", "sizes"), [(2, (20_000, 50_000)), (30, (300, 20_000))])
 def test_two_samples_of_the_same_habits_seldom_show_any_change(mechanism, epsilon, sizes):
     values, generator = numbered(50), np.random.default_rng(1)
@@ -110,7 +109,7 @@ def test_two_samples_of_the_same_habits_seldom_show_any_change(mechanism, epsilo
     assert alarms <= 0.07 * runs
 
 
-@pytest.mark.parametrize("mechanism", MECHANISMS)
+@pytest.mark.parametrize("mechanism", LISTS)
 def test_diff_finds_the_values_that_changed(mechanism, sqlite, cli):
     add = declared(sqlite, settings_for(mechanism))
     add(spread("abc", [5, 3, 2], 100_000), SUNDAY)

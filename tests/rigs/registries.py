@@ -8,6 +8,9 @@ from hushtally.mechanisms import MECHANISMS
 from hushtally.registry import build_registry
 from hushtally.settings import Settings
 
+NUMBERS = [name for name, kind in MECHANISMS.items() if "range" in kind.keys]
+# Those that estimate the shares of a list that they are given.
+LISTS = [name for name, kind in MECHANISMS.items() if {"categories", "candidates"} & {*kind.keys}]
 LETTERS = list("abcdefghij")
 LABELS = {"platform": ["linux", "mac"]}
 # A false report has a chance of 2**-64, so tests can tell which value was sent.
@@ -15,8 +18,9 @@ TRUTHFUL = {"mechanism": "rr", "epsilon": 100, "categories": LETTERS}
 
 
 def settings_for(mechanism, values=LETTERS, **changes):
-    key = "candidates" if "candidates" in MECHANISMS[mechanism].keys else "categories"
-    return {"mechanism": mechanism, "epsilon": 2.0, key: list(values)} | changes
+    own = {"categories": list(values), "candidates": list(values), "range": [0, 100]}
+    keys = {key: own[key] for key in MECHANISMS[mechanism].keys if key in own}
+    return {"mechanism": mechanism, "epsilon": 2.0} | keys | changes
 
 
 def registry_of(app="app", labels=LABELS, **metrics):

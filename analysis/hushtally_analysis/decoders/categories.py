@@ -9,18 +9,24 @@ from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import betainc, chdtrc
+from scipy.special import chdtrc
 
 from hushtally.mechanisms.randomiser import CategoryRandomiser
 from hushtally.mechanisms.thresholds import SCALE
 from hushtally_analysis.decoders.decoder import Decoded, Decoder, Floats, Oddity
+from hushtally_analysis.decoders.symbols import binomial_tails
 from hushtally_analysis.tails import chance_of
 from hushtally_collector.counting import Counts, total, zeros
 
 
 def _decode(randomiser: CategoryRandomiser, counts: Counts, _: Sequence[str]) -> Decoded:
-    hits, reports, (p, q) = _hits(randomiser, counts), total(counts), randomiser.rates
-    if_false, if_true = _variances(randomiser, np.array([0.0, 1.0]), reports)
+    return from_hits(randomiser, _hits(randomiser, counts).astype(float), total(counts))
+
+
+def from_hits(randomiser: CategoryRandomiser, hits: Floats, reports: int) -> Decoded:
+    """`hits` is how many of the reports count toward each slot."""
+    p, q = randomiser.rates
+    if_false, if_true = variances(randomiser, np.array([0.0, 1.0]), reports)
     return Decoded(
         randomiser.categories,
         raw=(hits / reports - q / SCALE) * (SCALE / (p - q)),
@@ -28,7 +34,7 @@ def _decode(randomiser: CategoryRandomiser, counts: Counts, _: Sequence[str]) ->
         slope=np.full(len(hits), if_true - if_false),
         complete=True,
         step=SCALE / (p - q) / reports,
-        sum_variance=float(if_true + (len(hits) - 1) * if_false) if randomiser.layout.bits else 0,
+        sum_variance=float(if_true + (len(hits) - 1) * if_false) if randomiser.name != "rr" else 0,
     )
 
 
@@ -36,7 +42,7 @@ def _hits(randomiser: CategoryRandomiser, counts: Counts) -> Counts:
     return counts[0, 1:] if randomiser.layout.bits else counts[:, 0]
 
 
-def _variances(randomiser: CategoryRandomiser, shares: Floats, reports: float) -> Floats:
+def variances(randomiser: CategoryRandomiser, shares: Floats, reports: float) -> Floats:
     p, q = randomiser.rates
     if_true, if_false = (rate * (SCALE - rate) / (p - q) ** 2 / reports for rate in (p, q))
     return shares * if_true + (1 - shares) * if_false
@@ -49,9 +55,7 @@ def _support(randomiser: CategoryRandomiser, slot: int) -> list[tuple[int, int]]
 def _oddities(randomiser: CategoryRandomiser, counts: Counts) -> list[Oddity]:
     hits, reports = _hits(randomiser, counts).astype(float), float(total(counts))
     slots, (p, q) = len(hits), (rate / SCALE for rate in randomiser.rates)
-    # Binomial tails: of so few counts in a slot that no event had, and so many in one that all had.
-    few = np.where(hits < reports, betainc(np.maximum(reports - hits, 1), hits + 1, 1 - q), 1)
-    many = np.where(hits > 0, betainc(np.maximum(hits, 1), reports - hits + 1, p), 1)
+    few, many = binomial_tails(hits, reports, q, p)
     together = chdtrc(2 * slots, -2 * np.log(few + 1e-300).sum())  # Fisher's method
     found = [
         Oddity(slots * few.min(), "a value has fewer counts than noise alone would give it"),
@@ -87,4 +91,4 @@ def _simulate(
     return counts
 
 
-CATEGORIES = Decoder(_decode, _support, _oddities, _variances, _simulate)
+CATEGORIES = Decoder(_decode, _support, _oddities, variances, _simulate)

@@ -25,6 +25,7 @@ class Decoded:
     sum_variance: float = 0.0  # of the sum of `raw`
     hidden: Floats | float = 0.0  # how far each share may be above what `raw` measures
     shared_noise: Hashable = None  # the same for versions whose errors are not independent
+    selected: bool = False  # whether the values were listed for standing out
     warnings: tuple[str, ...] = ()
 
     def variance_at(self, shares: Floats) -> Floats:

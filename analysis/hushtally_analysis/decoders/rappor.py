@@ -34,8 +34,15 @@ def _decode(rappor: Rappor, counts: Counts, candidates: Sequence[str]) -> Decode
             "RAPPOR is decoded against candidate strings, and there are none. Give --candidates"
             " FILE, or add candidates_file to the registry."
         )
-    cohorts, sizes, observed = _debiased(rappor, counts)
-    design = _design(rappor, tuple(candidates), cohorts)
+    cohorts = tuple(np.flatnonzero(counts[:, 0]).tolist())
+    return from_design(rappor, counts, candidates, _design(rappor, tuple(candidates), cohorts))
+
+
+def from_design(
+    rappor: Rappor, counts: Counts, candidates: Sequence[str], design: sparse.csr_matrix
+) -> Decoded:
+    """`design` has rows only for the cohorts that have reports."""
+    sizes, observed = _debiased(rappor, counts)
     fit = regress(design, observed, sizes, _noise(rappor))
     warnings = []
     if tangled := int(np.isinf(fit.variances).sum()):
@@ -77,15 +84,15 @@ def _rates(rappor: Rappor) -> tuple[float, float]:
 def _noise(rappor: Rappor) -> float:
     """The variance of one report's debiased bit."""
     high, low = _rates(rappor)
-    return max(high * (1 - high), low * (1 - low)) / (high - low) ** 2
+    return max(high * (1 - high), low * (1 - low)) / (high - low) ** 2 + 1e-12
 
 
-def _debiased(rappor: Rappor, counts: Counts) -> tuple[tuple[int, ...], Floats, Floats]:
-    """The cohorts that have reports, how many each has, and the rates of its true bits."""
+def _debiased(rappor: Rappor, counts: Counts) -> tuple[Floats, Floats]:
+    """For each cohort that has reports: how many, and the rates of its true bits."""
     cohorts, (high, low) = np.flatnonzero(counts[:, 0]), _rates(rappor)
     sizes = counts[cohorts, 0].astype(float)
     rates = (counts[cohorts, 1:] / sizes[:, None] - low) / (high - low)
-    return tuple(cohorts.tolist()), sizes, rates
+    return sizes, rates
 
 
 @lru_cache(maxsize=4)
@@ -103,9 +110,13 @@ def _design(
         np.array([start + bit for start, cohort in starts for bit in rappor.bloom(value, cohort)])
         for value in map(rappor.clean, candidates)
     ]
+    return design_of(columns, len(cohorts) * rappor.bits)
+
+
+def design_of(columns: Sequence[NDArray[np.int64]], height: int) -> sparse.csr_matrix:
+    """From the rows that each candidate sets."""
     rows, ends = np.concatenate(columns), np.cumsum([0, *map(len, columns)])
-    shape = (len(cohorts) * rappor.bits, len(candidates))
-    return sparse.csc_matrix((np.ones(len(rows)), rows, ends), shape).tocsr()
+    return sparse.csc_matrix((np.ones(len(rows)), rows, ends), (height, len(columns))).tocsr()
 
 
 def _support(rappor: Rappor, value: bytes) -> list[tuple[int, int]]:
@@ -118,7 +129,7 @@ def _oddities(rappor: Rappor, counts: Counts) -> list[Oddity]:
 
     Repeats make the variance unknown, so each cohort's excess stands in for its own error.
     """
-    _, sizes, rates = _debiased(rappor, counts)
+    sizes, rates = _debiased(rappor, counts)
     set_bits = rates.sum(axis=1)
     least_variance = sizes.sum() * rappor.bits * _noise(rappor) + 1
     found = []

@@ -9,6 +9,7 @@ from hushtally.errors import InputError
 from hushtally.metric import Metric
 from hushtally.periods import SECONDS, period_start
 from hushtally_analysis import cautions, versions
+from hushtally_analysis.decoders.numbers import MEAN
 from hushtally_analysis.decoders.regression import MOST_FITTED
 from hushtally_analysis.estimation import from_counts
 from hushtally_analysis.intervals import intervals
@@ -41,6 +42,7 @@ class Chart:
     reports: list[int]
     lines: list[Line]
     suspect: list[str]  # the groups whose counts honest devices are very unlikely to give
+    numbers: bool  # then its one line is the mean
 
 
 @dataclass(frozen=True)
@@ -68,7 +70,8 @@ def panel_of(selection: Selection, *, by_label: bool) -> Panel:
         counted[place][1][:] += tally.counts
         starts.add(tally.series.start)
         end = max(end, tally.series.start + SECONDS[selection.versions[place].period] - 1)
-    used, latest = versions.with_reports(counted), selection.versions[-1]
+    kept = versions.of_one_kind(counted)[0]
+    used, latest = versions.with_reports(kept), kept[-1][0]
     shown = [metric for metric, _ in used] or [latest]
     try:
         result = from_counts(counted)
@@ -83,11 +86,14 @@ def panel_of(selection: Selection, *, by_label: bool) -> Panel:
         )
     result = replace(result, warnings=(*result.warnings, *selection.cut_weeks()))
     panel = Panel(latest, result, in_plain_words(shown, selection.versions), selection.labels)
-    if not result.estimates:
+    if not (result.estimates or result.range):
         return panel
 
-    ranked = [each.value for each in result.estimates]
+    selection = replace(selection, versions=[metric for metric, _ in kept])
+    ranked = [each.value for each in result.estimates] or [MEAN]
     candidates = versions.candidates_for(selection.versions, None)
+    if any(metric.mechanism == "discover" for metric in shown):
+        candidates = ranked
     if len(candidates) > MOST_FITTED:
         candidates = ranked[:_CANDIDATES_IN_CHARTS]
     first, last = min(starts), max(starts)
@@ -101,11 +107,11 @@ def panel_of(selection: Selection, *, by_label: bool) -> Panel:
         and name not in selection.where
         and len(values) <= min(MOST_LABEL_VALUES, selection.most_groups - 1)
     ]
-    charts = (_chart(selection, name, ranked[:LINES], candidates) for name in labels)
+    charts = (_chart(selection, name, ranked[:LINES], candidates, result.range) for name in labels)
     return replace(
         panel,
         span=(period_name("day", first), period_name("day", end)),
-        trend=_chart(recent, by, ranked[:LINES], candidates),
+        trend=_chart(recent, by, ranked[:LINES], candidates, result.range),
         by_label=tuple(chart for chart in charts if len(chart.groups) > 1),
     )
 
@@ -117,19 +123,28 @@ def _trend_period(metrics: Sequence[Metric], span: int) -> str:
     return next((name for name in fitting if span < MOST_POINTS * SECONDS[name]), "week")
 
 
-def _chart(selection: Selection, by: str, values: list[str], candidates: Sequence[str]) -> Chart:
+def _chart(
+    selection: Selection,
+    by: str,
+    values: list[str],
+    candidates: Sequence[str],
+    bounds: tuple[float, float] | None,
+) -> Chart:
     """Of `raw`, because the pull on `share` changes with the number of reports."""
-    chart = Chart(by, [], [], [Line(value, [], [], []) for value in values], [])
+    chart = Chart(by, [], [], [Line(value, [], [], []) for value in values], [], bool(bounds))
+    bottom, top = bounds or (0, 1)
     groups = selection.groups(by)
     for name, counted in groups.items():
         if not (used := versions.with_reports(counted)):
             continue
-        decoded = versions.decode(used, candidates)
+        decoded = versions.decode(used, candidates, bounds)
         chart.groups.append(name)
         chart.reports.append(versions.reports_in(used))
         if cautions.dishonest(used, cautions.FALSE_ALARM / len(groups)):
             chart.suspect.append(name)
-        figures = np.round([np.clip(decoded.raw, 0, 1), *intervals(decoded)], 7)
+        figures = bottom + (top - bottom) * np.round(
+            [np.clip(decoded.raw, 0, 1), *intervals(decoded)], 7
+        )
         for line in chart.lines:
             listed = line.value in decoded.values
             found = figures[:, decoded.values.index(line.value)].tolist() if listed else [None] * 3

@@ -1,5 +1,15 @@
+function drawHistogram(element, bins) {
+  chart(element, [{
+    type: "bar", x: bins.map(bin => (bin.start + bin.end) / 2), y: bins.map(bin => bin.share),
+    marker: { color: colour("series-1") }, customdata: bins.map(bin => [bin.start, bin.end]),
+    hovertemplate: "%{customdata[0]:,.4~r} to %{customdata[1]:,.4~r}: %{y:.1%}<extra></extra>",
+  }], {}, { tickformat: ".1~%" }, { bargap: 0.08, hovermode: "closest" });
+}
+
 function draw(element) {
-  const { by, groups, reports, lines } = JSON.parse(element.dataset.chart);
+  const { by, groups, reports, lines, numbers, histogram } = JSON.parse(element.dataset.chart);
+  if (histogram) return drawHistogram(element, histogram);
+  const format = numbers ? ",.5~r" : ".2%";
   const overTime = element.dataset.timed === "1" && groups.length > 1;
   const x = overTime ? groups.map(group => group.replace("Z", "")) : groups.map((_, index) => index);
   const traces = lines.flatMap((line, index) => {
@@ -7,7 +17,7 @@ function draw(element) {
     const points = {
       x, y: line.raw, marker: { color, size: 5 },
       customdata: x.map((_, at) => [asText(line.value), line.low[at], line.high[at], reports[at]]),
-      hovertemplate: "%{customdata[0]}: %{y:.2%} (%{customdata[1]:.2%} to %{customdata[2]:.2%})<extra></extra>",
+      hovertemplate: `%{customdata[0]}: %{y:${format}} (%{customdata[1]:${format}} to %{customdata[2]:${format}})<extra></extra>`,
     };
     if (!overTime) {
       const array = line.high.map((high, at) => high - line.raw[at]);
@@ -29,7 +39,7 @@ function draw(element) {
     ? { type: "date", tick0: x[0], dtick: step, tickformat: by === "hour" ? "%b %-d<br>%H:00" : "%b %-d",
         hoverformat: by === "hour" ? "%Y-%m-%d %H:00" : "%Y-%m-%d" }
     : { tickvals: x, ticktext: names };
-  chart(element, traces, xaxis, { tickformat: ".2~%", rangemode: "tozero" }, { showlegend: false });
+  chart(element, traces, xaxis, numbers ? {} : { tickformat: ".2~%", rangemode: "tozero" }, { showlegend: false });
 }
 
 const chartsIn = root => [...root.querySelectorAll("[data-chart]")];

@@ -1,14 +1,22 @@
 """The mechanisms, by the names that a registry uses."""
 
+from hushtally.mechanisms.discover import Discover
+from hushtally.mechanisms.laplace import Laplace
+from hushtally.mechanisms.pgr import ProjectiveResponse
 from hushtally.mechanisms.randomiser import CategoryRandomiser, Randomiser
 from hushtally.mechanisms.rappor import Rappor
 from hushtally.mechanisms.rr import RandomisedResponse
 from hushtally.mechanisms.thresholds import ONE, exp_below
 from hushtally.mechanisms.unary import OptimisedUnary, SymmetricUnary
+from hushtally.mechanisms.windows import Hybrid, SquareWave
 from hushtally.settings import Settings
 
 MECHANISMS: dict[str, type[Randomiser]] = {
-    kind.name: kind for kind in (RandomisedResponse, SymmetricUnary, OptimisedUnary, Rappor)
+    kind.name: kind
+    for kind in (
+        *(RandomisedResponse, SymmetricUnary, OptimisedUnary, ProjectiveResponse, Rappor, Discover),
+        *(Hybrid, SquareWave, Laplace),
+    )
 }
 
 

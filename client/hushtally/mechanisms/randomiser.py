@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import Any, ClassVar, Self
 
 from hushtally.layout import Layout
+from hushtally.mechanisms import noise
 from hushtally.mechanisms.thresholds import MAX_EPSILON, MIN_EPSILON
 from hushtally.settings import MAX_ENTRY_CHARACTERS, Settings
 from hushtally.textfile import normal
@@ -22,7 +23,7 @@ class Randomiser(ABC):
     name: ClassVar[str]
     keys: ClassVar[tuple[str, ...]]  # what it reads from the registry
 
-    categories: tuple[str, ...]  # ends with OTHER; empty if the mechanism takes any string
+    categories: tuple[str, ...]  # ends with OTHER; empty for numbers, or any string
 
     @classmethod
     @abstractmethod
@@ -46,6 +47,10 @@ class Randomiser(ABC):
     def clean(self, value: object) -> Any:
         """Any object at all, as an input to `randomise`. Never raises or runs the object's code."""
 
+    def as_seen(self, value: object) -> str | float:
+        """What `value` counts as, before any noise."""
+        return plain_text(value)
+
     @abstractmethod
     def randomise(self, inputs: Sequence[Any], secrets: Sequence[bytes], scope: bytes) -> bytes:
         """One report for each input, end to end.
@@ -66,6 +71,22 @@ class Randomiser(ABC):
     def parameters(self) -> dict[str, int]:
         names = sorted(field.name for field in fields(self) if field.name != "categories")
         return {name: getattr(self, name) for name in names}
+
+
+@dataclass(frozen=True)
+class OneSymbol(Randomiser):
+    """A mechanism that makes each report on its own, as one symbol."""
+
+    @abstractmethod
+    def symbol(self, cleaned: Any, u: int) -> int:
+        """`u` is a fresh, uniform 64-bit integer."""
+
+    def randomise(self, inputs: Sequence[Any], secrets: Sequence[bytes], scope: bytes) -> bytes:
+        width, symbols = self.layout.width, map(self.symbol, inputs, noise.words(len(inputs)))
+        return b"".join([symbol.to_bytes(width, "little") for symbol in symbols])
+
+    def perturber(self) -> Callable[[object], bytes]:
+        return lambda value: self.randomise([self.clean(value)], (), b"")
 
 
 @dataclass(frozen=True)
@@ -100,6 +121,9 @@ class CategoryRandomiser(Randomiser):
 
     def clean(self, value: object) -> int:
         return self._slots.get(plain_text(value), len(self.categories) - 1)
+
+    def as_seen(self, value: object) -> str:
+        return self.categories[self.clean(value)]
 
 
 def plain_text(value: object) -> str:

@@ -1,0 +1,1 @@
+"""Decodes the files of Google's RAPPOR tools. docs/google-rappor.md gives their formats."""

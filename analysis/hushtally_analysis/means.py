@@ -1,0 +1,81 @@
+"""The result for a metric of numbers: the mean, and the distribution with its noise taken out."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import replace
+
+import numpy as np
+
+from hushtally.errors import InputError
+from hushtally.mechanisms.numbers import NumberRandomiser
+from hushtally_analysis import versions
+from hushtally_analysis.decoders.decoder import Floats
+from hushtally_analysis.deconvolution import CELLS, masses
+from hushtally_analysis.intervals import intervals
+from hushtally_analysis.results import Bin, Quantile, Result
+from hushtally_collector.counting import total
+from hushtally_files.numbers import parse_numbers
+
+BINS = 20
+QUANTILES = (0.05, 0.1, 0.25, 0.5, 0.75, 0.9, 0.95)
+
+# The mean's margins, as parts of the range, past which it and the distribution get a warning.
+_USEFUL_MARGIN, _SHAPE_MARGIN = 0.05, 0.01
+
+
+def with_mean(result: Result, used: versions.Counted, truth: Mapping[str, float] | None) -> Result:
+    bottom, top = bounds = versions.span(metric for metric, _ in used)
+    decoded, width = versions.decode(used, ()), top - bottom
+    raw, low, high = (bottom + width * float(x[0]) for x in (decoded.raw, *intervals(decoded)))
+    places, below = _cumulative(used)
+    edges = np.linspace(bottom, top, BINS + 1)
+    shares = np.diff(np.r_[0, np.interp(edges[1:-1], places, below), 1])
+    result = replace(
+        result,
+        range=bounds,
+        mean=min(max(raw, bottom), top),
+        raw_mean=raw,
+        low=low,
+        high=high,
+        histogram=tuple(map(Bin, edges[:-1].tolist(), edges[1:].tolist(), shares.tolist())),
+        quantiles=tuple(map(Quantile, QUANTILES, np.interp(QUANTILES, below, places).tolist())),
+        warnings=(*result.warnings, *too_few(used, float(decoded.variance[0]))),
+    )
+    if truth is None:
+        return result
+    return replace(result, mae=abs(min(max(raw, bottom), top) - _true_mean(truth, bounds)))
+
+
+def too_few(used: versions.Counted, variance: float) -> list[str]:
+    reports = versions.reports_in(used)
+    # Exact reports are still few reports, so this counts the chance in which events happened too.
+    if (margin := 1.96 * math.sqrt(variance + 1 / 12 / reports)) > _USEFUL_MARGIN:
+        return [
+            f"Too few reports: with {reports:,}, the mean is known only to about"
+            f" ±{min(margin, 1):.0%} of the range, and the distribution hardly at all."
+        ]
+    if margin > _SHAPE_MARGIN:
+        return [f"With {reports:,} reports, the histogram and the quantiles are only rough."]
+    return []
+
+
+def _cumulative(used: versions.Counted) -> tuple[Floats, Floats]:
+    """Values in order, and the share below each. A pile at a range's end lies just inside it."""
+    curves = []
+    for metric, counts in used:
+        numbers = metric._randomiser
+        assert isinstance(numbers, NumberRandomiser)
+        (low, high), inner = numbers.range, np.arange(1, CELLS) / CELLS
+        places = low + (high - low) * np.r_[0, 1e-12, inner, 1 - 1e-12, 1]
+        curves.append((places, np.r_[0, masses(numbers, counts).cumsum()], total(counts)))
+    every = np.unique(np.concatenate([places for places, *_ in curves]))
+    shares = [np.interp(every, places, below) for places, below, _ in curves]
+    return every, np.average(shares, axis=0, weights=[size for *_, size in curves])
+
+
+def _true_mean(truth: Mapping[str, float], bounds: tuple[float, float]) -> float:
+    truth = dict(truth)
+    values = parse_numbers([str(value) for value in truth], lambda _: "In the truth")
+    if not 0 < sum(truth.values()) < math.inf or min(truth.values()) < 0:
+        raise InputError("The true counts must not be negative, and one must be above 0.")
+    return float(np.average(np.clip(values, *bounds), weights=list(truth.values())))

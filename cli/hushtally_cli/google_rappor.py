@@ -1,0 +1,58 @@
+"""rappor decode."""
+
+import dataclasses
+import math
+from argparse import Namespace
+from pathlib import Path
+
+from hushtally_cli.arguments import Commands, add_command, between
+from hushtally_cli.printing import show_result, warn
+from hushtally_cli.shares import share_tables
+from hushtally_files.output import as_json, printable, rounded_up
+
+
+def register(commands: Commands) -> None:
+    summary = "work with the files of Google's RAPPOR tools"
+    group = commands.add_parser("rappor", help=summary, description=f"W{summary[1:]}.")
+    inner = group.add_subparsers(title="commands", metavar="COMMAND", required=True)
+    parser = add_command(inner, "decode", _decode, "estimate each candidate's share", rows=True)
+    parser.add_argument("--params", required=True, help="k,h,m,p,q,f", metavar="F", type=Path)
+    for choices in (
+        {"--counts": "a row for each cohort", "--reports": "with the columns cohort and irr"},
+        {"--map": "each candidate's positions", "--candidates": "strings, one a line"},
+    ):
+        either = parser.add_mutually_exclusive_group(required=True)
+        for flag, text in choices.items():
+            either.add_argument(flag, help=text, metavar="F", type=Path)
+    parser.add_argument(
+        "--top",
+        metavar="K",
+        type=between(1, 10**9),
+        default=10,
+        help="rows in the table (default 10)",
+    )
+
+
+def _decode(args: Namespace) -> None:
+    from hushtally_analysis import decode_google_rappor
+
+    files = {name: getattr(args, name) for name in ("counts", "reports", "map", "candidates")}
+    result = decode_google_rappor(args.params, **files)
+    bounds = {"epsilon": result.epsilon, "lifetime_epsilon": result.lifetime_epsilon}
+    one, any_number = (
+        f"ε = {rounded_up(each)}" if math.isfinite(each) else "no bound" for each in bounds.values()
+    )
+    heading = (
+        f"{printable(result.metric)}: {result.reports:,} reports. By the parameters, one seen alone"
+        f" has {one},\nand any number of a device's reports of one value have {any_number}."
+    )
+    if args.format == "json":  # which has no infinity
+        data = dataclasses.asdict(result) | {k: None for k, v in bounds.items() if math.isinf(v)}
+        del data["std_errors"]
+        print(as_json(data))
+    else:
+        show_result(
+            args.format, result, lambda: "\n\n".join([heading, *share_tables(result, args.top)])
+        )
+    for warning in result.warnings:
+        warn(warning)

@@ -1,0 +1,63 @@
+"""Shares, as tables for a terminal."""
+
+from typing import TYPE_CHECKING
+
+from hushtally_files.output import as_table, percent
+
+if TYPE_CHECKING:
+    from hushtally_analysis import Estimate, Result
+
+_VALUES_IN_A_GROUP = 3  # unless --top says otherwise
+_COLUMNS = ("share", "95% interval", "rank", "")
+
+
+def share_tables(result: "Result", asked: int | None) -> list[str]:
+    """`asked` is --top."""
+    top, parts = asked or 10, []
+    shown = result.estimates[:top]
+    if shown:
+        parts.append(as_table(("value", *_COLUMNS), [[e.value, *_cells(e)] for e in shown]))
+    if (more := len(result.estimates) - top) > 0:
+        parts[-1] += f"\n... and {more:,} more. Raise --top to see them."
+    if result.unexplained is not None and any(
+        v.mechanism == "discover" for v in result.versions[-1:]
+    ):
+        parts.append(f"The other {percent(result.unexplained)} is strings that are not listed.")
+    elif result.unexplained is not None:
+        parts.append(
+            f"No candidate explains the other {percent(result.unexplained)}. It is candidates too"
+            " rare to see, and strings\nthat are not candidates"
+            f" ({percent(result.unexplained_low or 0)} to {percent(result.unexplained_high or 0)}"
+            " of events)."
+        )
+    # Each group shows the same values, the leaders overall, so that they can be followed down.
+    leaders, rows = [each.value for each in shown[: asked or _VALUES_IN_A_GROUP]], []
+    for group in result.groups:
+        found = {each.value: each for each in group.estimates}
+        mine = [found[value] for value in leaders if value in found]
+        rows += [
+            [group.group or "no label", e.value, group.reports, percent(e.raw), *_cells(e)]
+            for e in mine
+        ]
+        shown += tuple(mine)
+    if rows:
+        parts.append(
+            as_table((result.by or "", "value", "reports", "raw", *_COLUMNS), rows, text_columns=2)
+        )
+    key = ["A range of ranks is too close to call."] * any(
+        e.best_rank < e.worst_rank for e in shown
+    )
+    key += ["≈0 can't be told from zero."] * any(not each.detected for each in shown)
+    if key:
+        parts.append(" ".join(key))
+    if result.mae is not None:
+        parts.append(
+            f"Mean absolute error: {result.mae:.5f}. Top-{top} recall: {result.top_k_recall:.2f}."
+        )
+    return parts
+
+
+def _cells(each: "Estimate") -> list[str]:
+    rank = "-".join(map(str, sorted({each.best_rank, each.worst_rank})))
+    interval = f"{percent(each.low)} to {percent(each.high):>6}"
+    return [percent(each.share), interval, rank, "" if each.detected else "≈0"]

@@ -1,0 +1,85 @@
+"""What the mechanisms for numbers share.
+
+A value is clamped to the range, and rounded at random to a step of a grid, so that its mean is
+kept. Floating point only ever chooses that step. The noise is integers, and each mechanism's ε
+holds between any two steps, so it holds between any two values.
+"""
+
+import math
+import struct
+from abc import ABCMeta, abstractmethod
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Self
+
+from hushtally.mechanisms import noise
+from hushtally.mechanisms.randomiser import OneSymbol
+from hushtally.mechanisms.thresholds import MAX_EPSILON, MIN_EPSILON
+from hushtally.settings import Settings
+
+WHOLE = 2**32  # the position of the range's top
+MAX_BOUND = 1e100
+
+# Number types whose own conversion may be run. Others could run the app's code.
+_TRUSTED = {("decimal", "Decimal"), ("fractions", "Fraction")} | {
+    ("numpy", name)
+    for size in (8, 16, 32, 64)
+    for name in (f"int{size}", f"uint{size}", f"float{size}", "longlong", "bool", "bool_")
+}
+
+
+@dataclass(frozen=True)
+class NumberRandomiser(OneSymbol):
+    """Its inputs are positions in the range, from 0 to WHOLE."""
+
+    keys = ("range", "epsilon")
+
+    # The bits of 64-bit floats, because a fingerprint holds only integers.
+    low: int
+    high: int
+
+    @classmethod
+    def from_settings(cls, settings: Settings) -> Self:
+        low, high = struct.unpack(">QQ", struct.pack(">dd", *settings.bounds("range", MAX_BOUND)))
+        return cls((), low, high, *cls.fit(settings.number("epsilon", MIN_EPSILON, MAX_EPSILON)))
+
+    @staticmethod
+    @abstractmethod
+    def fit(epsilon: float) -> tuple[int, ...]:
+        """The mechanism's own fields."""
+
+    @cached_property
+    def range(self) -> tuple[float, float]:
+        low, high = struct.unpack(">dd", struct.pack(">QQ", self.low, self.high))
+        return low, high
+
+    def as_seen(self, value: object) -> float:
+        """What is not a number counts as the middle of the range."""
+        (low, high), number = self.range, plain_number(value)
+        return (low + high) / 2 if math.isnan(number) else min(max(number, low), high)
+
+    def clean(self, value: object) -> int:
+        low, high = self.range
+        return round((self.as_seen(value) - low) / (high - low) * WHOLE)
+
+
+def step_of(position: int, steps: int) -> int:
+    """From 0 to `steps`."""
+    return (position * steps + noise.below(WHOLE)) // WHOLE
+
+
+def plain_number(value: Any) -> float:
+    """Without calling a subclass's methods. NaN for anything that is not a number."""
+    kind = type(value)
+    if issubclass(kind, float):
+        return float.__float__(value)
+    if issubclass(kind, int):
+        return float(min(max(int.__index__(value), -(2**1000)), 2**1000))
+    if (type(kind) is type or type(kind) is ABCMeta) and type(kind.__module__) is str:
+        with suppress(Exception):  # such as a signalling NaN
+            if (kind.__module__, kind.__name__) in _TRUSTED:
+                return float(
+                    min(max(value, -(2**1000)), 2**1000) if kind.__name__ == "Fraction" else value
+                )
+    return math.nan

@@ -1,0 +1,51 @@
+"""Reads text tables whose format has no header and a known number of columns."""
+
+import csv
+from collections.abc import Iterator
+from contextlib import suppress
+from itertools import chain
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from hushtally.errors import InputError
+from hushtally_files.encoding import scan
+from hushtally_files.sample import DELIMITERS, splitter, trimmed
+from hushtally_files.source import find_source
+
+
+def headless_rows(path: Path, width: int, why: str) -> Iterator[tuple[str, tuple[str, ...]]]:
+    """Each row's place, for messages, and its cells. `why` explains the `width`."""
+    with (
+        TemporaryDirectory(prefix="hushtally-") as folder,
+        scan(find_source(path, Path(folder))).lines() as text,
+    ):
+        lines, above = iter(text), list[str]()
+        for line in lines:
+            above.append(line)
+            if line.strip().strip(",;|\t "):
+                break
+        else:
+            raise InputError(f"{path} is empty. Export it again.")
+        reader = splitter(chain(above, lines), max(DELIMITERS, key=lambda d: _cells(above[-1], d)))
+        try:
+            for cells in reader:
+                where, kept = f"{path}, line {reader.line_num}", trimmed(cells)
+                if kept and (len(cells) < width or len(kept) > width):
+                    raise InputError(
+                        f"{where}: {max(len(kept), min(len(cells), width)):,} cells, where there"
+                        f" should be {width:,}: {why}. Check that the files belong together, and"
+                        " have no header or notes."
+                    )
+                if kept:
+                    yield where, (*kept, *[""] * (width - len(kept)))
+        except csv.Error:
+            raise InputError(
+                f"{path}, line {reader.line_num}: a quote is not closed, or text follows a closing"
+                ' quote. Put quotes around the whole cell, and write a quote inside it as "".'
+            ) from None
+
+
+def _cells(line: str, delimiter: str) -> int:
+    with suppress(csv.Error):
+        return len(next(splitter([line], delimiter)))
+    return 0
