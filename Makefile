@@ -4,7 +4,7 @@ export OPENBLAS_NUM_THREADS := 1
 BIN := .venv/bin
 PROTO := proto/hushtally_proto/v1/collector.proto
 
-.PHONY: help demo test lint format proto chaos fuzz accuracy picture bench scale overload edge clean
+.PHONY: help demo test lint format proto chaos fuzz accuracy kinds picture bench scale overload edge clean
 
 help: ## List these targets
 	@sed -n 's/^\([a-z]*\):.*## /\1\t/p' Makefile
@@ -64,6 +64,9 @@ fuzz: .venv/ready ## Fuzz the request and registry parsers with atheris
 accuracy: .tools/peers/ready ## Score estimates against the peers and the truth (ARGS: count files)
 	.tools/peers/bin/python -m benchmarks.shares $(ARGS)
 	.tools/peers/bin/python -m benchmarks.honesty
+
+kinds: .venv/ready ## Score numbers, long lists and unknown strings (ARGS: see benchmarks/kinds.py)
+	$(BIN)/python -m benchmarks.kinds $(ARGS)
 
 picture: .venv/ready ## Draw the README's picture of the dashboard
 	$(BIN)/python -m benchmarks.picture

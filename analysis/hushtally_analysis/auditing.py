@@ -30,6 +30,7 @@ from hushtally_collector import counting
 FALSE_ALARM = 1e-6
 SAMPLES = 200_000
 _MOST_BITS = 2**29  # for one value on one path; wide reports get fewer samples
+_RUNS = 100  # of symbols, since one of very many is hit too seldom
 _MOST_POOLED = 20_000_000
 _ODD_VALUES = (math.nan, math.inf, -math.inf, 10**400, None, "", "\ud800", "long" * 1000)
 
@@ -110,8 +111,10 @@ def _pairwise_bound(
         for cell in DECODERS[metric.mechanism].support(randomiser, randomiser.clean(value)):
             support[cell] = 1
 
-    # Each symbol and each bit alone, set and clear: finds leaks where none should be.
-    cells = [counting.count(layout, reports).reshape(-1) for reports in drawn]
+    # Each symbol, run of symbols and bit alone, set and clear: finds leaks where none should be.
+    runs = np.arange(0, layout.symbols, -(-layout.symbols // _RUNS))
+    counted = (counting.count(layout, reports) for reports in drawn)
+    cells = [np.r_[each.reshape(-1), np.add.reduceat(each[:, 0], runs)] for each in counted]
     alone = [np.concatenate([hits, count - hits]) for hits in cells]
     risk = FALSE_ALARM / 4 / 2  # a quarter, over two paths
     bound = _largest_log_ratio(alone, count, risk)

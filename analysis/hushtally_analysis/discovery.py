@@ -29,8 +29,8 @@ BEAM = 4000  # prefixes of each length
 # The part of a prefix's score that it passes on. With all, the false children of a very common
 # prefix would crowd out rarer true ones.
 _MEMORY = 0.7
-# The standard errors in one group at which a string of 8 bytes is found 9 times in 10, as measured.
-_FINDABLE = 3.0
+# The standard errors in one group at which a word of 8 letters is found about 9 times in 10.
+_FINDABLE = 3.6
 
 # Turns a log of odds into a score: about one over the score of a prefix that is barely findable.
 _ODDS_WEIGHT = 0.35

@@ -4,6 +4,8 @@ A correct metric fails with a chance of at most 1e-6 each. Every planted bug, an
 is over six standard errors from its verdict.
 """
 
+import itertools
+import math
 import os
 from array import array
 
@@ -11,6 +13,9 @@ import pytest
 
 from hushtally import Metric, RegistryError
 from hushtally.mechanisms import MECHANISMS, noise, unary
+from hushtally.mechanisms.discover import Discover
+from hushtally.mechanisms.laplace import Laplace
+from hushtally.mechanisms.numbers import WHOLE, NumberRandomiser
 from hushtally.mechanisms.rappor import Rappor
 from hushtally.mechanisms.rr import RandomisedResponse
 from hushtally.mechanisms.thresholds import SCALE
@@ -21,12 +26,16 @@ from tests.rigs.registries import metric_of, settings_for, write_registry
 HUNDRED = [str(n) for n in range(100)]
 
 
-@pytest.mark.parametrize("mechanism", ["rr", "ue", "oue"])
+@pytest.mark.parametrize(
+    "mechanism", ["rr", "ue", "oue", "pgr", "hybrid", "square_wave", "laplace", "discover"]
+)
 @pytest.mark.parametrize("epsilon", [1, 2])
-def test_the_bound_is_within_a_tenth_of_epsilon(mechanism, epsilon):
-    found = audit(metric_of(mechanism, HUNDRED, epsilon=epsilon))
+def test_the_bound_is_close_to_epsilon(mechanism, epsilon):
+    """False-alarm rate: under 1e-5 in all. The bounds fall short by about half the margin."""
+    samples = 200_000 if mechanism in ("rr", "ue", "oue") else 100_000
+    found = audit(metric_of(mechanism, HUNDRED, epsilon=epsilon), samples)
     assert found.passed
-    assert 0.9 * epsilon <= found.lower_bound <= epsilon
+    assert 0.9 * epsilon - 0.1 * (samples < 200_000) <= found.lower_bound <= epsilon
 
 
 @pytest.mark.parametrize("mechanism", MECHANISMS)
@@ -86,6 +95,29 @@ def another_bit_gives_the_value_away(patch):
     patch.setattr(Unary, "randomise", randomise)
 
 
+def not_clamped(patch):
+    real = NumberRandomiser.clean
+    patch.setattr(
+        NumberRandomiser, "clean", lambda r, v: 2 * WHOLE if v == math.inf else real(r, v)
+    )
+
+
+def noise_on_one_side_only(patch):
+    real, turn = Laplace._geometric, itertools.count()
+    patch.setattr(Laplace, "_geometric", lambda laplace: real(laplace) * (next(turn) % 2))
+
+
+def group_gives_the_length_away(patch):
+    real = Discover.symbol
+
+    def symbol(self, cleaned, u):
+        while (found := real(self, cleaned, u)) // self.geometry.points > len(cleaned) + 20:
+            pass
+        return found
+
+    patch.setattr(Discover, "symbol", symbol)
+
+
 def permanent_noise_redrawn(patch):
     real = Rappor.permanent
     patch.setattr(
@@ -123,6 +155,10 @@ def permanent_step_left_out(patch):
         ("oue", unknown_value_sent_as_text),
         ("rr", unknown_value_not_randomised),
         ("oue", another_bit_gives_the_value_away),
+        *((name, truth_kept_too_often) for name in ("pgr", "hybrid", "square_wave", "discover")),
+        ("laplace", not_clamped),
+        ("laplace", noise_on_one_side_only),
+        ("discover", group_gives_the_length_away),
         ("rappor", permanent_noise_redrawn),
         ("rappor", permanent_step_left_out),
         ("rappor", values_share_their_permanent_noise),
@@ -131,7 +167,7 @@ def permanent_step_left_out(patch):
 def test_a_planted_bug_is_caught(monkeypatch, mechanism, bug):
     metric = metric_of(mechanism, epsilon=1)
     bug(monkeypatch)
-    assert not audit(metric, samples=30_000 if mechanism == "rappor" else 100_000).passed
+    assert not audit(metric, samples=100_000 if mechanism in ("rr", "ue", "oue") else 30_000).passed
 
 
 def test_a_threshold_that_breaks_the_declared_epsilon_does_not_load(monkeypatch):

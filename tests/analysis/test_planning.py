@@ -23,9 +23,17 @@ def test_the_plan_is_within_a_tenth_of_the_measured_error(categories, epsilon, r
 
 def test_plans_json_and_recommendation(cli):
     found = cli.json("plan", "--categories", 100, "--epsilon", 2, "--reports", 100_000)
-    assert found["recommended"] == "oue"
+    assert found["recommended"] == "pgr"
     for each in found["mechanisms"]:
-        assert list(each) == ["mechanism", "epsilon", "reports", "mae", "bytes", "margin"]
+        assert list(each) == [
+            "mechanism",
+            "epsilon",
+            "reports",
+            "mae",
+            "bytes",
+            "margin",
+            "findable",
+        ]
         assert each["bytes"] == metric_of(each["mechanism"], map(str, range(100))).report_bytes
     assert (
         cli.json("plan", "--categories", 5, "--epsilon", 2, "--error", 0.01)["recommended"] == "rr"

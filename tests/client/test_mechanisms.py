@@ -122,7 +122,7 @@ def textbook_rates(mechanism, epsilon, slots):
     }[mechanism]
 
 
-@every_mechanism
+@pytest.mark.parametrize("mechanism", ["rr", "ue", "oue", "rappor"])
 @pytest.mark.parametrize("bulk", [True, False])
 def test_reports_have_the_textbook_probabilities(mechanism, bulk):
     """False-alarm rate: under 1e-9 for each of at most 128 cells, so 2e-7."""

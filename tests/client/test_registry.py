@@ -37,6 +37,16 @@ def test_the_default_mechanism_changes_at_three_e_to_the_epsilon_plus_two(listed
     ("text", "says"),
     [
         ("", "app is missing"),
+        (GOOD + "range = [0, 1]", "Keep one"),
+        (HEAD + 'epsilon = 1\nmechanism = "laplace"', "range is missing"),
+        (HEAD + 'epsilon = 1\nmechanism = "oue"\nrange = [0, 1]', 'mechanism = "hybrid"'),
+        *((HEAD + f"epsilon = 1\nrange = {each}", "must rise") for each in ("[1, 1]", "[2, 1]")),
+        *((HEAD + f"epsilon = 1\nrange = [0, {each}]", "within") for each in ("inf", "nan")),
+        *(
+            (HEAD + f"epsilon = 1\nrange = {r}", "two numbers")
+            for r in ("5", '["0", 1]', "[0, true]")
+        ),
+        (HEAD + 'epsilon = 1\nmechanism = "discover"\nmax_bytes = 65', "from 1 to 64"),
         ('app = "a"', "0 metrics"),
         ("app = ", "not valid TOML"),
         ("app = “a”", "Use straight quotes"),

@@ -18,7 +18,7 @@ TRUTHFUL = {"mechanism": "rr", "epsilon": 100, "categories": LETTERS}
 
 
 def settings_for(mechanism, values=LETTERS, **changes):
-    own = {"categories": list(values), "candidates": list(values), "range": [0, 100]}
+    own = {"categories": (listed := list(values)), "candidates": listed, "range": [0, 100]}
     keys = {key: own[key] for key in MECHANISMS[mechanism].keys if key in own}
     return {"mechanism": mechanism, "epsilon": 2.0} | keys | changes
 
