@@ -48,7 +48,8 @@ def means(ages, runs=3000, size=500):
         errors[name] = 80 * np.sqrt(np.mean([(each.raw[0] - true) ** 2 for each in decoded]))
         held = np.mean([low[0] <= true <= high[0] for low, high in map(intervals, decoded)])
         print(
-            f"| `{name}` | {errors[name]:.2f} | {errors[name] / errors['laplace']:.2f}× | {held:.1%} |"
+            f"| `{name}` | {errors[name]:.2f} | {errors[name] / errors['laplace']:.2f}×"
+            f" | {held:.1%} |"
         )
 
 
@@ -97,8 +98,9 @@ def long_lists(names):
     error = np.mean([abs(each.raw - names.get(each.value, 0) / total) for each in found.estimates])
     options = {o.mechanism: o for o in plan(len(names), epsilon=2, reports=total).mechanisms}
     print(
-        f"pgr over {len(names):,} values, {total:,} reports: {metric.report_bytes} bytes, MAE of raw"
-        f" {error:.6f}, {error / options['oue'].mae:.3f}× that of oue in {options['oue'].bytes:,} bytes"
+        f"pgr over {len(names):,} values, {total:,} reports: {metric.report_bytes} bytes,"
+        f" MAE of raw {error:.6f},"
+        f" {error / options['oue'].mae:.3f}× that of oue in {options['oue'].bytes:,} bytes"
     )
     values = numbered(100_000)
     metric = metric_of("pgr", values)
@@ -115,7 +117,8 @@ def unknown_strings(names):
         counts, began = real if run < 2 else drawn(metric, names, generator), time.process_time()
         found = [each.value for each in from_counts([(metric, counts)]).estimates]
         print(
-            f"discover: {len(top & set(found))} of the top 20 ({len(top & set(found[:20]))} in its own),"
+            f"discover: {len(top & set(found))} of the top 20"
+            f" ({len(top & set(found[:20]))} in its own),"
             f" {len(found)} in all, {len(set(found) - set(names))} invented,"
             f" {time.process_time() - began:.1f} s"
         )

@@ -125,7 +125,7 @@ def _compare(args: Namespace) -> None:
     rows = [
         [
             *(each.mechanism, rounded_up(each.epsilon)),
-            *(f"{each.mae:.5f} ± {each.mae_high - each.mae:.5f}", f"{each.raw_mae:.5f}"),
+            *(f"{each.mae:.5f} ± {each.mae_high - each.mae:.6f}", f"{each.raw_mae:.5f}"),
             f"{each.top_k_recall:.2f}"
             f" ({each.top_k_recall_low:.2f} to {each.top_k_recall_high:.2f})",
             each.bytes,
