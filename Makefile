@@ -4,7 +4,7 @@ export OPENBLAS_NUM_THREADS := 1
 BIN := .venv/bin
 PROTO := proto/hushtally_proto/v1/collector.proto
 
-.PHONY: help demo test lint format proto chaos fuzz accuracy kinds picture bench scale overload edge clean
+.PHONY: help demo test lint format proto chaos fuzz accuracy kinds tables picture bench scale overload edge clean
 
 help: ## List these targets
 	@sed -n 's/^\([a-z]*\):.*## /\1\t/p' Makefile
@@ -32,6 +32,10 @@ endef
 PEERS := pure-ldp==1.2.0 multi-freq-ldpy==0.2.5 opendp==0.16.0 scikit-learn statsmodels 'xxhash<4'
 .tools/peers/ready: pyproject.toml
 	$(call environment,.tools/peers,-e '.[server]' $(PEERS))
+
+# These pin their dependencies exactly, so they get an environment apart from the other peers.
+.tools/table-peers/ready: pyproject.toml
+	$(call environment,.tools/table-peers,-e '.[tables]' anjana anonypy pycanon)
 
 demo: .venv-demo/ready ## Run the whole pipeline on simulated users (ARGS="--users 1000000")
 	.venv-demo/bin/hushtally demo $(ARGS)
@@ -67,6 +71,9 @@ accuracy: .tools/peers/ready ## Score estimates against the peers and the truth 
 
 kinds: .venv/ready ## Score numbers, long lists and unknown strings (ARGS: see benchmarks/kinds.py)
 	$(BIN)/python -m benchmarks.kinds $(ARGS)
+
+tables: .tools/table-peers/ready ## Measure k-anonymity beside the peers (ARGS: the Adult census file)
+	.tools/table-peers/bin/python -m benchmarks.tables $(ARGS)
 
 picture: .venv/ready ## Draw the README's picture of the dashboard
 	$(BIN)/python -m benchmarks.picture

@@ -27,6 +27,8 @@ class Parser(argparse.ArgumentParser):
         # An abbreviation that works today would break when a later flag shares it.
         super().__init__(allow_abbrev=False, **options)
         self.set_defaults(settings=[])
+        # So that -5:5 and -1e3 are values and not flags, as they are from Python 3.14.
+        self._negative_number_matcher = re.compile(r"-\.?\d")
 
     def error(self, message: str) -> NoReturn:
         message = re.sub(r"://\S*@", "://", message)  # a misplaced URL may hold a password
@@ -83,13 +85,20 @@ def add_command(
     *,
     rows: bool = False,
 ) -> Parser:
-    parser = commands.add_parser(
-        name, help=summary, description=f"{summary[0].upper()}{summary[1:]}."
-    )
+    parser = commands.add_parser(name, help=summary, description=_sentence(summary))
     formats = ("table", "json", "csv") if rows else ("table", "json")
     parser.add_argument("--format", choices=formats, default="table", help="of the result")
     parser.set_defaults(run=run)
     return parser
+
+
+def add_group(commands: Commands, name: str, summary: str) -> Commands:
+    parser = commands.add_parser(name, help=summary, description=_sentence(summary))
+    return parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
+
+
+def _sentence(summary: str) -> str:
+    return f"{summary[0].upper()}{summary[1:]}."
 
 
 def between(low: Number, high: Number, hint: str = "") -> Callable[[str], Number]:

@@ -5,16 +5,14 @@ import math
 from argparse import Namespace
 from pathlib import Path
 
-from hushtally_cli.arguments import Commands, add_command, between
+from hushtally_cli.arguments import Commands, add_command, add_group, between
 from hushtally_cli.printing import show_result, warn
 from hushtally_cli.shares import share_tables
 from hushtally_files.output import as_json, printable, rounded_up
 
 
 def register(commands: Commands) -> None:
-    summary = "work with the files of Google's RAPPOR tools"
-    group = commands.add_parser("rappor", help=summary, description=f"W{summary[1:]}.")
-    inner = group.add_subparsers(title="commands", metavar="COMMAND", required=True)
+    inner = add_group(commands, "rappor", "work with the files of Google's RAPPOR tools")
     parser = add_command(inner, "decode", _decode, "estimate each candidate's share", rows=True)
     parser.add_argument("--params", required=True, help="k,h,m,p,q,f", metavar="F", type=Path)
     for choices in (

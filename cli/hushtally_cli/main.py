@@ -19,22 +19,15 @@ from hushtally_cli import (
     services,
     simulations,
     stores,
+    tables,
 )
 from hushtally_cli.arguments import Parser, apply_environment
 from hushtally_cli.extras import missing_extra
 from hushtally_files.output import printable
 
 GROUPS = (
-    simulations,
-    loadtests,
-    plans,
-    registries,
-    services,
-    estimates,
-    pages,
-    stores,
-    devices,
-    google_rappor,
+    *(simulations, loadtests, plans, registries, services, estimates, pages, stores, devices),
+    *(tables, google_rappor),
 )
 
 

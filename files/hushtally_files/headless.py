@@ -1,4 +1,4 @@
-"""Reads text tables whose format has no header and a known number of columns."""
+"""Reads text tables whose format has no header."""
 
 import csv
 from collections.abc import Iterator
@@ -13,8 +13,10 @@ from hushtally_files.sample import DELIMITERS, splitter, trimmed
 from hushtally_files.source import find_source
 
 
-def headless_rows(path: Path, width: int, why: str) -> Iterator[tuple[str, tuple[str, ...]]]:
-    """Each row's place, for messages, and its cells. `why` explains the `width`."""
+def headless_rows(path: Path, width: int | None, why: str) -> Iterator[tuple[str, tuple[str, ...]]]:
+    """Each row's place, for messages, and its cells. `why` explains the `width`, which is
+    otherwise the first row's.
+    """
     with (
         TemporaryDirectory(prefix="hushtally-") as folder,
         scan(find_source(path, Path(folder))).lines() as text,
@@ -30,6 +32,7 @@ def headless_rows(path: Path, width: int, why: str) -> Iterator[tuple[str, tuple
         try:
             for cells in reader:
                 where, kept = f"{path}, line {reader.line_num}", trimmed(cells)
+                width = width or len(kept)
                 if kept and (len(cells) < width or len(kept) > width):
                     raise InputError(
                         f"{where}: {max(len(kept), min(len(cells), width)):,} cells, where there"

@@ -59,11 +59,11 @@ def as_csv(header: Sequence[str], rows: Iterable[Row]) -> str:
     # Text is always quoted: unquoted, a spreadsheet that splits on ';' could find a formula inside.
     out.write(",".join(header) + "\n")
     writer = csv.writer(out, lineterminator="\n", quoting=csv.QUOTE_NONNUMERIC)
-    writer.writerows([_inert(cell) for cell in row] for row in rows)
+    writer.writerows([inert(cell) for cell in row] for row in rows)
     return out.getvalue()
 
 
-def _inert(cell: object) -> object:
+def inert(cell: object) -> object:
     risky = isinstance(cell, str) and (
         cell.lstrip().startswith(("=", "+", "-", "@")) or cell.startswith(("\t", "\r"))
     )

@@ -12,7 +12,7 @@ SAMPLE_LINES = 200
 _SAMPLE_CHARACTERS = 2**20
 _ROWS_COMPARED = 20
 # These say nothing about what a column holds.
-_MISSING = {"", "-", ".", "?", "na", "n/a", "#n/a", "nan", "none", "null"}
+MISSING = {"", "-", ".", "?", "na", "n/a", "#n/a", "nan", "none", "null"}
 
 # A tie goes to the earlier one, which is less likely to be part of a value.
 DELIMITERS = ("\t", ";", "|", ",")
@@ -89,7 +89,7 @@ class Record:
     def names_numbers(self) -> bool:
         """Whether this is words above a column of numbers, the surest sign of a header."""
         below = self.below()
-        named = (i for i, cell in enumerate(self.cells) if cell.casefold() not in _MISSING)
+        named = (i for i, cell in enumerate(self.cells) if cell.casefold() not in MISSING)
         columns = (_kinds(below, i, digits=False) for i in named)
         return not self.has_number() and any(kinds == {"number"} for kinds in columns)
 
@@ -108,7 +108,7 @@ def _kinds(rows: Sequence[Record], column: int, digits: bool) -> set[str]:
     return {
         "number" if is_number(cell) else "id" if digits and any(map(str.isdigit, cell)) else "word"
         for cell in cells
-        if cell.casefold() not in _MISSING
+        if cell.casefold() not in MISSING
     }
 
 

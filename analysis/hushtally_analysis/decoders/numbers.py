@@ -48,11 +48,8 @@ def _parts(randomiser: NumberRandomiser) -> list[Part]:
     rows = (
         ratio ** np.abs(grid - np.arange(randomiser.steps + 1)[:, None]) * (1 - ratio) / (1 + ratio)
     )
-    # Each end also holds all that lies past it, which is on average this far past.
-    rows[:, [0, -1]] /= 1 - ratio
-    stands_for = grid.astype(float)
-    stands_for[[0, -1]] += np.array([-1, 1]) * ratio / (1 - ratio)
-    return [(rows, stands_for / randomiser.steps)]
+    rows[:, [0, -1]] /= 1 - ratio  # each end also holds all that lies past it
+    return [(rows, stands_for(randomiser))]
 
 
 def _window(favouring: Favouring, weight: float) -> Part:
@@ -63,15 +60,20 @@ def _window(favouring: Favouring, weight: float) -> Part:
     return rows, 0.5 + (symbols - symbols.mean()) / (steps * (SCALE - favouring.even) / SCALE)
 
 
-def _stands_for(randomiser: NumberRandomiser) -> Floats:
-    return np.concatenate([values for _, values in _parts(randomiser)])
+def stands_for(randomiser: NumberRandomiser) -> Floats:
+    if not isinstance(randomiser, Laplace):
+        return np.concatenate([values for _, values in _parts(randomiser)])
+    grid = np.arange(randomiser.layout.symbols, dtype=float) - randomiser.reach
+    # What was kept within an end lay on average this far past it.
+    grid[[0, -1]] += np.array([-1, 1]) * (randomiser.ratio / (SCALE - randomiser.ratio))
+    return grid / randomiser.steps
 
 
 def _noise(randomiser: NumberRandomiser) -> tuple[float, float]:
     """A report's variance is a + b·(value - 1/2)², taken where rounding adds the most."""
     steps = randomiser.steps if isinstance(randomiser, Laplace) else STEPS
     values = np.array([steps // 2 + 0.5, 0.5]) / steps
-    errors = _stands_for(randomiser) - values[:, None]
+    errors = stands_for(randomiser) - values[:, None]
     (middle, end), (near, far) = (
         (chances(randomiser, values) * errors**2).sum(axis=1),
         (values - 0.5) ** 2,
@@ -82,7 +84,7 @@ def _noise(randomiser: NumberRandomiser) -> tuple[float, float]:
 
 def _decode(randomiser: NumberRandomiser, counts: Counts, _: Sequence[str]) -> Decoded:
     reports, (least, growth) = total(counts), _noise(randomiser)
-    centred, weights = _stands_for(randomiser) - 0.5, counts[:, 0] / reports
+    centred, weights = stands_for(randomiser) - 0.5, counts[:, 0] / reports
     mean = float(weights @ centred)
     spread = (weights @ centred**2 - least) / (1 + growth)
     variance = least + growth * float(np.clip(spread, min(mean**2, 0.25), 0.25))

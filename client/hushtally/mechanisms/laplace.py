@@ -24,10 +24,10 @@ class Laplace(NumberRandomiser):
     ratio: int
 
     @staticmethod
-    def fit(epsilon: float) -> tuple[int, ...]:
-        """Steps of at most a tenth of the scale, out to ten times the scale."""
+    def fit(epsilon: float, fineness: int = 10) -> tuple[int, ...]:
+        """At least `fineness` steps to the scale, out to ten times the scale."""
         exponent = int(epsilon * SCALE)
-        steps = ceil_div(10 * exponent, SCALE)
+        steps = ceil_div(fineness * exponent, SCALE)
         return steps, ceil_div(10 * steps * SCALE, exponent), unlikely_side(epsilon, steps, 0)
 
     @cached_property

@@ -1,0 +1,131 @@
+"""table privatize."""
+
+from argparse import ArgumentTypeError, Namespace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from hushtally.errors import InputError
+from hushtally.mechanisms.thresholds import MAX_EPSILON, MIN_EPSILON
+from hushtally_cli.arguments import Commands, add_command, between
+from hushtally_cli.printing import show, warn
+from hushtally_cli.releases import add_output, fields_of, items, split_names, write_release
+from hushtally_files.output import as_table, measured, percent, printable, rounded_up
+
+if TYPE_CHECKING:
+    from hushtally_curator.privatizing import Noised
+
+
+def register(commands: Commands) -> None:
+    summary = "add noise to chosen columns (local differential privacy)"
+    parser = add_command(commands, "privatize", _privatize, summary)
+    parser.set_defaults(extra="tables")
+    add = parser.add_argument
+    add("file", metavar="FILE", type=Path, help="CSV, TSV or Parquet; may be gzipped")
+    add(
+        "--column", metavar="NAME", action="append", required=True, help="repeat it for each column"
+    )
+    for flag, metavar, parse, text in (
+        ("--range", "LOW:HIGH", _range, "of that column's numbers"),
+        ("--categories", "A,B", items, "every value that it could have"),
+    ):
+        add(
+            flag,
+            metavar=metavar,
+            dest="public",
+            type=parse,
+            action="append",
+            default=[],
+            help=f"{text}, from public knowledge",
+        )
+    epsilon = between(MIN_EPSILON, MAX_EPSILON)
+    add("--epsilon", metavar="E", type=epsilon, required=True, help="of a row; columns share it")
+    add(
+        "--mechanism",
+        default="laplace",
+        help="for numbers: laplace (default), hybrid or square_wave",
+    )
+    add("--report", metavar="FILE", type=Path, help="a page of plots, for the owner only")
+    add_output(parser)
+
+
+def _range(text: str) -> tuple[float, float]:
+    try:
+        low, high = map(float, text.split(":"))
+    except ValueError:
+        raise ArgumentTypeError(f"give LOW:HIGH, such as 0:100, not {text!r}") from None
+    return low, high
+
+
+def _privatize(args: Namespace) -> None:
+    from hushtally_curator import privatize, write_noise_report
+    from hushtally_curator.frames import check_output, refuse_input
+    from hushtally_files.page import check_page
+
+    names = [name for text in args.column for name in items(text)]
+    if len(names) != len(args.public) or len(set(names)) < len(names):
+        raise InputError(
+            "Name each --column once, and follow it with its own --range LOW:HIGH or --categories"
+            " A,B. The noise's scale is the range ÷ ε, and a range read from the rows would leak."
+        )
+    check_output(args.out, args.file)
+    if args.report:
+        refuse_input(args.report, args.file, args.out)
+        check_page(args.report)
+    public = dict(zip(names, args.public, strict=True))
+    found = privatize(
+        split_names(args, "column")[0],
+        args.epsilon,
+        ranges={name: each for name, each in public.items() if isinstance(each, tuple)},
+        categories={name: each for name, each in public.items() if isinstance(each, list)},
+        mechanism=args.mechanism,
+    )
+    write_release(found.table, args)
+    if args.report:
+        write_noise_report(found, args.report)
+
+    parts = [
+        f"Wrote {found.rows:,} rows to {printable(str(args.out))}. Each row's noisy cells together"
+        f" have ε = {rounded_up(found.epsilon)}.",
+        "For the owner only: this comparison holds true values.",
+        *map(_comparison, found.columns),
+        *[f"Plots, for the owner only: {args.report and args.report.absolute().as_uri()}"]
+        * bool(args.report),
+    ]
+    places = {"out": str(args.out), "page": args.report and str(args.report), "owner_only": True}
+    show(args.format, fields_of(found) | places, "\n\n".join(parts))
+    for each in found.columns:
+        if each.outside:
+            how = (
+                "were clamped to the range"
+                if each.range
+                else "are not listed, and got any category"
+            )
+            warn(f"{each.column}: {each.outside:,} values {how}.")
+    others = ", ".join(found.unprotected[:20]) + " and more" * (len(found.unprotected) > 20)
+    warn(
+        "Row order and which cells are empty are not protected"
+        + (f", nor are the other columns: {others}." if others else ".")
+        + " ε adds up over a person's rows, and over runs that you release."
+    )
+
+
+def _comparison(each: "Noised") -> str:
+    scale = f", scale {each.scale:,.4g}" if each.scale else ""
+    heading = (
+        f"{printable(each.column)}: {each.mechanism} at ε = {rounded_up(each.epsilon)}{scale};"
+        f" {each.cells:,} cells, and {each.empty:,} empty"
+    )
+    if each.error is None:
+        return heading
+    if each.range and each.before and each.after:
+        width = 10 * (each.range[1] - each.range[0])
+        rows = [
+            [name, *(measured(figure, width) for figure in vars(summary).values())]
+            for name, summary in (("true", each.before), ("noisy", each.after))
+        ]
+        table = as_table(("", "mean", "median", "standard deviation"), rows)
+        return f"{heading}\n{table}\nMean error per row: {measured(each.error, width)}"
+    shares = sorted(each.shares, key=lambda share: -share.before)[:10]
+    rows = [[s.value, *map(percent, (s.before, s.after, s.estimate))] for s in shares]
+    table = as_table(("value", "true", "noisy", "estimate from the noisy"), rows)
+    return f"{heading}\n{table}\nCells changed: {each.error:.1%}"

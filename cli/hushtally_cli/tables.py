@@ -1,0 +1,124 @@
+"""table anonymize and table risk."""
+
+from argparse import Namespace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from hushtally.errors import InputError
+from hushtally_cli import noisy_tables
+from hushtally_cli.arguments import Commands, Parser, add_command, add_group, between
+from hushtally_cli.printing import show, warn
+from hushtally_cli.releases import add_output, fields_of, split_names, write_release
+from hushtally_files.output import as_table, printable
+
+if TYPE_CHECKING:
+    from hushtally_curator import Risk
+
+
+def register(commands: Commands) -> None:
+    group = add_group(commands, "table", "release a table that you hold, or measure its risk")
+    noisy_tables.register(group)
+
+    summary = "generalise rows until none stands out (k-anonymity)"
+    parser = add_command(group, "anonymize", _anonymize, summary)
+    _add_shared(parser)
+    add = parser.add_argument
+    add("--k", type=between(1, 10**9), required=True, help="the fewest rows that may look alike")
+    add("--l", type=between(1.0, 1e9), help="the fewest different sensitive values among them")
+    add("--entropy", action="store_true", help="take --l as entropy l-diversity, which is stricter")
+    add(
+        "--t", type=between(0.0, 1.0), help="how far their sensitive values may be from the table's"
+    )
+    add(
+        "--drop", metavar="A,B", action="append", help="columns to leave out, such as names and ids"
+    )
+    add(
+        "--hierarchy",
+        metavar="COLUMN=FILE",
+        action="append",
+        help="groups of values, in ARX's form",
+    )
+    add(
+        "--max-suppressed",
+        metavar="FRACTION",
+        type=between(0.0, 1.0, "It is a fraction: 0.01 is 1% of rows"),
+        default=0.0,
+        help="of rows, that may be left out where that loses less (default 0)",
+    )
+    add_output(parser)
+
+    _add_shared(
+        add_command(group, "risk", _risk, "measure a table's k, l and t, and its unique rows")
+    )
+
+
+def _add_shared(parser: Parser) -> None:
+    parser.set_defaults(extra="tables")
+    parser.add_argument(
+        "file", metavar="FILE", type=Path, help="CSV, TSV or Parquet; may be gzipped"
+    )
+    for flag, text in {
+        "--quasi": "columns that others could know of a person, such as age and postcode",
+        "--sensitive": "columns whose values should stay unknown, such as a diagnosis",
+        "--categorical": "columns whose numbers are only codes, with no order",
+    }.items():
+        parser.add_argument(
+            flag, metavar="A,B", action="append", required=flag == "--quasi", help=text
+        )
+
+
+def _risk(args: Namespace) -> None:
+    from hushtally_curator import risk
+
+    frame, names = split_names(args, "quasi", "sensitive", "categorical")
+    found = risk(frame, **names)
+    show(args.format, found, _risk_table(found))
+
+
+def _anonymize(args: Namespace) -> None:
+    from hushtally_curator import anonymize, read_hierarchy
+    from hushtally_curator.frames import check_output
+
+    files = {}
+    for text in args.hierarchy or ():
+        column, equals, file = text.partition("=")
+        if not (equals and file) or column in files:
+            raise InputError(f"--hierarchy takes COLUMN=FILE, once for a column, not {text!r:.80}.")
+        files[column] = Path(file)
+    check_output(args.out, args.file, *files.values())
+    trees = {column: read_hierarchy(file) for column, file in files.items()}
+    frame, names = split_names(args, "quasi", "sensitive", "categorical", "drop")
+    demands = {name: getattr(args, name) for name in ("k", "l", "entropy", "t", "max_suppressed")}
+    found = anonymize(frame, hierarchies=trees, **names, **demands)
+    write_release(found.table, args)
+
+    losses = [[name, f"{loss:.4f}"] for name, loss in found.losses.items()]
+    parts = [
+        f"Wrote {found.rows:,} rows to {printable(str(args.out))}, shuffled. {found.suppressed:,} were left out.",
+        _risk_table(found),
+        as_table(("column", "loss, from 0 to 1"), [*losses, ["mean (NCP)", f"{found.ncp:.4f}"]]),
+        "This is not differential privacy. It holds only against someone who knows no more than the\n"
+        "quasi-identifiers, and has no other release of these rows. Other columns are unchanged.",
+    ]
+    show(args.format, fields_of(found) | {"out": str(args.out)}, "\n\n".join(parts))
+    for warning in found.warnings:
+        warn(warning)
+
+
+def _risk_table(found: "Risk") -> str:
+    def some(rows: int) -> str:
+        return f"{rows:,} ({rows / found.rows:.1%})"
+
+    rows: list[tuple[str, object]] = [
+        ("rows", found.rows),
+        ("classes of rows that look alike", found.classes),
+        ("k: rows in the smallest", found.k),
+        ("l: fewest sensitive values in one", found.l),
+        ("entropy l", found.entropy_l),
+        ("t: greatest distance from the table", found.t),
+        ("unique rows", some(found.unique_rows)),
+        ("rows in classes of under 5", some(found.rows_at_risk)),
+        ("re-identification risk, highest", f"{found.highest_risk:.1%}"),
+        ("re-identification risk, average", f"{found.average_risk:.1%}"),
+    ]
+    return as_table(("measure", "value"), [row for row in rows if row[1] is not None])

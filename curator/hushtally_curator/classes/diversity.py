@@ -1,0 +1,107 @@
+"""What each class gives away of a sensitive column: its l and its t.
+
+An empty cell hides nothing, so it never raises l. But being empty may itself say something, so
+entropy and t are each the worse of leaving empty cells out and of counting them as a value.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hushtally_curator.classes.runs import Runs
+from hushtally_curator.columns import Codes, Column, Floats
+
+_SLACK = 1e-12  # for rounding, so that an even split of two values has l = 2
+
+
+@dataclass(frozen=True)
+class Spread:
+    """A sensitive column's values in each class."""
+
+    runs: Runs
+    known: Codes  # like `runs.size`, but 0 for empty cells
+    column: Column
+    overall: Codes  # the rows with each code, in the table that classes are compared with
+
+    @staticmethod
+    def of(column: Column, rows: Codes, classes: Codes, count: int, overall: Codes) -> "Spread":
+        runs = Runs.of(classes, count, column.codes[rows], len(column.texts))
+        empty = (runs.code == len(column.texts) - 1) & column.has_empty
+        return Spread(runs, np.where(empty, 0, runs.size), column, overall)
+
+    def distinct(self) -> Floats:
+        return self._sums(self.known > 0)
+
+    def entropy(self) -> Floats:
+        """The number of equally common values that would be as hard to guess."""
+        found = []
+        for sizes in (self.known, self.runs.size):
+            shares = self._shares(sizes)
+            found.append(np.exp(-self._sums(shares * np.log(np.where(sizes, shares, 1)))))
+        return np.asarray(np.minimum(np.minimum(*found), self.distinct()))
+
+    def distance(self) -> Floats:
+        """The earth mover's distance from the whole table (Li, Li and Venkatasubramanian, 2007)."""
+        stated = self.overall[: len(self.overall) - self.column.has_empty]
+        if self.column.numbers is None:
+            with_empty = self._unordered(self.runs.size, self.overall)
+            among_known = self._unordered(self.known, np.r_[stated, 0])
+        else:
+            filled = self._sums(self.known) / self._sums(self.runs.size)
+            with_empty = np.abs(filled - stated.sum() / self.overall.sum())
+            among_known = self._ordered(stated)
+        return np.asarray(np.maximum(with_empty, among_known * (self.distinct() > 0)))
+
+    def _unordered(self, sizes: Codes, overall: Codes) -> Floats:
+        excess = self._shares(sizes) - overall[self.runs.code] / max(overall.sum(), 1)
+        return self._sums(np.maximum(excess, 0))
+
+    def _ordered(self, overall: Codes) -> Floats:
+        """A class's cumulative share is flat between its values, so each stretch is one sum."""
+        runs, whole = self.runs, overall[overall > 0].cumsum() / max(overall.sum(), 1)
+        area, size = np.r_[0, whole.cumsum()], len(whole)
+        begin = np.r_[0, (overall > 0).cumsum()][runs.code]
+        end = np.r_[begin[1:], size]
+        end[runs.last] = size
+        level = np.minimum(runs.so_far() / np.maximum(self._sums(self.known), 1)[runs.owner], 1)
+        cross = np.clip(np.searchsorted(whole, level), begin, end)
+        gaps = level * (2 * cross - begin - end) + area[begin] + area[end] - 2 * area[cross]
+        return np.asarray((self._sums(gaps) + area[begin[runs.first]]) / max(size - 1, 1))
+
+    def _shares(self, sizes: Codes) -> Floats:
+        return sizes / np.maximum(self._sums(sizes), 1)[self.runs.owner]
+
+    def _sums(self, each: NDArray[np.generic]) -> Floats:
+        return np.asarray(np.add.reduceat(each.astype(float), self.runs.first))
+
+
+@dataclass(frozen=True)
+class Demand:
+    """What every class must have."""
+
+    k: int
+    sensitive: tuple[Column, ...] = ()
+    l: float | None = None
+    entropy: bool = False
+    t: float | None = None
+
+    def met(
+        self, rows: Codes, classes: Codes, count: int, table: Codes | None = None
+    ) -> NDArray[np.bool_]:
+        """By each class of these rows. t is against the rows of `table`, or else all."""
+        met = np.bincount(classes, minlength=count) >= self.k
+        for column in self.sensitive if self.l or self.t is not None else ():
+            overall = totals(column, table)
+            spread = Spread.of(column, rows, classes, count, overall)
+            if self.l:
+                met &= (spread.entropy() if self.entropy else spread.distinct()) >= self.l - _SLACK
+            if self.t is not None:
+                met &= spread.distance() <= self.t + _SLACK
+        return met
+
+
+def totals(column: Column, rows: Codes | None = None) -> Codes:
+    return np.bincount(
+        column.codes if rows is None else column.codes[rows], minlength=len(column.texts)
+    )

@@ -1,0 +1,107 @@
+"""Mondrian partitioning (LeFevre, DeWitt and Ramakrishnan, 2006): cut classes in two while both
+halves meet the demand.
+
+Plain Mondrian halves the widest column. This looks at every cut of every column, and takes the one
+that saves the most loss. Every class is cut in the same round, so the work is all in numpy.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hushtally_curator.classes.dimensions import Dimension
+from hushtally_curator.classes.diversity import Demand
+from hushtally_curator.classes.runs import Runs, numbered
+from hushtally_curator.columns import Codes, Floats
+
+# After this many rounds only even cuts are made, so that peeling cannot take a round for each
+# value.
+_PATIENT_ROUNDS = 40
+
+
+@dataclass(frozen=True)
+class Cuts:
+    """For each class, one way to cut it."""
+
+    dimension: Dimension
+    score: Floats  # 0 where there is none
+    after: Codes  # how many of its values go to the first side
+
+    def sides(self, rows: Codes, classes: Codes) -> NDArray[np.bool_]:
+        """Whether each of these rows, which are whole classes, goes to the second side."""
+        present = np.bincount(classes, minlength=len(self.score)) > 0
+        own, dimension = (present.cumsum() - 1)[classes], self.dimension
+        runs = dimension.runs(rows, own, int(present.sum()))
+        second = np.arange(len(runs.code)) >= (runs.first + self.after[present])[runs.owner]
+        keys = (runs.owner * dimension.values + runs.code)[second]
+        return np.isin(own * dimension.values + dimension.codes[rows], keys)
+
+
+def partition(dimensions: Sequence[Dimension], demand: Demand, size: int) -> Codes:
+    """Each row's class. The table as a whole must meet the demand."""
+    found, rows, classes = np.zeros(size, np.intp), np.arange(size), np.zeros(size, np.intp)
+    count, rounds, done = 1, 0, 0
+    while len(rows):
+        even = rounds >= _PATIENT_ROUNDS
+        kinds = {even, True} if demand.l or demand.t is not None else {even}
+        options = [
+            cuts
+            for dimension in dimensions
+            for cuts in _best_cuts(dimension, dimension.runs(rows, classes, count), demand.k, kinds)
+        ]
+        halves = 2 * classes + _cut(options, rows, classes, demand)
+        found[rows] = done + halves
+        sizes = np.bincount(halves, minlength=2 * count)
+        going_on = (sizes >= 2 * demand.k) & np.repeat(sizes[1::2] > 0, 2)
+        rows, halves = rows[kept := going_on[halves]], halves[kept]
+        done, rounds = done + 2 * count, rounds + 1
+        classes, count = (going_on.cumsum() - 1)[halves], int(going_on.sum())
+        # Rows of one class lie together, which the cache likes.
+        rows, classes = rows[order := np.argsort(classes, kind="stable")], classes[order]
+    return numbered(found)[0]
+
+
+def _best_cuts(dimension: Dimension, runs: Runs, k: int, kinds: set[bool]) -> list[Cuts]:
+    """Of each kind: the most even cut, or the one that saves the most."""
+    left = runs.so_far()
+    whole = left[runs.last][runs.owner]
+    at = np.flatnonzero((left >= k) & (whole - left >= k))
+    owner, part = runs.owner[at], left[at] / whole[at]
+    first, last = runs.first[owner], runs.last[owner]
+    saved = dimension.loss(runs, runs.first, runs.last)[owner]
+    saved -= part * dimension.loss(runs, first, at) + (1 - part) * dimension.loss(
+        runs, at + 1, last
+    )
+    balance = part * (1 - part)
+    scores, found = np.maximum(saved, 0) + 1e-9 * balance, []
+    starts = np.flatnonzero(np.diff(owner, prepend=-1))
+    for even in sorted(kinds):
+        score, after = np.zeros(len(runs.first)), np.zeros(len(runs.first), np.intp)
+        if len(at):
+            merit = balance if even else scores
+            score[owner[starts]] = np.maximum.reduceat(merit, starts)
+            best = np.flatnonzero(merit == score[owner])
+            score[owner[best]], after[owner[best]] = scores[best], (at - first + 1)[best]
+        found.append(Cuts(dimension, score, after))
+    return found
+
+
+def _cut(options: list[Cuts], rows: Codes, classes: Codes, demand: Demand) -> NDArray[np.bool_]:
+    """Each class takes its best cut that meets the demand. Returns the rows of second sides."""
+    scores, second = np.array([cuts.score for cuts in options]), np.zeros(len(rows), bool)
+    trying, every = np.arange(len(rows)), np.arange(scores.shape[1])
+    while len(trying := trying[(scores.max(axis=0) > 0)[classes[trying]]]):
+        picks = scores.argmax(axis=0)
+        mine = picks[classes[trying]]
+        for place in np.flatnonzero(np.bincount(mine)):
+            some = trying[mine == place]
+            second[some] = options[place].sides(rows[some], classes[some])
+        if not demand.l and demand.t is None:
+            break
+        halves, count = numbered(2 * classes[trying] + second[trying])
+        met = demand.met(rows[trying], halves, count)
+        trying = trying[~(met[halves] & met[halves ^ 1])]
+        second[trying], scores[picks, every] = False, 0
+    return second

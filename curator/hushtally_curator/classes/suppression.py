@@ -1,0 +1,62 @@
+"""Leaves out the few rows whose class would otherwise lose more than they are worth."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from hushtally_curator.classes.dimensions import Dimension
+from hushtally_curator.classes.diversity import Demand
+from hushtally_curator.classes.mondrian import Cuts
+from hushtally_curator.columns import Codes
+
+_ROUNDS = 4
+
+
+def rows_to_keep(
+    dimensions: Sequence[Dimension], demand: Demand, classes: Codes, most: int
+) -> Codes:
+    """All but at most `most`. Every class stays, and still meets the demand."""
+    rows, count = np.arange(len(classes)), int(classes.max()) + 1
+    for _ in range(_ROUNDS if most else 0):
+        own = classes[rows]
+        saved, dropped = _outliers(dimensions, demand.k, rows, own, count)
+        saved[~demand.met(rows[~dropped], own[~dropped], count)] = 0
+        sizes = np.bincount(own[dropped], minlength=count)
+        order = np.argsort(-saved / np.maximum(sizes, 1))[: np.count_nonzero(saved)]
+        chosen = order[sizes[order].cumsum() <= most - len(classes) + len(rows)]
+        # Fewer rows shift the table's own distribution, against which t is measured.
+        while len(chosen):
+            kept = rows[~(dropped & np.isin(own, chosen))]
+            if demand.met(kept, classes[kept], count, table=kept).all():
+                break
+            chosen = chosen[: len(chosen) // 2]
+        if not len(chosen):
+            break
+        rows = kept
+    return rows
+
+
+def _outliers(
+    dimensions: Sequence[Dimension], k: int, rows: Codes, classes: Codes, count: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """In each class, the rows at one end of one column whose going saves the most; and how much."""
+    every = [dimension.runs(rows, classes, count) for dimension in dimensions]
+    losses = [
+        d.loss(runs, runs.first, runs.last) for d, runs in zip(dimensions, every, strict=True)
+    ]
+    worth, sizes = len(dimensions) - np.sum(losses, axis=0), np.bincount(classes)
+    best, dropped = np.zeros(count), np.zeros(len(rows), bool)
+    for dimension, runs, loss in zip(dimensions, every, losses, strict=True):
+        several = runs.last > runs.first
+        for top in (False, True):
+            going = runs.size[runs.last if top else runs.first]
+            rest = dimension.loss(runs, runs.first + several * (not top), runs.last - several * top)
+            saved = (sizes - going) * (loss - rest) - going * worth
+            better = several & (sizes - going >= k) & (saved > best)
+            if (some := np.flatnonzero(better[classes])).size:
+                cuts = Cuts(
+                    dimension, saved, runs.last - runs.first if top else np.ones(count, int)
+                )
+                dropped[some] = cuts.sides(rows[some], classes[some]) == top
+                best[better] = saved[better]
+    return best, dropped

@@ -1,0 +1,104 @@
+"""A DataFrame's columns as codes, and what kind of thing each holds."""
+
+import re
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import datetime
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from hushtally.errors import InputError, choices
+from hushtally_files.columns import name_key
+from hushtally_files.numbers import is_number, parse_numbers
+from hushtally_files.sample import MISSING
+
+Codes = NDArray[np.intp]
+Floats = NDArray[np.float64]
+
+_ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d.*)?")
+
+
+@dataclass(frozen=True)
+class Column:
+    """Row i holds `texts[codes[i]]`. If any cell is empty, the last text is ""."""
+
+    name: str
+    codes: Codes
+    texts: Sequence[str]
+    numbers: Floats | None = None  # of each text, rising; NaN for the empty one
+
+    @property
+    def has_empty(self) -> bool:
+        return self.texts[-1] == ""
+
+
+def names_in(frame: pd.DataFrame, wanted: Iterable[str] | str) -> list[str]:
+    """The frame's own spelling of each name."""
+    if not isinstance(frame, pd.DataFrame):
+        raise InputError("Give a pandas DataFrame. For a file, call read_frame(path) first.")
+    found, known = [], list(frame.columns)
+    for name in [wanted] if isinstance(wanted, str) else wanted:
+        like = [each for each in known if each == name] or [
+            each for each in known if name_key(str(each)) == name_key(str(name))
+        ]
+        if not like:
+            raise InputError(f"There is no column {name!r}. {choices(str(name), map(str, known))}")
+        if len(like) > 1:
+            raise InputError(f"Several columns are called {name!r}. Rename all but one.")
+        found.append(like[0])
+    return list(dict.fromkeys(found))
+
+
+def as_text(frame: pd.DataFrame, name: str) -> Column:
+    """Each different text is a value of its own."""
+    try:
+        codes, values = pd.factorize(frame[name], use_na_sentinel=False)
+    except TypeError:
+        raise InputError(f"The column {name!r} holds lists or the like. Make them text.") from None
+    texts = [_text(value) for value in values.tolist()]
+    kept = sorted(set(texts), key=lambda text: (not text, text))
+    places = {text: place for place, text in enumerate(kept)}
+    return Column(name, np.array([places[text] for text in texts], np.intp)[codes], kept)
+
+
+def as_found(frame: pd.DataFrame, name: str) -> Column:
+    """In order, if every cell is a number, or every one a date. Marks like NA are then empty."""
+    column = as_text(frame, name)
+    given = [text for text in column.texts if not is_missing(text)]
+    if (numbers := _ordered(given, name, pd.api.types.is_numeric_dtype(frame[name]))) is None:
+        return column
+    known = dict(zip(given, numbers, strict=True))
+    each = np.array([known.get(text, np.nan) for text in column.texts])
+    rising, first, codes = np.unique(each, return_index=True, return_inverse=True)
+    texts = ["" if np.isnan(each[at]) else column.texts[at] for at in first]
+    return Column(name, codes[column.codes], texts, rising)
+
+
+def is_missing(text: str) -> bool:
+    return text.casefold() in MISSING
+
+
+def numbers_of(texts: Sequence[str], name: str, typed: bool) -> list[float]:
+    """`typed` texts were written by Python, so their decimal mark is known."""
+    return parse_numbers(texts, lambda _: f"The column {name!r}", marks="." if typed else ".,")
+
+
+def _ordered(texts: list[str], name: str, typed: bool) -> list[float] | None:
+    if texts and all(map(is_number, texts)):
+        return numbers_of(texts, name, typed)
+    if texts and all(map(_ISO_DATE.fullmatch, texts)):
+        with suppress(ValueError):
+            moments = (datetime.fromisoformat(text).replace(tzinfo=None) for text in texts)
+            return [(moment - datetime.min).total_seconds() for moment in moments]  # noqa: DTZ901
+    return None
+
+
+def _text(value: object) -> str:
+    if pd.isna(value) is True:
+        return ""
+    if isinstance(value, float) and value.is_integer() and abs(value) < 2**53:
+        return str(int(value))
+    return str(value).removesuffix(" 00:00:00" * isinstance(value, datetime))
