@@ -38,7 +38,7 @@ def timed(work):
 
 
 def ncp(frame, classes):
-    """Of any grouping of the rows, worked out apart from the product. Rows in none are suppressed."""
+    """Of any grouping, worked out apart from the product. Rows in no class are suppressed."""
     grouped, lost = frame.loc[classes.index].groupby(classes), []
     for name in QUASI:
         if name == "age":

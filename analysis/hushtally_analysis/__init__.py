@@ -4,7 +4,7 @@ from hushtally_analysis.auditing import Audit, audit
 from hushtally_analysis.changes import Change, Diff, diff
 from hushtally_analysis.comparison import Comparison, Score, compare
 from hushtally_analysis.estimation import estimate
-from hushtally_analysis.google_rappor.decoding import decode_google_rappor
+from hushtally_analysis.google_rappor.decoding import GoogleResult, decode_google_rappor
 from hushtally_analysis.pages.report import write_comparison, write_report
 from hushtally_analysis.planning import Option, Plan, plan
 from hushtally_analysis.results import Bin, Estimate, Quantile, Result, Version
@@ -17,6 +17,7 @@ __all__ = [
     "Comparison",
     "Diff",
     "Estimate",
+    "GoogleResult",
     "Option",
     "Plan",
     "Quantile",

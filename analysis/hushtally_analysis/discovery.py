@@ -10,6 +10,8 @@ kept is then tested as a whole string, on the later groups alone. The test allow
 the search can keep, so the chance of showing any string that no device had is under FALSE_STRING.
 """
 
+import hashlib
+
 import numpy as np
 from scipy.special import ndtri
 from scipy.stats import rankdata
@@ -35,11 +37,24 @@ _FINDABLE = 3.6
 # Turns a log of odds into a score: about one over the score of a prefix that is barely findable.
 _ODDS_WEIGHT = 0.35
 
+_ANSWERS: dict[object, list[str]] = {}
+_MOST_ANSWERS = 100
 
-def common_strings(discover: Discover, counts: Counts) -> list[str]:
+
+def common_strings(discover: Discover, counts: Counts, risk: float = FALSE_STRING) -> list[str]:
+    """An open dashboard asks about the same counts again and again, so answers are kept."""
+    key = discover, hashlib.sha256(counts.tobytes()).digest(), risk
+    if (found := _ANSWERS.get(key)) is None:
+        if len(_ANSWERS) >= _MOST_ANSWERS:
+            _ANSWERS.clear()
+        found = _ANSWERS[key] = _search(discover, counts, risk)
+    return list(found)
+
+
+def _search(discover: Discover, counts: Counts, risk: float) -> list[str]:
     ranks = rankdata(pgr.hits_of(discover, counts), axis=1)
     scores: Floats = ndtri((ranks - 0.5) / discover.geometry.points)
-    threshold = -ndtri(FALSE_STRING / (BEAM * discover.max_bytes + 1))
+    threshold = -ndtri(risk / (BEAM * discover.max_bytes + 1))
 
     def significant(strings: list[bytes]) -> list[bytes]:
         points, asked = whole(discover, strings)

@@ -22,6 +22,7 @@ from hushtally_analysis.versions import span
 
 # A mechanism this near the best is as good, and the one with fewer bytes is recommended.
 _AS_GOOD = 1.01
+_MOST_BYTES = 1024  # of a report that is recommended
 _MEAN_SIZE = math.sqrt(2 / math.pi)  # of a normal error, in standard deviations
 
 
@@ -86,6 +87,7 @@ def plan(
     options = tuple(_option(make, epsilon, reports, error) for make in makers)
     solved = "mae" if error is None else "reports" if reports is None else "epsilon"
     costs = {each: getattr(each, solved) for each in options if each.mae is not None}
+    costs = {each: cost for each, cost in costs.items() if each.bytes <= _MOST_BYTES} or costs
     if not costs:
         raise InputError(f"No mechanism can reach an error of {error:g}. Allow a larger error.")
     good = [each for each, cost in costs.items() if cost <= _AS_GOOD * min(costs.values())]

@@ -14,7 +14,7 @@ from hushtally.registry import MAX_CANDIDATES
 from hushtally_analysis.decoders import DECODERS
 from hushtally_analysis.decoders.decoder import Decoded, Floats
 from hushtally_analysis.decoders.numbers import MEAN
-from hushtally_analysis.discovery import common_strings
+from hushtally_analysis.discovery import FALSE_STRING, common_strings
 from hushtally_analysis.intervals import intervals
 from hushtally_collector.counting import Counts, total
 
@@ -58,9 +58,12 @@ def span(metrics: Iterable[Metric]) -> tuple[float, float]:
 def values_for(counted: Counted, given: Iterable[str] | None) -> Sequence[str]:
     """The candidates and, unless those were given, every string that `discover` finds."""
     listed = list(candidates_for([metric for metric, _ in counted], given))
-    for metric, counts in with_reports(counted) if given is None else ():
-        if isinstance(metric._randomiser, Discover):
-            listed += common_strings(metric._randomiser, counts)
+    used = with_reports(counted) if given is None else ()
+    searched = [
+        (m._randomiser, counts) for m, counts in used if isinstance(m._randomiser, Discover)
+    ]
+    for discover, counts in searched:
+        listed += common_strings(discover, counts, FALSE_STRING / len(searched))
     return list(dict.fromkeys(listed))
 
 
@@ -81,19 +84,31 @@ def candidates_for(metrics: Sequence[Metric], given: Iterable[str] | None) -> Se
     return listed
 
 
-def steady_values(metrics: Iterable[Metric], candidates: Sequence[str]) -> set[str]:
+def steady_values(metrics: Sequence[Metric], candidates: Sequence[str]) -> set[str]:
     """The values that mean the same in all these versions."""
-    lists = {
-        frozenset([MEAN] if metric.range else metric.categories or candidates) for metric in metrics
-    }
-    return set(frozenset.intersection(*lists)) - ({OTHER} if len(lists) > 1 else set())
+    lists = {frozenset(_told_apart(metric, candidates)) for metric in metrics}
+    lengths = {metric._randomiser.parameters.get("max_bytes") for metric in metrics}
+    return set(frozenset.intersection(*lists)) - (
+        {OTHER} if max(len(lists), len(lengths)) > 1 else set()
+    )
+
+
+def _told_apart(metric: Metric, candidates: Sequence[str]) -> Sequence[str]:
+    if isinstance(metric._randomiser, Discover):
+        return [value for value in candidates if metric._randomiser.as_seen(value) == value]
+    return [MEAN] if metric.range else metric.categories or candidates
 
 
 def decode(
     used: Counted, candidates: Sequence[str], bounds: tuple[float, float] | None = None
 ) -> Decoded:
     """Every version must have reports. A mean is given as a part of `bounds`, or of their span."""
-    parts = [DECODERS[m.mechanism].decode(m._randomiser, counts, candidates) for m, counts in used]
+    lists = [_told_apart(metric, candidates) for metric, _ in used]
+    unfit = set(candidates).difference(*lists)  # these stay in, to be explained
+    parts = [
+        DECODERS[m.mechanism].decode(m._randomiser, counts, [v for v in candidates if v in own])
+        for (m, counts), own in zip(used, (unfit.union(each) for each in lists), strict=True)
+    ]
     if used[0][0].range:
         bounds = bounds or span(metric for metric, _ in used)
         parts = [_within(bounds, span([m]), part) for (m, _), part in zip(used, parts, strict=True)]
@@ -104,7 +119,12 @@ def decode(
 
 def _within(bounds: tuple[float, float], own: tuple[float, float], mean: Decoded) -> Decoded:
     start, scale = (x / (bounds[1] - bounds[0]) for x in (own[0] - bounds[0], own[1] - own[0]))
-    return replace(mean, raw=start + scale * mean.raw, variance=scale**2 * mean.variance)
+    return replace(
+        mean,
+        raw=start + scale * mean.raw,
+        variance=scale**2 * mean.variance,
+        step=scale * mean.step,
+    )
 
 
 def unlisted(decoded: Decoded) -> Decoded:
@@ -155,6 +175,8 @@ def _combine(parts: Sequence[Decoded], weights: Sequence[float]) -> Decoded:
         hidden[at] += weight * part.hidden
         absent = [place[value] for value in place.keys() - {*part.values, OTHER}]
         hidden[absent] += weight * intervals(unlisted(part))[1]
+        if not part.complete and OTHER in part.values:
+            hidden[absent] += weight * intervals(part)[1][part.values.index(OTHER)]
     variance = np.sum(np.square(list(errors.values())), axis=0)
 
     warnings = list(dict.fromkeys(warning for part in parts for warning in part.warnings))

@@ -50,6 +50,10 @@ class Parser(argparse.ArgumentParser):
             "--store", metavar="S", default=DEFAULT_STORE, help="a folder, or a redis:// URL"
         )
 
+    def add_decimal(self) -> None:
+        text = "the file's decimal mark, if its numbers could be read both ways"
+        self.add_argument("--decimal", choices=(".", ","), metavar=".|,", help=text)
+
     def add_dates(self) -> None:
         add = self.add_argument
         add("--from", dest="since", metavar="DATE", type=iso_date, help="the first day, in UTC")

@@ -13,7 +13,7 @@ from hushtally_cli.arguments import Commands, Parser, add_command, between, iso_
 from hushtally_cli.numbers import number_tables
 from hushtally_cli.printing import show_result, warn
 from hushtally_cli.shares import share_tables
-from hushtally_files.output import as_table, measured, percent, printable, rounded_up
+from hushtally_files.output import as_table, counted, measured, percent, printable, rounded_up
 
 if TYPE_CHECKING:
     from hushtally_analysis import Diff, Result
@@ -99,7 +99,7 @@ def _estimate(args: Namespace) -> None:
 
 def _estimate_table(result: "Result", args: Namespace) -> str:
     limits = [f"from {args.since}"] * bool(args.since) + [f"until {args.until}"] * bool(args.until)
-    parts = [_heading(result, args, limits, f"{result.reports:,} reports")]
+    parts = [_heading(result, args, limits, counted(result.reports, "report"))]
     if result.range:
         return "\n\n".join([*parts, *number_tables(result, result.range[1] - result.range[0])])
     return "\n\n".join([*parts, *share_tables(result, args.top)])

@@ -4,13 +4,14 @@ import dataclasses
 import os
 import signal
 from argparse import Namespace
+from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from hushtally.errors import HushtallyError
 from hushtally_cli.arguments import DEFAULT_STORE, Commands, add_command, between
 from hushtally_cli.printing import show, warn
-from hushtally_files.output import as_table
+from hushtally_files.output import as_table, counted
 
 if TYPE_CHECKING:
     from hushtally_loadtest.swarm.results import Outcome
@@ -58,14 +59,14 @@ def _loadtest(args: Namespace) -> None:
         args.store = os.environ.get("HUSHTALLY_STORE") or DEFAULT_STORE
     load = Load(**{field.name: getattr(args, field.name) for field in dataclasses.fields(Load)})
     check_page(args.out)
-    before = signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that children end too
-    try:
+    with ExitStack() as stack:  # so that each of these cleans up, as Ctrl-C does
+        for number in filter(None, (signal.SIGTERM, getattr(signal, "SIGHUP", None))):
+            stack.callback(signal.signal, number, signal.signal(number, signal.default_int_handler))
         outcome, done = run_load(load)
-    finally:
-        signal.signal(signal.SIGTERM, before)
-    table = f"{_table(outcome)}\n\nReport: {args.out.absolute().as_uri()}"
-    show(args.format, dataclasses.asdict(outcome) | {"page": str(args.out)}, table)
+    show(args.format, dataclasses.asdict(outcome) | {"page": str(args.out)}, _table(outcome))
     write_load_page(args.out, load, outcome, done)
+    if args.format == "table":
+        print(f"\nReport: {args.out.absolute().as_uri()}")
     for warning in outcome.warnings:
         warn(warning)
     if outcome.problems:
@@ -78,9 +79,10 @@ def _table(run: "Outcome") -> str:
 
     latencies = [rounded(each, 1) for each in (run.p50_ms, run.p90_ms, run.p99_ms, run.max_ms)]
     parts = [
-        f"{run.users:,} users made {run.calls:,} calls in {run.seconds:,.1f} s, and"
+        f"{counted(run.users, 'user')} made {counted(run.calls, 'call')}"
+        f" in {run.seconds:,.1f} s, and"
         f" {run.failures:,} failed.\nReports acknowledged: {run.reports_sent:,}."
-        f" Counted: {run.reports_counted:,}.",
+        f" Counted: {rounded(run.reports_counted) or 'unknown'}.",
         as_table(
             ("calls a second", "at once", "median ms", "90%", "99%", "longest"),
             [[rounded(run.calls_per_second), rounded(run.calls_at_once, 1), *latencies]],

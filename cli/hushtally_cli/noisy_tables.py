@@ -45,6 +45,7 @@ def register(commands: Commands) -> None:
         help="for numbers: laplace (default), hybrid or square_wave",
     )
     add("--report", metavar="FILE", type=Path, help="a page of plots, for the owner only")
+    parser.add_decimal()
     add_output(parser)
 
 
@@ -78,6 +79,7 @@ def _privatize(args: Namespace) -> None:
         ranges={name: each for name, each in public.items() if isinstance(each, tuple)},
         categories={name: each for name, each in public.items() if isinstance(each, list)},
         mechanism=args.mechanism,
+        decimal=args.decimal,
     )
     write_release(found.table, args)
     if args.report:

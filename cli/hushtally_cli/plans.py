@@ -65,6 +65,8 @@ def _plan(args: Namespace) -> None:
             "Give exactly two of --epsilon, --reports and --error. It finds the third."
         )
 
+    if args.range and not args.range[0] < args.range[1]:
+        raise InputError("--range takes the lower number first, as in --range 0 100.")
     if (args.error or 0) > 1 and not args.range:
         raise InputError(f"--error cannot be {args.error:g}. {_FRACTION}.")
 
@@ -85,11 +87,10 @@ def _plan(args: Namespace) -> None:
     if args.range:
         advice = "The MAE is that of the mean. For the distribution, choose square_wave."
     elif best.findable is None:
-        advice = (
-            "The MAE is that of `raw`; `share` usually does better.\nChoose rappor only for values"
-            " that you cannot list, or that repeat. Its ε is of one report seen alone,\nand its"
-            " lifetime ε is twice that."
-        )
+        advice = "The MAE is that of `raw`; `share` usually does better." + (
+            "\nChoose rappor only for values that you cannot list, or that repeat. Its ε is of one"
+            " report seen alone,\nand its lifetime ε is twice that."
+        ) * any(each.mechanism == "rappor" for each in found.mechanisms)
     elif best.findable < 1:
         advice = f"It finds strings with about {100 * best.findable:.2g}% of events or more."
     else:

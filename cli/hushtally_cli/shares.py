@@ -22,7 +22,9 @@ def share_tables(result: "Result", asked: int | None) -> list[str]:
     if result.unexplained is not None and any(
         v.mechanism == "discover" for v in result.versions[-1:]
     ):
-        parts.append(f"The other {percent(result.unexplained)} is strings that are not listed.")
+        parts.append(
+            f"The other {percent(result.unexplained)} is rarer strings, or not candidates."
+        )
     elif result.unexplained is not None:
         parts.append(
             f"No candidate explains the other {percent(result.unexplained)}. It is candidates too"

@@ -30,7 +30,9 @@ def register(commands: Commands) -> None:
     add("--seed", metavar="N", type=between(0, 2**64), help="fixes the users, never the noise")
 
     summary = "send a table of events to a collector, as devices would"
-    add = add_command(commands, "replay", _replay, summary).add_argument
+    parser = add_command(commands, "replay", _replay, summary)
+    parser.add_decimal()
+    add = parser.add_argument
     add("events", metavar="EVENTS", type=Path, help="CSV, TSV or Parquet; may be gzipped")
     add("--registry", metavar="R", type=Path, required=True)
     add("--metric", metavar="M", required=True)
@@ -94,7 +96,13 @@ def _replay(args: Namespace) -> None:
             raise InputError(problem)
     endpoint = Endpoint.of(args.to, ca_file=args.ca_file, app_key=app_key(), insecure=args.insecure)
     done = replay(
-        args.events, metric, endpoint, value=args.value, device=args.device, labels=labels
+        args.events,
+        metric,
+        endpoint,
+        value=args.value,
+        device=args.device,
+        labels=labels,
+        decimal=args.decimal,
     )
 
     rows = [[done.devices, done.events, done.reports, done.over_budget]]
@@ -103,8 +111,8 @@ def _replay(args: Namespace) -> None:
     some = f"{done.unlisted:,} of {done.events:,} events"
     if done.unlisted and metric.range:
         warn(
-            f"{some} have no number. As on a device, they count as the middle of the range, which"
-            " pulls the mean toward it. To leave them out, remove their rows."
+            f"{some} are NaN or a word. As on a device, they count as the middle of the range,"
+            " which pulls the mean toward it."
         )
     elif done.unlisted and metric.categories:
         warn(
@@ -113,5 +121,7 @@ def _replay(args: Namespace) -> None:
         )
     elif done.unlisted:
         warn(f"{some} are empty, or longer than max_bytes, and count as __other__.")
+    if done.skipped:
+        warn(f"{done.skipped:,} rows have no number, and were not sent.")
     if done.clamped:
         warn(f"{done.clamped:,} of {done.events:,} events are outside the range, and were clamped.")

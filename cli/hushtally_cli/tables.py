@@ -54,6 +54,7 @@ def register(commands: Commands) -> None:
 
 def _add_shared(parser: Parser) -> None:
     parser.set_defaults(extra="tables")
+    parser.add_decimal()
     parser.add_argument(
         "file", metavar="FILE", type=Path, help="CSV, TSV or Parquet; may be gzipped"
     )
@@ -71,7 +72,7 @@ def _risk(args: Namespace) -> None:
     from hushtally_curator import risk
 
     frame, names = split_names(args, "quasi", "sensitive", "categorical")
-    found = risk(frame, **names)
+    found = risk(frame, decimal=args.decimal, **names)
     show(args.format, found, _risk_table(found))
 
 
@@ -89,16 +90,17 @@ def _anonymize(args: Namespace) -> None:
     trees = {column: read_hierarchy(file) for column, file in files.items()}
     frame, names = split_names(args, "quasi", "sensitive", "categorical", "drop")
     demands = {name: getattr(args, name) for name in ("k", "l", "entropy", "t", "max_suppressed")}
-    found = anonymize(frame, hierarchies=trees, **names, **demands)
+    found = anonymize(frame, hierarchies=trees, decimal=args.decimal, **names, **demands)
     write_release(found.table, args)
 
     losses = [[name, f"{loss:.4f}"] for name, loss in found.losses.items()]
     parts = [
-        f"Wrote {found.rows:,} rows to {printable(str(args.out))}, shuffled. {found.suppressed:,} were left out.",
+        f"Wrote {found.rows:,} rows to {printable(str(args.out))}, shuffled."
+        f" {found.suppressed:,} were left out.",
         _risk_table(found),
         as_table(("column", "loss, from 0 to 1"), [*losses, ["mean (NCP)", f"{found.ncp:.4f}"]]),
-        "This is not differential privacy. It holds only against someone who knows no more than the\n"
-        "quasi-identifiers, and has no other release of these rows. Other columns are unchanged.",
+        "This is not differential privacy. It holds only against someone who knows no more than\n"
+        "the quasi-identifiers, and has no other release of these rows. Other columns are intact.",
     ]
     show(args.format, fields_of(found) | {"out": str(args.out)}, "\n\n".join(parts))
     for warning in found.warnings:

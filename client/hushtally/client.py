@@ -92,7 +92,10 @@ class Client:
 
         False means that the state folder could not be changed. This client stops regardless.
         """
-        return self._worker().consent.opt_out()
+        erased = self._worker().consent.opt_out()
+        for metric in self._metrics.values():
+            metric._randomiser.forget()
+        return erased
 
     def opt_in(self) -> bool:
         """Undo `opt_out`. What was spent stays spent. True if the client now records."""

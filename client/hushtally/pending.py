@@ -1,4 +1,4 @@
-"""Events that are recorded but not yet saved: the only place where the SDK holds true values."""
+"""Events that are recorded but not yet saved: true values, which never leave memory."""
 
 import time
 from collections import deque

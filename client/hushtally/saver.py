@@ -59,6 +59,8 @@ class Saver:
             last, self._hurried = self._last, False
             self._begun += 1
             saved = self._save_pending()
+            for metric in self._registry.values() if last else ():
+                metric._randomiser.forget()
             self._done = -1 if last else self._begun
             if last:
                 return

@@ -46,6 +46,7 @@ def anonymize(
     categorical: Iterable[str] = (),
     hierarchies: Mapping[str, Mapping[str, Sequence[str]]] | None = None,
     max_suppressed: float = 0,
+    decimal: str | None = None,
 ) -> Anonymized:
     """Each argument is the flag of `hushtally table anonymize` with that name.
 
@@ -65,7 +66,7 @@ def anonymize(
         )
 
     def column(name: str) -> Column:
-        return (as_text if name in plain else as_found)(frame, name)
+        return as_text(frame, name) if name in plain else as_found(frame, name, decimal)
 
     demand = Demand(k, tuple(map(column, secret)), l, entropy, t)
     _check(demand, size)

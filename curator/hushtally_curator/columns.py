@@ -64,11 +64,11 @@ def as_text(frame: pd.DataFrame, name: str) -> Column:
     return Column(name, np.array([places[text] for text in texts], np.intp)[codes], kept)
 
 
-def as_found(frame: pd.DataFrame, name: str) -> Column:
+def as_found(frame: pd.DataFrame, name: str, decimal: str | None = None) -> Column:
     """In order, if every cell is a number, or every one a date. Marks like NA are then empty."""
     column = as_text(frame, name)
     given = [text for text in column.texts if not is_missing(text)]
-    if (numbers := _ordered(given, name, pd.api.types.is_numeric_dtype(frame[name]))) is None:
+    if (numbers := _ordered(given, name, marks_of(frame, name, decimal))) is None:
         return column
     known = dict(zip(given, numbers, strict=True))
     each = np.array([known.get(text, np.nan) for text in column.texts])
@@ -81,14 +81,20 @@ def is_missing(text: str) -> bool:
     return text.casefold() in MISSING
 
 
-def numbers_of(texts: Sequence[str], name: str, typed: bool) -> list[float]:
-    """`typed` texts were written by Python, so their decimal mark is known."""
-    return parse_numbers(texts, lambda _: f"The column {name!r}", marks="." if typed else ".,")
+def marks_of(frame: pd.DataFrame, name: str, decimal: str | None) -> str:
+    """The decimal marks that the column's texts may have."""
+    if decimal not in (None, ".", ","):
+        raise InputError(f'decimal must be "." or ",", not {decimal!r:.60}.')
+    return "." if pd.api.types.is_numeric_dtype(frame[name]) else decimal or ".,"
 
 
-def _ordered(texts: list[str], name: str, typed: bool) -> list[float] | None:
+def numbers_of(texts: Sequence[str], name: str, marks: str) -> list[float]:
+    return parse_numbers(texts, lambda _: f"The column {name!r}", marks=marks)
+
+
+def _ordered(texts: list[str], name: str, marks: str) -> list[float] | None:
     if texts and all(map(is_number, texts)):
-        return numbers_of(texts, name, typed)
+        return numbers_of(texts, name, marks)
     if texts and all(map(_ISO_DATE.fullmatch, texts)):
         with suppress(ValueError):
             moments = (datetime.fromisoformat(text).replace(tzinfo=None) for text in texts)

@@ -27,6 +27,7 @@ from hushtally_curator.columns import (
     Floats,
     as_text,
     is_missing,
+    marks_of,
     names_in,
     numbers_of,
 )
@@ -92,6 +93,7 @@ def privatize(
     ranges: Mapping[str, tuple[float, float]] | None = None,
     categories: Mapping[str, Sequence[str]] | None = None,
     mechanism: str = "laplace",
+    decimal: str | None = None,
 ) -> Privatized:
     """Adds noise to each column of `ranges` and of `categories`, which share `epsilon` equally.
 
@@ -121,9 +123,9 @@ def privatize(
         }
         settings, column = Settings(keys, Path(f"The column {name}")), as_text(frame, name)
         if place < len(ranges or ()):
-            typed = pd.api.types.is_numeric_dtype(frame[name])
+            marks = marks_of(frame, name, decimal)
             noised, filled, values[name] = _numbers(
-                column, typed, number_randomiser(mechanism, settings)
+                column, marks, number_randomiser(mechanism, settings)
             )
             cells: Sequence[object] = values[name][1].tolist()
         else:
@@ -159,14 +161,14 @@ def noisy_numbers(randomiser: NumberRandomiser, true: Floats) -> Floats:
 
 
 def _numbers(
-    column: Column, typed: bool, randomiser: NumberRandomiser
+    column: Column, marks: str, randomiser: NumberRandomiser
 ) -> tuple[Noised, Codes, tuple[Floats, Floats]]:
     stated = [text for text in column.texts if not is_missing(text)]
     infinite = {
         text: float(text) for text in stated if text.lower().lstrip("+-") in ("inf", "infinity")
     }
     finite = [text for text in stated if text not in infinite]
-    known = dict(zip(finite, numbers_of(finite, column.name, typed), strict=True))
+    known = dict(zip(finite, numbers_of(finite, column.name, marks), strict=True))
     low, high = randomiser.range
     each = np.array([known.get(text, infinite.get(text, np.nan)) for text in column.texts])[
         column.codes

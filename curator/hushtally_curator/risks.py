@@ -38,11 +38,14 @@ def risk(
     sensitive: Iterable[str] | str = (),
     *,
     categorical: Iterable[str] = (),
+    decimal: str | None = None,
 ) -> Risk:
     """A sensitive column of numbers is taken as ordered, unless it is named in `categorical`."""
     names, secret = roles(frame, quasi, sensitive)
     plain = names_in(frame, categorical)
-    columns = [(as_text if name in plain else as_found)(frame, name) for name in secret]
+    columns = [
+        as_text(frame, name) if name in plain else as_found(frame, name, decimal) for name in secret
+    ]
     return risk_of(classes_by(as_text(frame, name).codes for name in names), columns)
 
 

@@ -15,7 +15,7 @@ from hushtally_files.columns import check_width, name_key, position
 from hushtally_files.numbers import is_number
 from hushtally_files.sample import DELIMITERS, ONE_COLUMN, SAMPLE_LINES, Record, split_sample
 
-_SEP_LINE = re.compile(r'"?sep=([^\w\s"]|\t)"?[,;\t ]*\s*', re.IGNORECASE)
+SEP_LINE = re.compile(r'"?sep=([^\w\s"]|\t)"?[,;\t ]*\s*', re.IGNORECASE)
 _YEAR = re.compile(r"(19|20)\d\d")
 
 
@@ -36,7 +36,7 @@ def find_layout(
 ) -> Layout:
     """The layout of a file that begins with `lines`."""
     delimiters: Sequence[str] = (*DELIMITERS, ONE_COLUMN)
-    if lines and (stated := _SEP_LINE.fullmatch(lines[0])):
+    if lines and (stated := SEP_LINE.fullmatch(lines[0])):
         delimiters, lines = (stated[1],), ["\n", *lines[1:]]
     if not any(line.strip().strip(",;|\t ") for line in lines):
         raise InputError(

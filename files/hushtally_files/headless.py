@@ -3,12 +3,13 @@
 import csv
 from collections.abc import Iterator
 from contextlib import suppress
-from itertools import chain
+from itertools import chain, islice
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from hushtally.errors import InputError
 from hushtally_files.encoding import scan
+from hushtally_files.header import SEP_LINE
 from hushtally_files.sample import DELIMITERS, splitter, trimmed
 from hushtally_files.source import find_source
 
@@ -23,12 +24,13 @@ def headless_rows(path: Path, width: int | None, why: str) -> Iterator[tuple[str
     ):
         lines, above = iter(text), list[str]()
         for line in lines:
-            above.append(line)
+            above.append(line := "\n" if not above and SEP_LINE.fullmatch(line) else line)
             if line.strip().strip(",;|\t "):
                 break
         else:
             raise InputError(f"{path} is empty. Export it again.")
-        reader = splitter(chain(above, lines), max(DELIMITERS, key=lambda d: _cells(above[-1], d)))
+        above += islice(lines, 20)  # the first row may have quoted line breaks
+        reader = splitter(chain(above, lines), max(DELIMITERS, key=lambda d: _cells(above, d)))
         try:
             for cells in reader:
                 where, kept = f"{path}, line {reader.line_num}", trimmed(cells)
@@ -48,7 +50,7 @@ def headless_rows(path: Path, width: int | None, why: str) -> Iterator[tuple[str
             ) from None
 
 
-def _cells(line: str, delimiter: str) -> int:
+def _cells(lines: list[str], delimiter: str) -> int:
     with suppress(csv.Error):
-        return len(next(splitter([line], delimiter)))
+        return len(next(filter(trimmed, splitter(lines, delimiter)), ()))
     return 0

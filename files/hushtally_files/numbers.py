@@ -93,7 +93,7 @@ def parse_numbers(
             raise refuse(
                 cell,
                 f"could be {low:g} or {high:g}. Remove the thousands separators or, if these are "
-                f"decimals, write this one as {cell}0.",
+                f"decimals, write this one as {cell}0 or give the mark with --decimal.",
             )
     return [readings[0][cell] for cell in cells]
 

@@ -24,6 +24,10 @@ def rounded_up(value: float | None, places: int = 3) -> str | None:
     return None if value is None else f"{math.ceil(round(value * scale, 9)) / scale:.12g}"
 
 
+def counted(count: int, thing: str) -> str:
+    return f"{count:,} {thing}{'s' * (count != 1)}"
+
+
 def percent(share: float) -> str:
     return f"{share:z.2%}"
 

@@ -14,11 +14,11 @@ from hushtally_files.delimited import Delimited
 from hushtally_files.footer import is_total
 from hushtally_files.numbers import is_number, parse_numbers
 from hushtally_files.parquet import Parquet
+from hushtally_files.sample import MISSING
 from hushtally_files.source import find_source
 
-_INFINITE = re.compile(
-    r"[+-]?(inf(inity)?|\d+(\.\d*)?e\+?(309|3[1-9]\d|[4-9]\d\d))", re.I | re.ASCII
-)
+_UNBOUNDED = re.compile(r"[+-]?(inf|infinity|nan)", re.IGNORECASE | re.ASCII)
+_DIGIT = re.compile(r"\d")
 
 
 class Table:
@@ -53,19 +53,27 @@ class Table:
         self._refuse_total(lines, numbers)
         return numbers
 
-    def measurements(self, name: str) -> list[float]:
-        """A column as numbers, in the order of `rows`, with NaN for each cell that is not one."""
+    def measurements(self, name: str, decimal: str | None = None) -> list[float | None]:
+        """A column as numbers, in the order of `rows`. `decimal` is the mark, if it is known.
+
+        A cell that is empty, or says so as NA does, is None. A word with no digit in it is NaN.
+        """
         column = position(self.path, self.columns, name)
         rows = [(line, cell) for line, (cell,) in self._reader.rows([column])]
         lines = {cell: line for line, cell in reversed(rows)}
-        cells = sorted(filter(is_number, lines), key=lines.__getitem__)
+        known: dict[str, float | None] = {
+            cell: float(cell) if _UNBOUNDED.fullmatch(cell) else None
+            for cell in lines
+            if _UNBOUNDED.fullmatch(cell) or cell.casefold() in MISSING
+        }
+        cells = sorted(filter(_DIGIT.search, lines.keys() - known), key=lines.__getitem__)
+        marks = self._reader.decimal_marks(column)
         found = parse_numbers(
             cells,
             lambda at: f"{self.where(lines[cells[at]])}, column {shorten(self.columns[column])!r}",
-            marks=self._reader.decimal_marks(column),
+            marks=decimal if decimal and decimal in marks else marks,
         )
-        known = dict(zip(cells, found, strict=True))
-        known |= {cell: float(cell) for cell in lines if _INFINITE.fullmatch(cell)}
+        known.update(zip(cells, found, strict=True))
         return [known.get(cell, math.nan) for _, cell in rows]
 
     def where(self, line: int) -> str:

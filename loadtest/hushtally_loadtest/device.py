@@ -15,6 +15,8 @@ import time
 from pathlib import Path
 
 import hushtally
+from hushtally.upload.endpoint import Endpoint
+from hushtally.upload.transport import CallError, Transport
 
 UPLOADS, EVENTS_AN_UPLOAD, BURST = 25, 4, 800
 
@@ -26,6 +28,7 @@ def measure(
     metric = hushtally.load_registry(path)[name]
     values = (metric.categories or metric.candidates or metric.range or ("a value",)) * BURST
     key = os.environ.get("HUSHTALLY_APP_KEY") or None
+    endpoint = Endpoint.of(target, ca_file=ca_file, app_key=key, insecure=insecure)
     with (
         tempfile.TemporaryDirectory() as state,
         hushtally.Client(
@@ -39,8 +42,10 @@ def measure(
             for upload in range(uploads):
                 for value in values[upload * events : (upload + 1) * events]:
                     client.record(name, value)
-                if not client.flush(timeout=120):
-                    sys.exit(f"{target} did not take the reports. Check that it serves {path}.")
+                if not client.flush(timeout=3):
+                    Transport(endpoint).submit([], 0)  # raises with the cause, if it is not there
+                    if not client.flush(timeout=30):
+                        sys.exit(f"{target} did not take the reports. Check that it serves {path}.")
             return (time.process_time() - before) / (uploads * events) * 1e6
 
         cost(1, 1)
@@ -79,11 +84,13 @@ def _peak_mib() -> float | None:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    for positional in ("path", "name", "target"):
-        parser.add_argument(positional)
-    parser.add_argument("--ca-file")
-    parser.add_argument("--insecure", action="store_true")
+    for positional, shown in (("path", "REGISTRY"), ("name", "METRIC"), ("target", "HOST:PORT")):
+        parser.add_argument(positional, metavar=shown)
+    parser.add_argument("--ca-file", help="a private certificate authority to trust")
+    parser.add_argument("--insecure", action="store_true", help="use plaintext beyond loopback")
     try:
         print(json.dumps(measure(**vars(parser.parse_args()))))
+    except CallError as error:
+        sys.exit(f"The collector did not take a call ({error}). Check its address and its TLS.")
     except hushtally.HushtallyError as error:
         sys.exit(str(error))

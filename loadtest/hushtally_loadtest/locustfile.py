@@ -46,6 +46,9 @@ class Leader:
 
     def _share_out(self, **_: object) -> None:
         runner, options, nodes = self._environment.runner, self._options, ["local"]
+        if not (options.total_users >= 1 and options.rate >= 0):
+            self._end("--total-users must be at least 1, and --rate at least 0.")
+            return
         if isinstance(runner, MasterRunner):
             nodes = sorted(node.id for node in runner.clients.ready)
             if runner.target_user_count < len(nodes):
@@ -193,7 +196,7 @@ def _add_flags(parser: ArgumentParser) -> None:
     add("--new-connections", action="store_true", default=False, help="One for each user")
     add("--ca-file", default="", help="A private certificate authority to trust")
     add("--insecure", action="store_true", default=False, help="Use plaintext beyond loopback")
-    add("--seed", type=int, default=-1, help="From 0 up, fixes the users but never the noise")
+    add("--seed", type=int, default=-1, help="Fixes the users, never the noise; -1 for none")
     add("--journal", default="", include_in_web_ui=False, help="Append totals here, as JSON lines")
 
 

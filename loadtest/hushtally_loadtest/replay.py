@@ -32,6 +32,7 @@ class Replayed:
     over_budget: int
     unlisted: int  # events whose value the metric does not take
     clamped: int  # numbers outside its range
+    skipped: int  # rows whose number is empty, which are not events
 
 
 def replay(
@@ -42,20 +43,19 @@ def replay(
     value: str,
     device: str | None = None,
     labels: Mapping[str, str] | None = None,
+    decimal: str | None = None,
 ) -> Replayed:
     """`value` and `device` name columns. Without `device`, each row is a device of its own.
 
     The whole file is read first, so a fault anywhere in it sends nothing.
     """
-    groups = _read(path, value, device, numbers=bool(metric.range))
+    groups, skipped = _read(path, value, device, bool(metric.range), decimal)
     events = sum(map(len, groups))
-    if not events:
+    if not events and not skipped:
         raise InputError(f"{path} has a header but no rows. Give a file with events.")
     unlisted, clamped = _misfits(metric, groups)
-    if metric.range and unlisted == events:
-        raise InputError(
-            f"{path}: no cell in the column {value!r} is a number. Check --value, and remove units."
-        )
+    if metric.range and (not events or unlisted > 0.8 * events):
+        raise InputError(f"{path}: the column {value!r} has few numbers or none. Check --value.")
     devices = len(groups) if device else events
     fleet = Fleet(metric, endpoint, labels)
     with tqdm(total=devices, unit=" devices", leave=False, disable=None) as progress:
@@ -67,7 +67,7 @@ def replay(
             raise HushtallyError(f"Interrupted. {fleet.so_far()}") from None
     sent = fleet.sent
     return Replayed(
-        metric.app, metric.name, devices, events, sent, events - sent, unlisted, clamped
+        metric.app, metric.name, devices, events, sent, events - sent, unlisted, clamped, skipped
     )
 
 
@@ -79,12 +79,15 @@ def _misfits(metric: Metric, groups: list[list[Event]]) -> tuple[int, int]:
     return sum(changed.values()) - clamped, clamped
 
 
-def _read(path: Path, value: str, device: str | None, *, numbers: bool) -> list[list[Event]]:
-    """Each device's values, in the file's order; one list of them all if there is no `device`."""
+def _read(
+    path: Path, value: str, device: str | None, numbers: bool, decimal: str | None
+) -> tuple[list[list[Event]], int]:
+    """Each device's values in the file's order, or one list of all; and the rows skipped."""
     columns = (value, device) if device else (value,)
     groups: defaultdict[str, list[Event]] = defaultdict(list)
     with open_table(path, expect=columns) as table:
-        measured = iter(table.measurements(value) if numbers else ())
+        measured = table.measurements(value, decimal) if numbers else []
+        remaining = iter(measured)
         for line, cells in table.rows(*columns):
             owner = cells[1] if device else ""
             if device and not owner:
@@ -92,8 +95,10 @@ def _read(path: Path, value: str, device: str | None, *, numbers: bool) -> list[
                     f"{table.where(line)}: the {device} cell is empty, so no cap can apply."
                     " Fill it in, or remove the row."
                 )
-            groups[owner].append(next(measured) if numbers else sys.intern(plain_text(cells[0])))
-    return list(groups.values())
+            event = next(remaining) if numbers else sys.intern(plain_text(cells[0]))
+            if event is not None:
+                groups[owner].append(event)
+    return list(groups.values()), measured.count(None)
 
 
 def _in_turns(

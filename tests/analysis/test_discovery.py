@@ -7,6 +7,7 @@ import pytest
 
 from hushtally import load_registry
 from hushtally_analysis import diff, discovery, estimate_stored, plan, write_report
+from hushtally_analysis.changes import between
 from hushtally_analysis.estimation import from_counts
 from hushtally_collector import definitions
 from tests.rigs.browsers import browser_page
@@ -72,7 +73,7 @@ def test_intervals_cover_and_the_plan_holds():
 
 def test_a_candidate_that_is_too_long_does_not_get_others_share():
     found = result(metric_of("discover", max_bytes=4), {"toolong": 10**5}, candidates=["lengthy"])
-    assert (found.estimates[0].share, "over 4 bytes" in found.warnings[0]) == (0, True)
+    assert (found.estimates[0].share, "'lengthy' as __other__" in found.warnings[0]) == (0, True)
 
 
 def test_one_report_finds_nothing():
@@ -113,3 +114,15 @@ def test_replay_and_estimate_through_each_store(mechanism, cli, serve, store, lo
     found = cli.json("estimate", "m", "--store", location)["estimates"][:2]
     shares = {each["value"]: each["share"] for each in found}
     assert shares == pytest.approx({"café": 8 / 11, "__other__": 3 / 11}, abs=0.06)
+
+
+def test_versions_with_other_lengths_neither_invent_a_change_nor_drown_a_share():
+    events, generator = {"short": 80_000, "twelve bytes": 20_000}, np.random.default_rng(1)
+    old, new = (metric_of("discover", epsilon=4, max_bytes=size) for size in (8, 16))
+    was, now = (drawn(metric, events, generator) for metric in (old, new))
+    found = between([(old, was), (new, 0 * now)], [(old, 0 * was), (new, now)])
+    assert [(each.value, each.changed) for each in found.changes] == [("short", False)]
+    for earlier, widest in ((drawn(old, {"short": 1}, generator), 0.02), (was, 0.15)):
+        longer = from_counts([(old, earlier), (new, now)]).estimates
+        (mine,) = (each for each in longer if each.value == "twelve bytes")
+        assert mine.high - widest < mine.low < 0.2 < mine.high

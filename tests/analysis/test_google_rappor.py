@@ -90,7 +90,7 @@ def test_epsilon_is_that_of_the_parameters_or_null_if_unbounded(cli, row, epsilo
 def test_files_read_the_same_however_they_were_saved(cli):
     clean = cli.json(*SUMMED)
     text = Path("counts.csv").read_text().replace(",", ";").replace("\n", ";\r\n")
-    Path("counts.csv").write_bytes(gzip.compress(f"\n{text}\n\n".encode("utf-16")))
+    Path("counts.csv").write_bytes(gzip.compress(f"sep=;\n\n{text}\n\n".encode("utf-16")))
     assert cli.json(*SUMMED) == clean
 
 

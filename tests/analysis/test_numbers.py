@@ -54,6 +54,11 @@ def test_the_mean_is_unbiased_and_its_interval_covers(mechanism, events):
     assert 0.937 <= coverage <= 0.965
 
 
+@pytest.mark.parametrize("value", [2, 50])
+def test_the_interval_covers_where_noise_is_a_few_long_jumps(value):
+    assert trials(metric_of("hybrid", epsilon=8), {value: 20}, 1500)[1] >= 0.94
+
+
 def test_the_default_has_at_most_077_of_laplaces_error_and_the_plan_knows():
     default = registry_of(m={"range": [0, 100], "epsilon": 1})["m"]
     found = {
@@ -127,12 +132,12 @@ def test_replay_and_estimate_through_each_store(cli, serve, store, location, tmp
     """False-alarm rate: under 1e-9. At this ε a report is within a step of its value."""
     path = write_registry(tmp_path, m=settings_for("hybrid", epsilon=100))
     (tmp_path / "e.csv").write_text(
-        "id;ms\n" + "1;12,5\n" * 500 + "2;\n3;NaN\n4;inf\n5;-7\n6;n/a\n"
+        "id;ms\n" + "1;12,5\n" * 500 + "2;\n3;NaN\n4;inf\n5;-7\n6;n/a\n7;slow\n"
     )
-    (tmp_path / "t.csv").write_text("value,count\n12.5,500\n50,3\n100,1\n0,1\n")
+    (tmp_path / "t.csv").write_text("value,count\n12.5,500\n50,2\n100,1\n0,1\n")
     flags = ("--registry", path, "--metric", "m", "--to", serve(load_registry(path), store).address)
     done = cli.json("replay", "e.csv", "--value", "ms", *flags)
-    assert [done[key] for key in ("reports", "unlisted", "clamped")] == [505, 3, 2]
+    assert [done[key] for key in ("reports", "unlisted", "clamped", "skipped")] == [504, 2, 2, 2]
     asked = ("estimate", "m", "--store", location)
     found = cli.json(*asked, "--truth", "t.csv")
     assert (found["mae"] < 0.2, found["low"] < found["mean"] < found["high"]) == (True, True)
@@ -140,8 +145,15 @@ def test_replay_and_estimate_through_each_store(cli, serve, store, location, tmp
     rows = list(csv.DictReader(cli(*asked, "--format", "csv").out.splitlines()))
     assert (len(rows), float(rows[0]["value"])) == (28, found["mean"])
 
-    (tmp_path / "e.csv").write_text("ms\n12 ms\n")
-    assert "remove units" in cli("replay", "e.csv", "--value", "ms", *flags).err
+    for cells, says in (
+        ("0\n12 ms", "line 3"),
+        ("Ann\n" * 9 + "Infinity", "few numbers"),
+        ("1.250", "--decimal"),
+    ):
+        (tmp_path / "e.csv").write_text(f"ms\n{cells}\n")
+        assert says in cli("replay", "e.csv", "--value", "ms", *flags).err
+    assert cli.json("replay", "e.csv", "--value", "ms", "--decimal", ".", *flags)["clamped"] == 0
+    assert cli.json(*asked)["reports"] == 505
 
 
 def test_the_page_draws_the_histogram_and_the_trend(sqlite, tmp_path):

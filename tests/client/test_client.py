@@ -199,3 +199,14 @@ def test_capture_shows_an_apps_events_with_no_network_or_disk(start, fake, tmp_p
     earlier.record("m", "c")
     assert earlier.flush(60)
     assert fake.reports(earlier.metric) == [b"\2"]
+
+
+@pytest.mark.parametrize("end", ["opt_out", "close"])
+def test_rappor_forgets_its_recent_values(end, fake, tmp_path):
+    registry = registry_of(m=settings_for("rappor"))
+    with hushtally.Client(registry, fake.address, tmp_path, close_timeout=60) as client:
+        client.record("m", "private")
+        assert client.flush(60)
+        assert b"private" in registry["m"]._randomiser._latest[0]
+        getattr(client, end)()
+        assert registry["m"]._randomiser._latest == [None]

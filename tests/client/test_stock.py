@@ -65,3 +65,12 @@ def test_threads_never_get_the_same_piece():
     finally:
         sys.setswitchinterval(before)
     assert len(set().union(*taken)) == 80_000
+
+
+@pytest.mark.parametrize("mechanism", MECHANISMS)
+@pytest.mark.parametrize("size", [3, 12, 300])
+def test_which_reports_are_one_object_depends_only_on_their_bytes(mechanism, size):
+    """Pickle records it, so it must not tell kept reports from replaced ones."""
+    metric = metric_of(mechanism, map(str, range(size)), epsilon=3)
+    reports = [metric.perturb(value) for value in ["0", "1", None] * 500]
+    assert len(set(map(id, reports))) in (len(reports), len(set(reports)))

@@ -3,6 +3,7 @@
 import decimal
 import itertools
 import math
+import sys
 from collections import Counter
 from fractions import Fraction
 
@@ -94,6 +95,10 @@ def test_laplaces_scale_is_the_range_over_epsilon():
     assert chances(laplace, np.zeros(1))[0] @ noise**2 == pytest.approx(2, rel=0.01)
 
 
+class Money(decimal.Decimal):
+    __float__ = None
+
+
 class Sly(float):
     __float__ = __lt__ = __gt__ = __sub__ = None
 
@@ -113,6 +118,15 @@ class Sly(float):
 )
 def test_a_number_is_clamped_and_anything_else_is_the_middle(value, seen):
     assert metric_of("hybrid")._randomiser.clean(value) == WHOLE * seen // 100
+
+
+def test_numbers_are_trusted_by_their_type_and_not_its_name():
+    clean = metric_of("hybrid")._randomiser.clean
+    assert {clean(each) for each in (np.longdouble(25), np.ulonglong(25), Money(25))} == {
+        WHOLE // 4
+    }
+    impostor = type("Decimal", (), {"__module__": "decimal", "__float__": lambda _: sys.exit()})
+    assert clean(impostor()) == clean(eval("type('X', (), {})", {})()) == WHOLE // 2
 
 
 def test_discover_takes_any_unicode_up_to_its_length_and_never_cuts():

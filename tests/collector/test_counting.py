@@ -43,6 +43,13 @@ def test_adders_count_as_unpacking_does(width, size, always, seed):
     assert count_bits(rows).tolist() == expected.tolist()
 
 
+@given(st.integers(2, 100_000), st.integers(1, 1000), st.integers())
+def test_a_few_symbols_give_the_same_pages_as_a_whole_tally(symbols, size, seed):
+    layout, dice = Layout(symbols), random.Random(seed)
+    packed = b"".join(pack(layout, dice.randrange(symbols), 0) for _ in range(size))
+    assert pages.of_reports(layout, packed) == pages.split(counting.count(layout, packed))
+
+
 def test_counts_do_not_overflow_across_chunks():
     assert counting.count(Layout(bits=2), b"\x01" * 700_000).tolist() == [[700_000, 700_000, 0]]
 

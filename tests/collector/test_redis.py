@@ -331,3 +331,13 @@ def test_no_error_shows_a_password_or_makes_a_folder(url, tmp_path):
         open_store(url.format(f"127.0.0.1:{free_port()}"), create=True)
     assert "s3cret" not in str(caught.value)
     assert not list(tmp_path.iterdir())
+
+
+def test_small_entries_of_a_large_tally_share_their_scripts(redis):
+    metric = metric_of("discover")
+    with open_store(redis.url, create=True) as store:
+        for _ in range(200):
+            store.append([checked_batch(metric, metric.perturb("a"))])
+        redis.client.config_resetstat()
+        assert stored_reports(store, metric) == 200
+    assert redis.client.info("commandstats")["cmdstat_eval"]["calls"] < 10

@@ -1,20 +1,24 @@
 """The load test, with real Locust processes. Nothing here asserts on speed."""
 
 import json
+import os
 import signal
 import subprocess
 import sys
 import threading
 import urllib.parse
 import urllib.request
+from contextlib import suppress
 from itertools import pairwise
+from unittest.mock import Mock
 
 import psutil
 import pytest
 from scipy import stats
 
 from hushtally.upload.endpoint import Endpoint
-from hushtally_collector import open_store
+from hushtally_collector import StoreError, open_store
+from hushtally_collector.stores.sqlite import SqliteStore
 from hushtally_loadtest import population
 from hushtally_loadtest.swarm import visits
 from hushtally_loadtest.swarm.driving import LOCUSTFILE
@@ -165,12 +169,46 @@ def test_a_failed_call_is_retried_with_the_same_bytes_until_patience_ends(fake, 
     assert (totals.users, totals.reports, totals.unconfirmed > 0) == (1, 0, True)
 
 
-def test_stopping_the_command_stops_what_it_started():
+@pytest.mark.parametrize("how", [signal.SIGTERM, signal.SIGHUP])
+def test_stopping_the_command_stops_what_it_started(how):
     with subprocess.Popen([*HUSHTALLY, "loadtest", "--rate", "1"], stderr=subprocess.PIPE) as run:
         family = eventually(lambda: (c := psutil.Process(run.pid).children())[1:] and c)
-        run.send_signal(signal.SIGTERM)
+        run.send_signal(how)
         assert b"Traceback" not in run.communicate()[1]
     assert (run.returncode, [each for each in family if each.is_running()]) == (1, [])
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux tells a child that its parent died")
+def test_killing_the_command_stops_them_too(tmp_path):
+    command, scratch = (
+        [*HUSHTALLY, "loadtest", "--rate", "1"],
+        os.environ | {"TMPDIR": str(tmp_path)},
+    )
+    with subprocess.Popen(command, env=scratch) as run:
+        eventually(lambda: any(each.stat().st_size for each in tmp_path.glob("*/journal")))
+        family = psutil.Process(run.pid).children()
+        run.kill()
+
+    def ended(child):
+        with suppress(psutil.NoSuchProcess):
+            return child.status() == psutil.STATUS_ZOMBIE
+        return True
+
+    assert eventually(lambda: len(family) == 2 and all(map(ended, family)))
+
+
+def test_a_store_that_fails_after_the_run_leaves_the_rest_of_the_result(cli, monkeypatch):
+    monkeypatch.setattr(SqliteStore, "settle", Mock(side_effect=[None, StoreError("It is gone.")]))
+    done = cli("loadtest", "--users", 20, "--format", "json")
+    found = json.loads(done.out)
+    assert (done.status, found["users"], found["reports_counted"]) == (1, 20, None)
+    assert "could not be checked" in done.err
+
+
+def test_the_device_command_says_why_it_cannot_reach_a_collector():
+    arguments = (population.REGISTRY_FILE, "oue", f"127.0.0.1:{free_port()}")
+    command = [sys.executable, "-m", "hushtally_loadtest.device", *arguments]
+    assert b"UNAVAILABLE" in subprocess.run(command, capture_output=True).stderr
 
 
 def test_the_edge_profile_measures_a_device_of_each_mechanism(cli, monkeypatch):

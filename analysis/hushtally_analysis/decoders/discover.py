@@ -73,11 +73,11 @@ def _decode(discover: Discover, counts: Counts, candidates: Sequence[str]) -> De
         step=1 / (p - q) / used.min(initial=sizes.sum(), where=used > 0),
         sum_variance=float(np.sum(variance + slopes * np.clip(raw, 0, 1))),
         selected=True,
-        warnings=(
-            f"Devices report a string of over {discover.max_bytes} bytes as __other__, so some of"
-            " these have no share of their own.",
-        )
-        * (not fits.all()),
+        warnings=tuple(
+            f"Devices report {value!r:.60} as __other__, since it is empty or over"
+            f" {discover.max_bytes} bytes. Remove it from the candidates."
+            for value in np.array(candidates, object)[~fits][:5]
+        ),
     )
 
 

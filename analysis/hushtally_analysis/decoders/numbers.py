@@ -88,9 +88,10 @@ def _decode(randomiser: NumberRandomiser, counts: Counts, _: Sequence[str]) -> D
     mean = float(weights @ centred)
     spread = (weights @ centred**2 - least) / (1 + growth)
     variance = least + growth * float(np.clip(spread, min(mean**2, 0.25), 0.25))
-    return Decoded(
-        [MEAN], np.r_[mean + 0.5], np.r_[variance / reports], np.zeros(1), complete=False
-    )
+    # At a large ε, a window's error is a few long jumps.
+    step = 0.0 if isinstance(randomiser, Laplace) else float(centred.max()) / reports
+    raw, variances = np.r_[mean + 0.5], np.r_[variance / reports]
+    return Decoded([MEAN], raw, variances, np.zeros(1), complete=False, step=step)
 
 
 def _support(randomiser: NumberRandomiser, position: int) -> list[tuple[int, int]]:

@@ -83,7 +83,14 @@ def decode_google_rappor(
         warnings=alarms,
     )
     errors = dict(zip(cells, np.sqrt(decoded.variance).tolist(), strict=True))
-    return replace(with_shares(result, decoded), std_errors=errors)
+    result = with_shares(result, decoded)
+    if not any(each.detected for each in result.estimates):
+        hints = ["p is above q, which is unusual. Check that they are not swapped."] * (
+            given.p > given.q
+        )
+        hints += ["If the clients did not hash with MD5, give their map."] * (not map)
+        result = replace(result, warnings=(*result.warnings, *hints))
+    return replace(result, std_errors=errors)
 
 
 def _log_odds(high: int, low: int, times: int) -> float:

@@ -104,6 +104,8 @@ def read_map(path: Path, params: Params) -> Map:
     why = f"a candidate, then m × h = {params.m * params.h} positions"
     found: Map = {}
     for where, (candidate, *cells) in headless_rows(path, 1 + params.m * params.h, why):
+        if not candidate and "" in found:
+            raise InputError(f"{where}: the candidate is empty. Put each in the first column.")
         if candidate in found:
             raise InputError(f"{where}: {candidate!r:.60} is listed twice. Remove one.")
         _check_size(path, len(found) + 1, params)

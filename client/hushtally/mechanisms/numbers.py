@@ -7,7 +7,8 @@ holds between any two steps, so it holds between any two values.
 
 import math
 import struct
-from abc import ABCMeta, abstractmethod
+import sys
+from abc import abstractmethod
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
@@ -20,13 +21,6 @@ from hushtally.settings import Settings
 
 WHOLE = 2**32  # the position of the range's top
 MAX_BOUND = 1e100
-
-# Number types whose own conversion may be run. Others could run the app's code.
-_TRUSTED = {("decimal", "Decimal"), ("fractions", "Fraction")} | {
-    ("numpy", name)
-    for size in (8, 16, 32, 64)
-    for name in (f"int{size}", f"uint{size}", f"float{size}", "longlong", "bool", "bool_")
-}
 
 
 @dataclass(frozen=True)
@@ -76,10 +70,13 @@ def plain_number(value: Any) -> float:
         return float.__float__(value)
     if issubclass(kind, int):
         return float(min(max(int.__index__(value), -(2**1000)), 2**1000))
-    if (type(kind) is type or type(kind) is ABCMeta) and type(kind.__module__) is str:
-        with suppress(Exception):  # such as a signalling NaN
-            if (kind.__module__, kind.__name__) in _TRUSTED:
-                return float(
-                    min(max(value, -(2**1000)), 2**1000) if kind.__name__ == "Fraction" else value
-                )
+    # A module that the app has not imported cannot have made the value.
+    decimal, fractions, numpy = map(sys.modules.get, ("decimal", "fractions", "numpy"))
+    with suppress(Exception):  # such as a signalling NaN
+        if decimal and issubclass(kind, decimal.Decimal):
+            return float(decimal.Decimal.__float__(value))
+        if fractions and kind is fractions.Fraction:
+            return float(min(max(value, -(2**1000)), 2**1000))
+        if numpy and any(kind is numpy.dtype(code).type for code in "?bhilqBHILQefdg"):
+            return float(value)
     return math.nan

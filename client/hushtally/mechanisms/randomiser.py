@@ -61,7 +61,14 @@ class Randomiser(ABC):
 
     @abstractmethod
     def perturber(self) -> Callable[[object], bytes]:
-        """A function from any object to one report by a new device, with `randomise`'s law."""
+        """A function from any object to one report by a new device, with `randomise`'s law.
+
+        Whether equal reports are the same object must depend on their bytes alone. Pickle writes
+        that down, so otherwise it could tell a true report from a false one.
+        """
+
+    def forget(self) -> None:  # noqa: B027 - most keep nothing
+        """Let go of any true values that were kept in memory."""
 
     def __getstate__(self) -> dict[str, object]:
         """A copy gets nothing that was worked out on the way."""

@@ -139,6 +139,9 @@ class Rappor(Randomiser):
     def _latest(self) -> "list[_Device | None]":
         return [None]
 
+    def forget(self) -> None:
+        self._latest[0] = None
+
     def _device(self, secret: bytes, scope: bytes) -> "_Device":
         device = self._latest[0]
         if device is None or device.secret != secret or device.scope != scope:

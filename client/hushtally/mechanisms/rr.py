@@ -9,7 +9,7 @@ Changing the true slot changes any report's probability by a factor of at most p
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
 from hushtally.layout import Layout
 from hushtally.mechanisms import noise
@@ -51,6 +51,8 @@ class RandomisedResponse(CategoryRandomiser):
     def perturber(self) -> Callable[[object], bytes]:
         count, width = len(self.categories), self.layout.width
         symbols = [slot.to_bytes(width, "little") for slot in range(count)]
+        if width == 1:  # the very objects that `draw` gives
+            symbols = list[Any](memoryview(b"".join(symbols)).cast("c"))
         listed = dict(zip(self.categories, symbols, strict=True))
 
         def draw(size: int) -> list[bytes]:

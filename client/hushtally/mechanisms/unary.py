@@ -63,7 +63,7 @@ class Unary(CategoryRandomiser):
             return list(struct.unpack(f"{width}s" * count, bits))
 
         stock = Stock(draw, width)
-        pieces = stock.pieces
+        pieces, unpack = stock.pieces, struct.Struct(f"{width}s").unpack
 
         def perturb(value: object) -> bytes:
             if (slot := slots.get(value) if type(value) is str else None) is None:
@@ -76,7 +76,7 @@ class Unary(CategoryRandomiser):
                 swapped = bytearray(report)
                 swapped[0] ^= 1
                 swapped[slot >> 3] ^= 1 << (slot & 7)
-                return bytes(swapped)
+                (report,) = unpack(swapped)  # as `draw` makes them, which matters for one byte
             return report
 
         return perturb

@@ -9,6 +9,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from hushtally.layout import Layout
+from hushtally_collector import counting
 from hushtally_collector.counting import Counts, zeros
 from hushtally_collector.stores.interface import StoreError
 
@@ -20,6 +21,22 @@ def split(counts: Counts) -> dict[int, bytes]:
     padded = np.zeros((-(-counts.size // CELLS), CELLS), _CELL)
     padded.reshape(-1)[: counts.size] = counts.reshape(-1)
     return {int(page): padded[page].tobytes() for page in np.flatnonzero(padded.any(axis=1))}
+
+
+def of_reports(layout: Layout, reports: bytes) -> dict[int, bytes]:
+    """Counts them. For symbols alone, the work grows with the reports and not with the tally."""
+    if layout.bits or most_cells(layout, reports) == layout.symbols:
+        return split(counting.count(layout, reports))
+    page, cell = np.divmod(counting.symbols_of(layout, counting.as_rows(layout, reports)), CELLS)
+    used, row = np.unique(page, return_inverse=True)
+    counts = np.bincount(row * CELLS + cell, minlength=len(used) * CELLS).astype(_CELL)
+    return dict(zip(used.tolist(), map(bytes, counts.reshape(-1, CELLS)), strict=True))
+
+
+def most_cells(layout: Layout, reports: bytes) -> int:
+    """In the pages that these reports can touch."""
+    row = 1 + layout.bits
+    return min(layout.symbols * row, len(reports) // layout.width * (row + CELLS))
 
 
 def join(layout: Layout, pages: Iterable[tuple[int, bytes]]) -> Counts:

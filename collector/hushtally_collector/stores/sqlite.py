@@ -152,7 +152,13 @@ class SqliteStore(Store):
                 ).rowcount:
                     fresh[batch.series, batch.layout].append(batch.reports)
             for (series, layout), reports in fresh.items():
-                _add(db, _key(series, ""), counting.count(layout, b"".join(reports)))
+                joined = b"".join(reports)
+                _add(
+                    db,
+                    _key(series, ""),
+                    len(joined) // layout.width,
+                    pages.of_reports(layout, joined),
+                )
 
     def tallies(
         self,
@@ -189,7 +195,7 @@ class SqliteStore(Store):
             gained = max(0, counting.total(tally.counts) - int(kept[0] if kept else 0))
             if gained:
                 db.execute(f"DELETE FROM tally WHERE {_ONE_TALLY}", key)
-                _add(db, key, tally.counts)
+                _add(db, key, counting.total(tally.counts), pages.split(tally.counts))
         return gained
 
     def ids(self) -> Iterator[tuple[int, list[bytes]]]:
@@ -240,16 +246,18 @@ def _key(series: Series, origin: str) -> tuple[bytes, int, str, str]:
     return series.fingerprint, series.start, series.labels, origin
 
 
-def _add(db: sqlite3.Connection, key: tuple[bytes, int, str, str], counts: counting.Counts) -> None:
+def _add(
+    db: sqlite3.Connection, key: tuple[bytes, int, str, str], reports: int, split: dict[int, bytes]
+) -> None:
     db.execute(
         """INSERT INTO tally (fingerprint, start, labels, origin, reports) VALUES (?, ?, ?, ?, ?)
            ON CONFLICT (fingerprint, start, labels, origin)
            DO UPDATE SET reports = reports + excluded.reports""",
-        (*key, counting.total(counts)),
+        (*key, reports),
     )
     (tally,) = db.execute(f"SELECT id FROM tally WHERE {_ONE_TALLY}", key).fetchone()
     where = "WHERE tally = ? AND number = ?"
-    for number, cells in pages.split(counts).items():
+    for number, cells in split.items():
         if old := db.execute(f"SELECT cells FROM page {where}", (tally, number)).fetchone():
             db.execute(
                 f"UPDATE page SET cells = ? {where}", (pages.add(old[0], cells), tally, number)

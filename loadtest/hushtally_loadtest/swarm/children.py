@@ -19,6 +19,11 @@ _STOP_WAIT = 15.0
 # Settings meant for the user's own collector or Locust would bend the test, and may delete data.
 _SETTINGS = ("HUSHTALLY_", "LOCUST_")
 _SECRETS = ("HUSHTALLY_REDIS_PASSWORD", "HUSHTALLY_APP_KEY")
+# Has Linux send SIGTERM when we die, however that happens, and then becomes the command after it.
+_TETHER = (
+    "import ctypes, os, sys; ctypes.CDLL(None).prctl(1, 15); os.execv(sys.argv[1], sys.argv[1:])"
+)
+_TETHERED = (sys.executable, "-c", _TETHER) if sys.platform == "linux" else ()
 
 
 @dataclass(frozen=True)
@@ -53,7 +58,7 @@ def python(
     with (
         log.open("w") as errors,
         subprocess.Popen(
-            [sys.executable, "-m", module, *map(str, arguments)],
+            [*_TETHERED, sys.executable, "-m", module, *map(str, arguments)],
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
             stderr=errors,

@@ -57,7 +57,7 @@ class Drive:
             totals.add(part["totals"])
         span = end - min(part["from"] for part in parts)
         if span >= 0.25:  # a shorter one, at either end, would show only noise
-            rates = totals.calls / span, totals.failures.total() / span
+            rates = totals.latencies.total() / span, totals.failures.total() / span
             self.timeline.append(
                 Moment(end - self.began, *rates, *map(totals.percentile, (50, 99)))
             )

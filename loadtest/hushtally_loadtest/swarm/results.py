@@ -59,7 +59,7 @@ class Outcome:
     calls: int
     failures: int
     reports_sent: int
-    reports_counted: int
+    reports_counted: int | None
     reports_unconfirmed: int
     seconds: float
     calls_per_second: float

@@ -5,11 +5,12 @@ from contextlib import ExitStack
 from importlib.util import find_spec
 from pathlib import Path
 
+from hushtally.address import Address
 from hushtally.metric import Metric
 from hushtally.upload.endpoint import Endpoint
 from hushtally_analysis.estimation import from_counts
 from hushtally_collector import counting, open_store
-from hushtally_collector.stores.interface import Store
+from hushtally_collector.stores.interface import Store, StoreError
 from hushtally_loadtest.fleet import app_key, message_bytes
 from hushtally_loadtest.population import REGISTRY_FILE, registry
 from hushtally_loadtest.swarm import children, target, usage
@@ -24,6 +25,8 @@ def run_load(load: Load) -> tuple[Outcome, Drive]:
     metric = registry()[load.mechanism]
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+        if load.to is not None:
+            Address.parse(load.to)
         location = str(folder / "store") if load.store is None else load.store
         store = stack.enter_context(open_store(location, create=load.to is None))
         pid: int | None
@@ -40,13 +43,15 @@ def run_load(load: Load) -> tuple[Outcome, Drive]:
         trust: list[object] = ["--ca-file", ca_file.absolute()] if ca_file else []
         trust += ["--insecure"] * load.insecure
 
-        before = _counts(store, metric)
+        before, warnings = _counts(store, metric), store.weaknesses()
         done = drive(load, folder, ["--host", address, *trust], store, pid)
-        counts = _counts(store, metric) - before
+        try:
+            counts: counting.Counts | StoreError = _counts(store, metric) - before
+        except StoreError as error:  # the rest of the run is still worth seeing
+            counts = error
         devices = []
         if load.profile == "edge" and not done.totals.unconfirmed:
             devices = [_device(folder, each, address, trust) for each in registry().values()]
-        warnings = store.weaknesses()
     return _outcome(load, metric, endpoint, done, counts, devices, warnings), done
 
 
@@ -72,16 +77,17 @@ def _outcome(
     metric: Metric,
     endpoint: Endpoint,
     done: Drive,
-    counts: counting.Counts,
+    counts: counting.Counts | StoreError,
     devices: list[dict[str, object]],
     warnings: list[str],
 ) -> Outcome:
-    totals, counted, seconds = done.totals, counting.total(counts), max(done.seconds, 1e-3)
-    scored = None
-    if totals.truth and counted > 0 and counts.min() >= 0:
+    totals, seconds = done.totals, max(done.seconds, 1e-3)
+    counted, scored, problems = None, None, []
+    if isinstance(counts, StoreError):
+        problems.append(f"The counts could not be checked after the run. {counts}")
+    elif (counted := counting.total(counts)) > 0 and totals.truth and counts.min() >= 0:
         scored = from_counts([(metric, counts)], truth=totals.truth)
-    problems = []
-    if not totals.reports <= counted <= totals.reports + totals.unconfirmed:
+    if counted is not None and not totals.reports <= counted <= totals.reports + totals.unconfirmed:
         problems.append(
             f"{totals.reports:,} reports were acknowledged, but the store counted {counted:,}."
             " Check that --store is the collector's, that it is durable, and that no other load"
@@ -97,10 +103,10 @@ def _outcome(
             "The collector turned calls away. Lower --callers or add workers, and check that it"
             " runs with --rate-limit 0, since all these users share one address."
         )
-    if load.rate and totals.users > 1000 and totals.users / seconds < 0.9 * load.rate:
+    if load.rate and seconds > 0.5 + (1.05 * totals.users + 4 * totals.users**0.5) / load.rate:
         warnings.append(
-            f"Users were served at {totals.users / seconds:,.0f} a second, below --rate, so the"
-            " latencies are mostly their wait for a caller. See which process was busy."
+            f"Users were served at {totals.users / seconds:,.0f} a second, not {load.rate:,g}, so"
+            " latency is mostly their wait. Raise --callers, or see which process was busy."
         )
     return Outcome(
         users=totals.users,
@@ -110,7 +116,7 @@ def _outcome(
         reports_counted=counted,
         reports_unconfirmed=totals.unconfirmed,
         seconds=seconds,
-        calls_per_second=totals.calls / seconds,
+        calls_per_second=totals.latencies.total() / seconds,
         calls_at_once=totals.seconds_in_calls / seconds,
         p50_ms=totals.percentile(50),
         p90_ms=totals.percentile(90),
@@ -125,7 +131,7 @@ def _outcome(
         tls=endpoint.tls,
         throttle=done.throttle,
         errors=dict(totals.failures.most_common()),
-        processes=done.meter.usages(totals.calls),
+        processes=done.meter.usages(totals.latencies.total()),
         devices=devices,
         problems=problems,
         warnings=warnings,

@@ -19,7 +19,7 @@ class Totals:
     seconds_in_calls: float = 0
     failures: Counter[str] = field(default_factory=Counter)  # by cause
     truth: Counter[str] = field(default_factory=Counter)  # of the acknowledged reports
-    latencies: Counter[str] = field(default_factory=Counter)  # by bucket; JSON wants text keys
+    latencies: Counter[str] = field(default_factory=Counter)  # of acknowledged calls, by bucket
 
     def add(self, other: dict[str, Any]) -> None:
         """`other` is the `vars` of a Totals."""

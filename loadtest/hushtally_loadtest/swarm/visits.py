@@ -102,8 +102,9 @@ class Visits:
         size = self._sizes[min(len(inputs), len(self._sizes) - 1)]
 
         waits, deadline = backoff(*policy.FLUSH_BACKOFF), time.monotonic() + PATIENCE
+        due = due or time.monotonic()
         while (wait := self._call(transport, batch, size, due)) is not None:
-            wait, due = wait + next(waits), None
+            wait += next(waits)
             if self.abandoned or time.monotonic() + wait > deadline:
                 self.totals.unconfirmed += len(inputs)
                 self.abandoned = True
@@ -112,9 +113,7 @@ class Visits:
         self.totals.reports += len(inputs)
         self.totals.truth.update(chosen)
 
-    def _call(
-        self, transport: Transport, batch: Batch, size: int, due: float | None
-    ) -> float | None:
+    def _call(self, transport: Transport, batch: Batch, size: int, due: float) -> float | None:
         """None once acknowledged, or else the least wait before another try."""
         began, failure, wait = time.monotonic(), None, None
         try:
@@ -125,12 +124,13 @@ class Visits:
             failure, wait = error.status, error.retry_after
         ended, totals = time.monotonic(), self.totals
         # From when the user was due, so that a slow collector cannot hide the queue it causes.
-        milliseconds = (ended - (began if due is None else due)) * 1000
+        milliseconds = (ended - due) * 1000
         totals.calls += 1
-        totals.message_bytes += size
         totals.seconds_in_calls += ended - began
-        totals.note_latency(milliseconds)
         if failure:
             totals.failures[failure] += 1
+        else:
+            totals.message_bytes += size
+            totals.note_latency(milliseconds)
         self._observer(milliseconds, size, failure)
         return wait

@@ -8,13 +8,12 @@ aggregators, and readers that cannot wait for them, may race for the same entrie
 import logging
 import os
 import time
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 
 from redis import ResponseError
 
 from hushtally.layout import Layout
-from hushtally_collector import counting
 from hushtally_collector.logs import event
 from hushtally_collector.stores import pages
 from hushtally_collector.stores.interface import Series
@@ -27,7 +26,7 @@ CLAIM_AFTER = 5.0
 _FORGET_CONSUMER_MS = 600_000
 # Entries are read a few at a time, and more while they prove small.
 _FEWEST, _MOST, _READ_BYTES = 8, 64, 4 * 2**20
-_COMMIT_CELLS = 2**18  # bounds how long one script holds Redis
+_COMMIT_CELLS = 2**18  # past which a script takes no more entries, so as not to hold Redis
 
 Entry = tuple[bytes, Mapping[bytes, bytes]]
 
@@ -94,20 +93,20 @@ class Aggregator:
         ids: list[bytes] = []
         corrupt: list[bytes] = []
         groups: defaultdict[tuple[Series, Layout], list[bytes]] = defaultdict(list)
-        cells = 0
+        cells: Counter[Series] = Counter()
         for entry, fields in found:
             ids.append(entry)
             if parsed := entries.parse(fields):
                 series, layout, reports = parsed
-                if (series, layout) not in groups:
-                    cells += layout.symbols * (1 + layout.bits)
+                whole = layout.symbols * (1 + layout.bits)
+                cells[series] = min(cells[series] + pages.most_cells(layout, reports), whole)
                 groups[series, layout].append(reports)
             else:
                 corrupt.append(entry)
-            if cells >= _COMMIT_CELLS or entry == found[-1][0]:
+            if cells.total() >= _COMMIT_CELLS or entry == found[-1][0]:
                 if not self._write(node, ids, corrupt, groups):
                     return False
-                ids, corrupt, groups, cells = [], [], defaultdict(list), 0
+                ids, corrupt, groups, cells = [], [], defaultdict(list), Counter()
         return True
 
     def _write(
@@ -128,10 +127,10 @@ class Aggregator:
             *corrupt,
         ]
         for (series, layout), reports in groups.items():
-            counts = counting.count(layout, b"".join(reports))
-            name, split = tally_name(series), pages.split(counts)
+            joined = b"".join(reports)
+            name, split = tally_name(series), pages.of_reports(layout, joined)
             keys.append(shard.tally(name))
-            args += [name, counting.total(counts), len(split)]
+            args += [name, len(joined) // layout.width, len(split)]
             args += [part for page in split.items() for part in page]
         done = bool(node.eval(script("commit"), len(keys), *keys, *args))
         if done and corrupt:
