@@ -14,7 +14,7 @@ from hushtally_curator import privatize
 
 @pytest.mark.parametrize(("columns", "scale"), [("a", 80), ("ab", 160)])
 def test_the_noise_is_laplace_at_the_range_over_each_columns_epsilon(columns, scale):
-    """False-alarm rate: under 1e-9. The margins are 7 standard errors, and 6 with the grid's step."""
+    """False-alarm rate: under 1e-9. Each margin is over 6 standard errors."""
     frame = pd.DataFrame({"a": np.linspace(-20, 60, 20_000), "b": 0})
     found = privatize(frame, 1, ranges=dict.fromkeys(columns, (-20, 60)))
     noise = found.table["a"] - frame["a"]
