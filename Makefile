@@ -4,7 +4,7 @@ export OPENBLAS_NUM_THREADS := 1
 BIN := .venv/bin
 PROTO := proto/hushtally_proto/v1/collector.proto
 
-.PHONY: help demo test lint format proto chaos fuzz accuracy kinds tables picture bench scale overload edge clean
+.PHONY: help demo test lint format proto chaos fuzz accuracy kinds tables queries picture bench scale overload edge clean
 
 help: ## List these targets
 	@sed -n 's/^\([a-z]*\):.*## /\1\t/p' Makefile
@@ -74,6 +74,9 @@ kinds: .venv/ready ## Score numbers, long lists and unknown strings (ARGS: see b
 
 tables: .tools/table-peers/ready ## Measure k-anonymity beside the peers (ARGS: the Adult census file)
 	.tools/table-peers/bin/python -m benchmarks.tables $(ARGS)
+
+queries: .venv/ready ## Time private queries beside plain DuckDB
+	$(BIN)/python -m benchmarks.queries
 
 picture: .venv/ready ## Draw the README's picture of the dashboard
 	$(BIN)/python -m benchmarks.picture

@@ -1,6 +1,5 @@
 """Made-up metrics and data, for trying mechanisms before any report exists."""
 
-import math
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -52,6 +51,6 @@ def trial_metric(mechanism: str, values: tuple[str, ...], epsilon: float, **keys
 def require(name: str, value: object, low: float, high: float) -> None:
     """A whole number if `low` is one."""
     kinds = (int, np.integer) if isinstance(low, int) else (int, float, np.integer, np.floating)
-    if not isinstance(value, kinds) or math.isnan(value) or not low <= value <= high:
+    if not isinstance(value, kinds) or not low <= value <= high:
         kind = "a whole number" if isinstance(low, int) else "a number"
         raise InputError(f"{name} must be {kind} from {low:,} to {high:,}, not {value!r:.60}.")

@@ -97,11 +97,10 @@ def _privatize(args: Namespace) -> None:
     show(args.format, fields_of(found) | places, "\n\n".join(parts))
     for each in found.columns:
         if each.outside:
-            how = (
-                "were clamped to the range"
-                if each.range
-                else "are not listed, and got any category"
-            )
+            how = "were clamped to the range"
+            if not each.range:
+                named = ", ".join(f"{value!r:.30}" for value in each.unlisted)
+                how = f"are not listed ({named}), and got a category at random. List them"
             warn(f"{each.column}: {each.outside:,} values {how}.")
     others = ", ".join(found.unprotected[:20]) + " and more" * (len(found.unprotected) > 20)
     warn(

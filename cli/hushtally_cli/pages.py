@@ -2,6 +2,7 @@
 
 import json
 from argparse import Namespace
+from collections.abc import Callable
 from pathlib import Path
 
 from hushtally.address import Address
@@ -59,18 +60,21 @@ def _report(args: Namespace) -> None:
 
 
 def _dashboard(args: Namespace) -> None:
-    from hushtally_analysis.pages.serving import serve_dashboard
+    from hushtally_analysis.pages.dashboard import serve_dashboard
     from hushtally_collector.secrets import read_secret
 
+    token = read_secret("HUSHTALLY_DASHBOARD_TOKEN", args.token_file)
+    serve_dashboard(
+        args.store, Address.parse(args.listen), token, announcer(args.format, "The dashboard")
+    )
+
+
+def announcer(form: str, site: str) -> Callable[[Address], None]:
     def ready(address: Address) -> None:
         if not address.is_loopback:
-            warn(
-                "This is plain HTTP. Put a TLS proxy in front, or the token can be read in transit."
-            )
+            warn("This is plain HTTP. Put a TLS proxy in front, or a token can be read in transit.")
         url = f"http://{address}/"
-        text = f"The dashboard is at {url} Stop with Ctrl-C."
         as_json = json.dumps({"listen": str(address), "url": url})
-        print(as_json if args.format == "json" else text, flush=True)
+        print(as_json if form == "json" else f"{site} is at {url} Stop with Ctrl-C.", flush=True)
 
-    token = read_secret("HUSHTALLY_DASHBOARD_TOKEN", args.token_file)
-    serve_dashboard(args.store, Address.parse(args.listen), token, ready)
+    return ready

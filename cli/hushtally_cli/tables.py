@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from hushtally.errors import InputError
-from hushtally_cli import noisy_tables
+from hushtally_cli import datasets, noisy_tables, queries
 from hushtally_cli.arguments import Commands, Parser, add_command, add_group, between
 from hushtally_cli.printing import show, warn
 from hushtally_cli.releases import add_output, fields_of, split_names, write_release
@@ -16,7 +16,9 @@ if TYPE_CHECKING:
 
 
 def register(commands: Commands) -> None:
-    group = add_group(commands, "table", "release a table that you hold, or measure its risk")
+    group = add_group(
+        commands, "table", "release a table that you hold, or answer questions about it"
+    )
     noisy_tables.register(group)
 
     summary = "generalise rows until none stands out (k-anonymity)"
@@ -50,6 +52,8 @@ def register(commands: Commands) -> None:
     _add_shared(
         add_command(group, "risk", _risk, "measure a table's k, l and t, and its unique rows")
     )
+    queries.register(group)
+    datasets.register(group)
 
 
 def _add_shared(parser: Parser) -> None:

@@ -2,17 +2,15 @@
 
 import math
 import re
-import tomllib
 from collections.abc import Iterator, Mapping, Sequence
 from os import PathLike
 from pathlib import Path
 
-from hushtally.errors import InputError, RegistryError, choices
+from hushtally.errors import InputError, choices
 from hushtally.mechanisms import MECHANISMS, default_mechanism
 from hushtally.metric import Metric
 from hushtally.periods import SECONDS
-from hushtally.settings import Settings
-from hushtally.textfile import read_text
+from hushtally.settings import Settings, read_settings
 
 MAX_METRICS = 1000
 MAX_REPORTS = 1_000_000
@@ -65,16 +63,7 @@ def load_registry(path: str | PathLike[str]) -> Registry:
 
 def read_registry(path: Path, *, with_candidates: bool) -> Registry:
     """Devices leave the candidates out: only decoding needs them, so an app need not ship them."""
-    try:
-        text = read_text(path)
-        document = tomllib.loads(text)
-    except InputError as error:
-        raise RegistryError(str(error)) from None
-    except (ValueError, RecursionError) as error:
-        curly = re.search("[=,\\[] *[\u2018\u201c\u201e]", text)
-        fix = "Use straight quotes" if curly else "`hushtally init` writes an example to follow"
-        raise RegistryError(f"{path} is not valid TOML: {error}. {fix}.") from None
-    return build_registry(Settings(document, path), with_candidates=with_candidates)
+    return build_registry(read_settings(path, "hushtally init"), with_candidates=with_candidates)
 
 
 def build_registry(top: Settings, *, with_candidates: bool = True) -> Registry:

@@ -1,12 +1,14 @@
-"""Typed access to one table of the registry, with errors that say where and what to fix."""
+"""Typed access to one table of a TOML file, with errors that say where and what to fix."""
 
+import re
+import tomllib
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NoReturn
 
 from hushtally.errors import InputError, RegistryError, choices
-from hushtally.textfile import normal, read_list
+from hushtally.textfile import normal, read_list, read_text
 
 MAX_ENTRY_CHARACTERS = 1000
 
@@ -114,3 +116,16 @@ class Settings:
                 self.fail(f"{what} lists {entry!r:.60} twice. Remove one.")
             seen[normal(entry)] = None
         return tuple(seen)
+
+
+def read_settings(path: Path, starter: str) -> Settings:
+    """From a TOML file. `starter` is the command that writes an example."""
+    try:
+        text = read_text(path)
+        return Settings(tomllib.loads(text), path)
+    except InputError as error:
+        raise RegistryError(str(error)) from None
+    except (ValueError, RecursionError) as error:
+        curly = re.search("[=,\\[] *[\u2018\u201c\u201e]", text)
+        fix = "Use straight quotes" if curly else f"`{starter}` writes an example to follow"
+        raise RegistryError(f"{path} is not valid TOML: {error}. {fix}.") from None

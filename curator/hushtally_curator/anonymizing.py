@@ -13,7 +13,14 @@ from hushtally_curator.classes.dimensions import Choice, Dimension, Interval, Tr
 from hushtally_curator.classes.diversity import Demand
 from hushtally_curator.classes.mondrian import partition
 from hushtally_curator.classes.suppression import rows_to_keep
-from hushtally_curator.columns import Column, as_found, as_text, names_in
+from hushtally_curator.columns import (
+    as_found,
+    as_sensitive,
+    as_text,
+    names_in,
+    nearly_ordered,
+    text_of,
+)
 from hushtally_curator.risks import Risk, classes_by, risk_of, roles
 
 MAX_QUASI = 100
@@ -55,22 +62,28 @@ def anonymize(
     """
     (names, secret), size = roles(frame, quasi, sensitive), len(frame)
     dropped, plain = names_in(frame, drop), names_in(frame, categorical)
-    trees = {names_in(frame, name)[0]: tree for name, tree in (hierarchies or {}).items()}
+    trees = {names_in(frame, [name])[0]: _tree(tree) for name, tree in (hierarchies or {}).items()}
     require("The number of quasi-identifiers", len(names), 1, MAX_QUASI)
     require("max_suppressed", max_suppressed, 0.0, 1.0)
     if both := [name for name in dropped if name in (*names, *secret)]:
         raise InputError(f"{both[0]!r} is to be dropped, but also to be protected. Choose one.")
-    if idle := [name for name in trees if name not in names or not trees[name]]:
+    if idle := [name for name in trees if name not in names]:
         raise InputError(
-            f"{idle[0]!r} has a hierarchy that is empty, or is not a quasi-identifier."
+            f"{idle[0]!r} has a hierarchy, but is not a quasi-identifier. Make it one."
         )
 
-    def column(name: str) -> Column:
-        return as_text(frame, name) if name in plain else as_found(frame, name, decimal)
-
-    demand = Demand(k, tuple(map(column, secret)), l, entropy, t)
-    _check(demand, size)
-    dimensions = [_dimension(column(name), frame, trees.get(name)) for name in names]
+    hidden = tuple(as_sensitive(frame, name, decimal, plain=name in plain) for name in secret)
+    _check(demand := Demand(k, hidden, l, entropy, t), size)
+    dimensions, notes = list[Dimension](), []
+    for name in names:
+        column = as_text(frame, name) if name in plain else as_found(frame, name, decimal)
+        flat = Choice(column) if column.numbers is None else Interval(column, column.numbers)
+        dimensions.append(Tree(column, trees[name], flat) if name in trees else flat)
+        if name not in (*plain, *trees) and (odd := nearly_ordered(column)):
+            notes.append(
+                f"{name!r} is released as sets of exact values, because {odd!r:.40} is neither a"
+                " number nor a date as YYYY-MM-DD. For ranges, correct such cells."
+            )
     classes = partition(dimensions, demand, size)
     rows = rows_to_keep(dimensions, demand, classes, int(max_suppressed * size + 1e-9))
     # Not a seeded generator: the order must not lead back to the original's.
@@ -94,18 +107,21 @@ def anonymize(
         suppressed=size - len(rows),
         ncp=sum(losses.values()) / len(losses),
         losses=losses,
-        warnings=_warnings(table, [*names, *secret], demand, left),
+        warnings=(*notes, *_warnings(table, losses, demand, left)),
     )
 
 
-def _dimension(
-    column: Column, frame: pd.DataFrame, hierarchy: Mapping[str, Sequence[str]] | None
-) -> Dimension:
-    flat = Choice(column) if column.numbers is None else Interval(column, column.numbers)
-    if hierarchy is None:
-        return flat
-    texts = {str(value): tuple(map(str, groups)) for value, groups in hierarchy.items()}
-    return Tree(column, texts, flat)
+def _tree(given: Mapping[str, Sequence[str]]) -> dict[str, tuple[str, ...]]:
+    if not isinstance(given, Mapping) or not given:
+        raise InputError(
+            "A hierarchy maps each value to its groups. For a file, use read_hierarchy."
+        )
+    return {
+        text_of(value): tuple(map(str, groups))
+        if isinstance(groups, list | tuple)
+        else (str(groups),)
+        for value, groups in given.items()
+    }
 
 
 def _check(demand: Demand, size: int) -> None:
@@ -136,21 +152,34 @@ def _check(demand: Demand, size: int) -> None:
 
 
 def _without_traces(table: pd.DataFrame) -> pd.DataFrame:
-    """A categorical column lists its values in the original's order, even those left out."""
+    """A frame can hold more than it shows: the columns that were replaced, in memory that it shares
+    with them; and a categorical column's values in the original's order, even those left out.
+    """
+    table = table.copy()
+    table.attrs = {}
     for place, kind in enumerate(table.dtypes):
-        if isinstance(kind, pd.CategoricalDtype) and not kind.ordered:
+        if isinstance(kind, pd.CategoricalDtype):
             used = table.iloc[:, place].cat.remove_unused_categories()
-            table.isetitem(place, used.cat.reorder_categories(sorted(used.cat.categories, key=str)))
+            order = used.cat.categories if kind.ordered else sorted(used.cat.categories, key=str)
+            table.isetitem(place, used.cat.reorder_categories(order))
     return table
 
 
-def _warnings(table: pd.DataFrame, named: list[str], demand: Demand, left: Risk) -> tuple[str, ...]:
+def _warnings(
+    table: pd.DataFrame, losses: dict[str, float], demand: Demand, left: Risk
+) -> tuple[str, ...]:
+    named = [*losses, *(column.name for column in demand.sensitive)]
     found = [
         f"{name!r} differs in nearly every row, and is released as it is. If others could know it,"
         " drop it or make it a quasi-identifier."
         for place, name in enumerate(table.columns)
         if name not in named and _nearly_unique(table.iloc[:, place])
     ]
+    if lost := [name for name, loss in losses.items() if loss > 0.95]:
+        found.append(
+            f"Almost nothing is left of {lost[0]!r}. Ask for less, or see whether the sensitive"
+            " column follows it, or is empty for some of its values."
+        )
     if demand.k == 1 and left.k == 1:
         found.append("With k = 1, a row can be alone in its class. Raise k.")
     if left.l is not None and left.l < 2:

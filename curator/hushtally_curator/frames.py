@@ -5,6 +5,7 @@ import gzip
 import io
 import os
 import re
+import shutil
 from array import array
 from collections import defaultdict
 from itertools import count, islice
@@ -15,6 +16,7 @@ import numpy as np
 import pandas as pd
 
 from hushtally.errors import InputError
+from hushtally_curator.columns import MARKS
 from hushtally_files import open_table
 from hushtally_files.numbers import is_number
 from hushtally_files.output import inert
@@ -24,21 +26,28 @@ _ROWS_AT_A_TIME = 4096
 _HARMLESS = re.compile(r"[+-][\d\s().,%-]*")
 
 
-def read_frame(path: str | PathLike[str], *, expect: tuple[str, ...] = ()) -> pd.DataFrame:
-    """Every cell stays the text that it was, so nothing is reformatted on the way out."""
+def read_frame(
+    path: str | PathLike[str], *, expect: tuple[str, ...] = (), empty: bool = False
+) -> pd.DataFrame:
+    """Every cell stays the text that it was, so nothing is reformatted on the way out.
+
+    `expect` names columns that must be there. With `empty`, there may be no rows.
+    """
     with open_table(path, expect=expect) as table:
         seen = [defaultdict[str, int](count().__next__) for _ in table.columns]
         codes, rows = [array("i") for _ in table.columns], table.rows()
         while some := [cells for _, cells in islice(rows, _ROWS_AT_A_TIME)]:
             for known, column, cells in zip(seen, codes, zip(*some, strict=True), strict=True):
                 column.extend(map(known.__getitem__, cells))
-    if not codes[0]:
+    if not codes[0] and not empty:
         raise InputError(f"{path} has a header but no rows. Give a file with data.")
     columns = (
         pd.Categorical.from_codes(np.asarray(column), pd.Index(list(known), dtype=object))
         for known, column in zip(seen, codes, strict=True)
     )
-    return pd.DataFrame(dict(enumerate(columns))).set_axis(list(table.columns), axis=1)
+    frame = pd.DataFrame(dict(enumerate(columns))).set_axis(list(table.columns), axis=1)
+    frame.attrs[MARKS] = {n: table._reader.decimal_marks(at) for at, n in enumerate(table.columns)}
+    return frame
 
 
 def check_output(path: Path, *inputs: Path | None) -> None:
@@ -46,7 +55,7 @@ def check_output(path: Path, *inputs: Path | None) -> None:
     refuse_input(path, *inputs)
     if (path.exists() and not path.is_file()) or not path.parent.is_dir():
         raise InputError(f"{path} cannot be written. Name a file, in a folder that exists.")
-    if path.suffix.lower() in (".parquet", ".xlsx", ".xls", ".json", ".zip"):
+    if path.suffix.lower() in (".parquet", ".xlsx", ".xls", ".json", ".zip", ".bz2", ".xz", ".zst"):
         raise InputError(f"{path} would hold CSV. Name it .csv, .tsv, .csv.gz or .tsv.gz.")
 
 
@@ -67,8 +76,7 @@ def write_frame(frame: pd.DataFrame, path: str | PathLike[str], *, exact: bool =
     path, guarded, columns = Path(path), 0, []
     check_output(path)
     for place in range(frame.shape[1]):
-        codes, values = pd.factorize(frame.iloc[:, place], use_na_sentinel=False)
-        texts = ["" if pd.isna(each) is True else str(each) for each in values.tolist()]
+        codes, texts = _texts(frame.iloc[:, place])
         safe = texts if exact else list(map(_guarded, texts))
         guarded += int(
             np.array([a != b for a, b in zip(texts, safe, strict=True)], bool)[codes].sum()
@@ -80,6 +88,8 @@ def write_frame(frame: pd.DataFrame, path: str | PathLike[str], *, exact: bool =
     partial = path.resolve().with_name(f".{os.urandom(6).hex()}.partial")
     try:
         with partial.open("xb") as raw:
+            if path.exists():
+                shutil.copymode(path, partial)
             packed = gzip.GzipFile("", "wb", 6, raw) if suffixes[-1:] == [".gz"] else None
             text = io.TextIOWrapper(packed or raw, "utf-8", "backslashreplace", newline="")
             writer = csv.writer(text, delimiter="\t" if ".tsv" in suffixes[-2:] else ",")
@@ -100,6 +110,17 @@ def write_frame(frame: pd.DataFrame, path: str | PathLike[str], *, exact: bool =
     finally:
         partial.unlink(missing_ok=True)
     return guarded
+
+
+def _texts(cells: pd.Series) -> tuple[np.ndarray, list[str]]:
+    if (
+        cells.dtype == object or cells.dtype == np.float32
+    ):  # where 1 and True are equal, or 0.1 is not
+        cells = pd.Series(list(map(str, cells.to_numpy())), dtype=object).mask(
+            cells.isna().to_numpy()
+        )
+    codes, values = pd.factorize(cells, use_na_sentinel=False)
+    return codes, ["" if pd.isna(each) is True else str(each) for each in values.tolist()]
 
 
 def _guarded(text: str) -> str:

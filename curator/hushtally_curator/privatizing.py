@@ -1,7 +1,7 @@
 """A copy of a table with local noise on chosen columns, from the SDK's own mechanisms."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from fractions import Fraction
 from pathlib import Path
@@ -27,10 +27,13 @@ from hushtally_curator.columns import (
     Floats,
     as_text,
     is_missing,
+    is_unanswered,
     marks_of,
     names_in,
     numbers_of,
+    text_of,
 )
+from hushtally_files.numbers import read_number
 
 NUMBER_MECHANISMS = [name for name, kind in MECHANISMS.items() if "range" in kind.keys]
 
@@ -65,6 +68,8 @@ class Noised:
     empty: int
     outside: int
     """Numbers that were clamped, or values that are not among the categories."""
+    unlisted: tuple[str, ...] = ()
+    """Some of those values."""
     error: float | None = None
     """For numbers, the mean distance of a cell from its true value. Else the share that changed."""
     range: tuple[float, float] | None = None
@@ -77,6 +82,8 @@ class Noised:
 
 @dataclass(frozen=True)
 class Privatized:
+    """Share only `table`. The rest holds true values."""
+
     table: pd.DataFrame = field(repr=False, compare=False)
     rows: int
     epsilon: float
@@ -99,10 +106,16 @@ def privatize(
 
     Both must come from public knowledge, not from the rows. `mechanism` is for the numbers.
     """
+    if not all(isinstance(each or {}, Mapping) for each in (ranges, categories)):
+        raise InputError('Give ranges as {"age": (0, 100)}, and categories as {"sex": ["f", "m"]}.')
     asked = [*(ranges or {}).items(), *(categories or {}).items()]
     names = names_in(frame, [name for name, _ in asked])
     if not asked or len(names) < len(asked):
         raise InputError("Give each column to protect once, with a range or with categories.")
+    if wrong := [n for n, each in asked if isinstance(each, str) or not isinstance(each, Iterable)]:
+        raise InputError(f"Give {wrong[0]!r} a pair such as (0, 100), or a list of its categories.")
+    if twins := [name for name in names if name in frame.index.names]:
+        raise InputError(f"The index holds {twins[0]!r} too. Call reset_index(drop=True) first.")
     if not len(frame):
         raise InputError("The table has no rows. Give one that has some.")
     if mechanism not in NUMBER_MECHANISMS:
@@ -119,7 +132,7 @@ def privatize(
         keys = {
             "epsilon": max(each, MIN_EPSILON),
             "range": list(public),
-            "categories": list(map(str, public)),
+            "categories": list(map(text_of, public)),
         }
         settings, column = Settings(keys, Path(f"The column {name}")), as_text(frame, name)
         if place < len(ranges or ()):
@@ -136,6 +149,9 @@ def privatize(
     # Rounded up, but each part was rounded down, so the sum is within the total that was asked for.
     total = min(math.nextafter(math.fsum(part.epsilon for part in found), math.inf), float(epsilon))
     others = tuple(name for name in frame.columns if name not in names)
+    others += ("(the index)",) * (not isinstance(frame.index, pd.RangeIndex))
+    table = table.copy()  # or it could share memory with the columns that were replaced
+    table.attrs = {}
     return Privatized(table, len(table), total, tuple(found), others, values)
 
 
@@ -169,6 +185,11 @@ def _numbers(
     }
     finite = [text for text in stated if text not in infinite]
     known = dict(zip(finite, numbers_of(finite, column.name, marks), strict=True))
+    # How a cell is read must not depend on other rows, or one could show through them all.
+    if len(marks) > 1 and (
+        odd := [t for t in finite if read_number(t, ".") not in (None, known[t])]
+    ):
+        raise InputError(f"{column.name}: {odd[0]!r} could be read in two ways. Give --decimal.")
     low, high = randomiser.range
     each = np.array([known.get(text, infinite.get(text, np.nan)) for text in column.texts])[
         column.codes
@@ -205,13 +226,17 @@ def _categories(column: Column, settings: Settings) -> tuple[Noised, Codes, Code
         )
     randomiser = RandomisedResponse.over(listed, settings.number("epsilon", 0, math.inf))
     slots = {value: slot for slot, value in enumerate(listed)}
-    filled = np.flatnonzero(np.array([bool(text) for text in column.texts])[column.codes])
+    stated = np.array([normal(text) in slots or not is_unanswered(text) for text in column.texts])
+    unlisted = [t for t in column.texts if normal(t) not in slots and not is_unanswered(t)]
+    if near := next((t for t in unlisted if t.casefold() in {v.casefold() for v in listed}), None):
+        settings.fail(f"{near!r:.40} differs from a category only in case. Make them the same.")
+    filled = np.flatnonzero(stated[column.codes])
     true = np.array([slots.get(normal(text), -1) for text in column.texts])[column.codes[filled]]
     if len(true) and true.max() < 0:
         settings.fail(
             "no cell has one of these categories. They must match exactly, case included."
         )
-    # An unlisted value is first given any category at all, so it cannot show through.
+    # An unlisted value is first given a category at random, so it cannot show through.
     given = true.copy()
     given[true < 0] = [noise.below(len(listed)) for _ in range(int((true < 0).sum()))]
     noisy, (p, q) = _symbols(randomiser, given), randomiser.rates
@@ -226,6 +251,7 @@ def _categories(column: Column, settings: Settings) -> tuple[Noised, Codes, Code
         cells=len(filled),
         empty=len(column.codes) - len(filled),
         outside=int((true < 0).sum()),
+        unlisted=tuple(unlisted[:5]),
         error=float((noisy != true).mean()) if len(true) else None,
         shares=tuple(map(Share, listed, before.tolist(), after.tolist(), estimates.tolist())),
     )

@@ -9,7 +9,7 @@ import pandas as pd
 from hushtally.errors import InputError
 from hushtally_curator.classes.diversity import Spread, totals
 from hushtally_curator.classes.runs import numbered
-from hushtally_curator.columns import Codes, Column, as_found, as_text, names_in
+from hushtally_curator.columns import Codes, Column, as_sensitive, as_text, names_in
 
 SMALL_CLASS = 5
 
@@ -43,16 +43,14 @@ def risk(
     """A sensitive column of numbers is taken as ordered, unless it is named in `categorical`."""
     names, secret = roles(frame, quasi, sensitive)
     plain = names_in(frame, categorical)
-    columns = [
-        as_text(frame, name) if name in plain else as_found(frame, name, decimal) for name in secret
-    ]
+    columns = [as_sensitive(frame, name, decimal, plain=name in plain) for name in secret]
     return risk_of(classes_by(as_text(frame, name).codes for name in names), columns)
 
 
 def roles(
     frame: pd.DataFrame, quasi: Iterable[str], sensitive: Iterable[str] | str
 ) -> tuple[list[str], list[str]]:
-    names, secret = names_in(frame, quasi), names_in(frame, sensitive or ())
+    names, secret = names_in(frame, quasi), names_in(frame, sensitive)
     if not len(frame):
         raise InputError("The table has no rows. Give one that has some.")
     if not names:

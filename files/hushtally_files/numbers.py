@@ -32,7 +32,7 @@ _SPELLINGS = {".": _spelling(".", ","), ",": _spelling(",", ".")}
 _TO_PYTHON = {".": str.maketrans("", "", ", '"), ",": str.maketrans(",", ".", ". '")}
 
 
-def _read(cell: str, decimal: str) -> float | None:
+def read_number(cell: str, decimal: str) -> float | None:
     if not cell.isascii():
         cell = cell.translate(_TYPOGRAPHY)
     if not _SPELLINGS[decimal].fullmatch(cell):
@@ -43,7 +43,7 @@ def _read(cell: str, decimal: str) -> float | None:
 
 def is_number(cell: str) -> bool:
     """Whether the cell is a number under either decimal mark."""
-    return any(_read(cell, decimal) is not None for decimal in _SPELLINGS)
+    return any(read_number(cell, decimal) is not None for decimal in _SPELLINGS)
 
 
 def parse_numbers(
@@ -61,7 +61,7 @@ def parse_numbers(
     for decimal in marks:
         reading: dict[str, float] = {}
         for cell in distinct:
-            number = _read(cell, decimal)
+            number = read_number(cell, decimal)
             if number is None or (whole and not _is_count(number)):
                 obstacles.append(cell)
                 break
@@ -72,7 +72,7 @@ def parse_numbers(
     if not readings:
         # The reading that got further is the one that the writer meant.
         earlier, cell = (pick(obstacles, key=distinct.index) for pick in (min, max))
-        numbers = [number for mark in marks if (number := _read(cell, mark)) is not None]
+        numbers = [number for mark in marks if (number := read_number(cell, mark)) is not None]
         if not numbers:
             raise refuse(cell, "is not a number. Write a plain number, or remove the row.")
         if whole and not any(map(_is_count, numbers)):

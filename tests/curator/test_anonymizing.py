@@ -70,7 +70,7 @@ def test_every_release_meets_its_demand_and_is_true(size, seed, empty, asked, st
     assume(
         entropy(frame[secret].dropna().tolist() or [0]) > 2.01 and frame[QUASI].notna().any().all()
     )
-    assume(entropy(frame[secret].fillna(-1).tolist()) > 2.01)
+    assume(entropy(frame[secret].astype(object).fillna(-1).tolist()) > 2.01)
     found = anonymize(frame, QUASI, entropy=strict and "l" in asked, **asked)
     table = found.table
     assert table["row"].is_unique
@@ -175,6 +175,48 @@ def test_an_empty_cell_does_not_count_toward_l():
         risk(frame, ["age"], "ill").l,
         anonymize(frame, ["age"], 2, sensitive="ill", l=2).k,
     ) == (1, 4)
+
+
+@pytest.mark.parametrize("other", ["NA", "?", " ", "hiv", "HIV "])
+def test_a_mark_or_a_respelling_does_not_count_toward_l(other):
+    assert risk(pd.DataFrame({"age": 1, "ill": ["HIV", other]}), ["age"], "ill").l == 1
+
+
+def test_ordered_t_holds_with_empty_cells_counted_as_a_value():
+    own, rest = [None] * 30 + [0] * 49 + [1] * 21, [None] * 5000 + [0, 1] * 2500
+    frame = pd.DataFrame({"age": [1] * 100 + [2] * 10_000, "pay": own + rest})
+    counted = frame["pay"].fillna(2).tolist()
+    assert risk(frame, ["age"], "pay").t >= distance(counted[:100], counted) > 0.21
+
+
+@pytest.mark.parametrize("asked", [{"l": 2}, {"t": 0.3}])
+def test_l_and_t_still_allow_the_cuts_that_meet_them(asked):
+    frame = people(5000)
+    frame["ill"] = np.where((frame["age"] < 35) & (frame["row"] % 3 == 0), "yes", "no")
+    assert anonymize(frame, ["age"], 5, sensitive="ill", **asked).ncp < 0.45
+
+
+def test_codes_that_are_one_number_stay_apart_and_an_odd_cell_is_named():
+    codes = ["250.1", "250.10"] * 2
+    assert sorted(anonymize(pd.DataFrame({"x": codes}), ["x"], 2).table["x"]) == sorted(codes)
+    for odd in (["20", "21", "22", "80+"], ["04/16/1965", "05/01/1978"]):
+        assert "sets of exact values" in anonymize(pd.DataFrame({"x": odd}), ["x"], 2).warnings[0]
+
+
+def test_the_result_holds_nothing_of_what_it_replaced_or_left_out():
+    frame = pd.DataFrame(np.array([[30.0, 1]] * 99 + [[111.0, 2]]), columns=["age", "h"])
+    frame["kind"] = pd.Categorical(["x"] * 99 + ["rare"], ordered=True)
+    frame.attrs["oldest"] = 111
+    table = anonymize(frame, ["age"], 5, max_suppressed=0.01).table
+    cells = table["h"].to_numpy()
+    assert set(np.ravel(cells if cells.base is None else cells.base)) == {1}
+    assert (table.attrs, list(table["kind"].cat.categories)) == ({}, ["x"])
+
+
+def test_a_hierarchys_loss_is_that_of_the_group_shown():
+    frame = pd.DataFrame({"x": ["a1", "a2", "a3", "a3", "b1", "b1"]})
+    found = anonymize(frame, ["x"], 2, hierarchies={"x": {town: town[0] for town in TOWNS}})
+    assert (Counter(found.table["x"]), found.ncp) == ({"a": 2, "a3": 2, "b1": 2}, 2 * 3 / 4 / 6)
 
 
 def test_risk_counts_unique_rows_and_small_classes():

@@ -69,7 +69,7 @@ def test_the_rest_is_untouched():
     assert (frame.equals(before), found.table["name"].equals(frame["name"])) == (True, True)
     assert (found.table["x"].isna().tolist(), found.unprotected) == (
         [False, True, False],
-        ("name",),
+        ("name", "(the index)"),
     )
 
 
@@ -89,3 +89,34 @@ def test_the_rest_is_untouched():
 def test_a_wrong_request_says_why(asked, says):
     with pytest.raises(InputError, match=says):
         privatize(pd.DataFrame({"x": [1, 2], "y": ["1", ">80"]}), 1, **asked)
+
+
+def test_the_result_holds_nothing_of_the_true_values():
+    frame = pd.DataFrame(np.array([[23.5, 1], [45.5, 2]]), columns=["age", "h"])
+    frame.attrs["mean"] = 34.5
+    table = privatize(frame, 1, ranges={"age": (0, 100)}).table
+    cells = table["h"].to_numpy()
+    assert (23.5 in np.ravel(cells if cells.base is None else cells.base), table.attrs) == (
+        False,
+        {},
+    )
+    with pytest.raises(InputError, match="index"):
+        privatize(frame.set_index("age", drop=False), 1, ranges={"age": (0, 100)})
+
+
+def test_one_row_cannot_change_how_the_others_are_read():
+    def mean(last):
+        frame = pd.DataFrame({"x": ["1.500", last]})
+        return privatize(frame, 1, ranges={"x": (0, 2000)}).columns[0].before.mean
+
+    assert mean("2.5") == 2
+    with pytest.raises(InputError, match="--decimal"):
+        mean("2,5")
+
+
+def test_categories_match_numbers_and_pass_over_marks_but_not_case():
+    found = privatize(pd.DataFrame({"x": [0.5, 1.0, "NA"]}), 100, categories={"x": [0.5, 1.0]})
+    assert (found.table["x"].tolist(), found.columns[0].outside) == ([0.5, 1.0, "NA"], 0)
+    for listed, says in ((["yes", "No"], "only in case"), ("Yes,No", "a list")):
+        with pytest.raises(InputError, match=says):
+            privatize(pd.DataFrame({"x": ["Yes", "No"]}), 1, categories={"x": listed})

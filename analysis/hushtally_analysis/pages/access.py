@@ -10,6 +10,7 @@ from hushtally.address import Address
 from hushtally.errors import InputError
 
 LEAST_TOKEN = 16
+HOW = "as the password, with any user name, or in the header Authorization: Bearer TOKEN."
 _MAKE_ONE = "Make one with: python -c 'import secrets; print(secrets.token_urlsafe())'"
 
 
@@ -26,20 +27,24 @@ def check_token(address: Address, token: str | None) -> None:
         )
 
 
-def admit(request: Request, token: str | None) -> None:
-    # Another site could not read the answer, but could keep the dashboard busy. A link is fine.
+def refuse_other_sites(request: Request) -> None:
+    """Another site could not read the answer, but could cause the work. A link is fine."""
     site, into = (request.headers.get(f"Sec-Fetch-{name}") for name in ("Site", "Dest"))
     if site in ("cross-site", "same-site") and into != "document":
-        raise Forbidden("Other sites may only link to the dashboard.")
+        raise Forbidden("Other sites may only link to this one.")
+
+
+def offered_token(request: Request) -> str | None:
+    given = request.authorization
+    return (given.password if given.type == "basic" else given.token) if given else None
+
+
+def admit(request: Request, token: str | None) -> None:
+    refuse_other_sites(request)
     if token is None:
         # Another site could point a name of its own at 127.0.0.1, and read through the browser.
         if Address(re.sub(r":\d+$", "", request.host), 0).is_loopback:
             return
         raise Forbidden("Open the dashboard as 127.0.0.1 or localhost, or start it with a token.")
-    given = request.authorization
-    offered = given and (given.password if given.type == "basic" else given.token)
-    if not (offered and hmac.compare_digest(offered.encode(), token.encode())):
-        raise Unauthorized(
-            "This needs the dashboard's token: as the password, with any user name, or in the"
-            " header Authorization: Bearer TOKEN."
-        )
+    if not hmac.compare_digest((offered_token(request) or "").encode(), token.encode()):
+        raise Unauthorized(f"This needs the dashboard's token: {HOW}")

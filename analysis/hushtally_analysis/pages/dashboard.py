@@ -7,32 +7,39 @@ from datetime import date
 from functools import partial
 
 from flask import Flask, Response, abort, request
-from werkzeug.exceptions import HTTPException
 
+from hushtally.address import Address
 from hushtally.errors import HushtallyError, InputError
 from hushtally.registry import label_pairs
-from hushtally_analysis.pages.access import admit
+from hushtally_analysis.pages import serving
+from hushtally_analysis.pages.access import admit, check_token
 from hushtally_analysis.pages.panels import metrics_in, panel_of
+from hushtally_analysis.pages.site import as_response, new_site
 from hushtally_analysis.results import Result
 from hushtally_analysis.selection import Selection
 from hushtally_analysis.stored import from_selection
+from hushtally_collector import open_store
 from hushtally_collector.definitions import Definition
 from hushtally_collector.stores.interface import Store
 from hushtally_files import page
-from hushtally_files.output import as_csv, as_json
+from hushtally_files.output import as_csv
 
 METRICS_A_PAGE = 20
 
 _render = partial(page.render, "hushtally_analysis", live=True)
 
 
+def serve_dashboard(
+    location: str, listen: Address, token: str | None, ready: Callable[[Address], None]
+) -> None:
+    check_token(listen, token)
+    with open_store(location) as store:
+        serving.run(create_app(store, token), listen, ready)
+
+
 def create_app(store: Store, token: str | None) -> Flask:
     """Without a `token`, it answers only requests that are addressed to loopback."""
-    app = Flask(__name__, static_folder=None)
-    app.before_request(lambda: None if request.path == "/health" else admit(request, token))
-    app.after_request(_secured)
-    app.register_error_handler(HushtallyError, _explained)
-    app.register_error_handler(HTTPException, _explained)
+    app = new_site(lambda: admit(request, token), _explained)
 
     @app.get("/")
     def overview() -> Response:
@@ -71,11 +78,13 @@ def create_app(store: Store, token: str | None) -> Flask:
     @app.get("/api/metrics")
     def listing() -> Response:
         _allow_only()
-        return _json({"metrics": [_summary(store, known) for known in metrics_in(store).values()]})
+        return as_response(
+            {"metrics": [_summary(store, known) for known in metrics_in(store).values()]}
+        )
 
     @app.get("/api/metrics/<owner>/<name>")
     def estimates(owner: str, name: str) -> Response:
-        return _json(_estimate(store, owner, name))
+        return as_response(_estimate(store, owner, name))
 
     @app.get("/api/metrics/<owner>/<name>/csv")
     def download(owner: str, name: str) -> Response:
@@ -84,16 +93,6 @@ def create_app(store: Store, token: str | None) -> Flask:
         response = Response(text, mimetype="text/csv")
         response.headers.set("Content-Disposition", "attachment", filename=f"{owner}-{name}.csv")
         return response
-
-    @app.get("/plotly.js")
-    def plotly() -> Response:
-        response = Response(page.plotly_source(), mimetype="text/javascript")
-        response.cache_control.private, response.cache_control.max_age = True, 86_400
-        return response
-
-    @app.get("/health")
-    def health() -> Response:
-        return _json({"status": "up"})
 
     return app
 
@@ -157,26 +156,5 @@ def _unless_unchanged(
     return response
 
 
-def _json(data: object, status: int = 200) -> Response:
-    return Response(as_json(data), status, mimetype="application/json")
-
-
-def _explained(error: HushtallyError | HTTPException) -> Response:
-    if isinstance(error, HTTPException):
-        status, message = error.code or 500, error.description or error.name
-    else:
-        status, message = 400 if isinstance(error, InputError) else 503, str(error)
-    if request.path.startswith("/api/"):
-        return _json({"error": message}, status)
-    return Response(_render("problem.html", message=message), status)
-
-
-def _secured(response: Response) -> Response:
-    if response.status_code == 401:
-        asking = 'Basic realm="hushtally: give the token as the password"'
-        response.headers["WWW-Authenticate"] = asking
-    response.headers.setdefault("Cache-Control", "no-store")
-    response.headers["X-Content-Type-Options"] = "nosniff"
-    response.headers["Content-Security-Policy"] = "frame-ancestors 'none'"  # pages add the rest
-    response.headers["Referrer-Policy"] = "no-referrer"
-    return response
+def _explained(error: HushtallyError) -> tuple[int, str]:
+    return 400 if isinstance(error, InputError) else 503, str(error)

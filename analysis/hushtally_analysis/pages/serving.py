@@ -1,4 +1,4 @@
-"""Runs the dashboard until it is told to stop."""
+"""Runs a site until it is told to stop."""
 
 import logging
 import signal
@@ -6,24 +6,16 @@ import sys
 from collections.abc import Callable
 
 import waitress
+from flask import Flask
 
 from hushtally.address import Address
-from hushtally_analysis.pages.access import check_token
-from hushtally_analysis.pages.dashboard import create_app
-from hushtally_collector import open_store
 from hushtally_collector.listener import free_address
 
 
-def serve_dashboard(
-    location: str, listen: Address, token: str | None, ready: Callable[[Address], None]
-) -> None:
-    check_token(listen, token)
+def run(app: Flask, listen: Address, ready: Callable[[Address], None]) -> None:
     logging.getLogger("waitress.queue").setLevel(logging.ERROR)
-    with open_store(location) as store:
-        address = free_address(listen)
-        server = waitress.create_server(
-            create_app(store, token), listen=str(address), ident="", max_request_body_size=1024
-        )
-        signal.signal(signal.SIGTERM, lambda *_: sys.exit())  # waitress then ends as on Ctrl-C
-        ready(address)
-        server.run()
+    address, most = free_address(listen), app.config["MAX_CONTENT_LENGTH"] or 1024
+    server = waitress.create_server(app, listen=str(address), ident="", max_request_body_size=most)
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit())  # waitress then ends as on Ctrl-C
+    ready(address)
+    server.run()

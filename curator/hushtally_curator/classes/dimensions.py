@@ -11,6 +11,7 @@ from hushtally_curator.classes.runs import Runs
 from hushtally_curator.columns import Codes, Column, Floats
 
 ANY = "*"
+MOST_LISTED = 100  # values in a cell; more are shown as ANY
 _EMPTY = "(empty)"
 
 
@@ -69,7 +70,8 @@ class Choice(Dimension):
         return replace(runs, code=runs.code[order], size=runs.size[order])
 
     def loss(self, runs: Runs, first: Codes, last: Codes) -> Floats:
-        return (last > first) * (last - first + 1) / self.values
+        held = last - first + 1
+        return np.where(held > MOST_LISTED, 1, (held > 1) * held / self.values)
 
     def labels(self, runs: Runs) -> list[str]:
         texts, codes = self._texts, list[int](runs.code.tolist())
@@ -77,7 +79,7 @@ class Choice(Dimension):
         def label(first: int, last: int) -> str:
             if first == last:
                 return texts[codes[first]]
-            if last - first + 1 == self.values:
+            if last - first + 1 >= min(self.values, MOST_LISTED + 1):
                 return ANY
             # Sorted, since the order of the runs would tell which value is commoner.
             held = sorted(codes[first : last + 1])

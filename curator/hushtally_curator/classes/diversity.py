@@ -49,8 +49,9 @@ class Spread:
             among_known = self._unordered(self.known, np.r_[stated, 0])
         else:
             filled = self._sums(self.known) / self._sums(self.runs.size)
-            with_empty = np.abs(filled - stated.sum() / self.overall.sum())
-            among_known = self._ordered(stated)
+            usual, among_known = stated.sum() / self.overall.sum(), self._ordered(stated)
+            # A bound that holds wherever in the order an empty cell is put.
+            with_empty = np.abs(filled - usual) + np.minimum(filled, usual) * among_known
         return np.asarray(np.maximum(with_empty, among_known * (self.distinct() > 0)))
 
     def _unordered(self, sizes: Codes, overall: Codes) -> Floats:

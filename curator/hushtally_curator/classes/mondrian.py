@@ -1,8 +1,8 @@
 """Mondrian partitioning (LeFevre, DeWitt and Ramakrishnan, 2006): cut classes in two while both
 halves meet the demand.
 
-Plain Mondrian halves the widest column. This looks at every cut of every column, and takes the one
-that saves the most loss. Every class is cut in the same round, so the work is all in numpy.
+Plain Mondrian halves the widest column. This compares the cuts along every column, and takes the
+one that saves the most loss. Every class is cut in the same round, so the work is all in numpy.
 """
 
 from collections.abc import Sequence
@@ -19,6 +19,8 @@ from hushtally_curator.columns import Codes, Floats
 # After this many rounds only even cuts are made, so that peeling cannot take a round for each
 # value.
 _PATIENT_ROUNDS = 40
+# The best cut may fail l or t, so these parts of a class are tried as well.
+_FALLBACKS = (0.5, 0.25, 0.75, 0.1, 0.9, 0.0, 1.0)
 
 
 @dataclass(frozen=True)
@@ -44,12 +46,13 @@ def partition(dimensions: Sequence[Dimension], demand: Demand, size: int) -> Cod
     found, rows, classes = np.zeros(size, np.intp), np.arange(size), np.zeros(size, np.intp)
     count, rounds, done = 1, 0, 0
     while len(rows):
-        even = rounds >= _PATIENT_ROUNDS
-        kinds = {even, True} if demand.l or demand.t is not None else {even}
+        aims: list[float | None] = [None if rounds < _PATIENT_ROUNDS else 0.5]
+        if demand.l or demand.t is not None:
+            aims += _FALLBACKS[: None if rounds < _PATIENT_ROUNDS else 3]
         options = [
             cuts
             for dimension in dimensions
-            for cuts in _best_cuts(dimension, dimension.runs(rows, classes, count), demand.k, kinds)
+            for cuts in _best_cuts(dimension, dimension.runs(rows, classes, count), demand.k, aims)
         ]
         halves = 2 * classes + _cut(options, rows, classes, demand)
         found[rows] = done + halves
@@ -63,8 +66,8 @@ def partition(dimensions: Sequence[Dimension], demand: Demand, size: int) -> Cod
     return numbered(found)[0]
 
 
-def _best_cuts(dimension: Dimension, runs: Runs, k: int, kinds: set[bool]) -> list[Cuts]:
-    """Of each kind: the most even cut, or the one that saves the most."""
+def _best_cuts(dimension: Dimension, runs: Runs, k: int, aims: list[float | None]) -> list[Cuts]:
+    """For each aim, the cut whose first side is nearest that part. None aims to save the most."""
     left = runs.so_far()
     whole = left[runs.last][runs.owner]
     at = np.flatnonzero((left >= k) & (whole - left >= k))
@@ -77,10 +80,10 @@ def _best_cuts(dimension: Dimension, runs: Runs, k: int, kinds: set[bool]) -> li
     balance = part * (1 - part)
     scores, found = np.maximum(saved, 0) + 1e-9 * balance, []
     starts = np.flatnonzero(np.diff(owner, prepend=-1))
-    for even in sorted(kinds):
+    for aim in aims:
         score, after = np.zeros(len(runs.first)), np.zeros(len(runs.first), np.intp)
         if len(at):
-            merit = balance if even else scores
+            merit = scores if aim is None else 2 - np.abs(part - aim)
             score[owner[starts]] = np.maximum.reduceat(merit, starts)
             best = np.flatnonzero(merit == score[owner])
             score[owner[best]], after[owner[best]] = scores[best], (at - first + 1)[best]

@@ -1,0 +1,150 @@
+"""The owner's commands for a dataset: table init, refresh, budget, token, sweep and serve."""
+
+import shlex
+from argparse import Namespace
+from collections.abc import Callable
+from pathlib import Path
+
+from hushtally.address import Address
+from hushtally_cli.arguments import Commands, Parser, add_command, between
+from hushtally_cli.pages import announcer
+from hushtally_cli.printing import pick, show, show_result
+from hushtally_files.output import as_table, counted, printable
+
+LOG_ROWS = 20
+
+
+def add_dataset_command(
+    commands: Commands,
+    name: str,
+    run: Callable[[Namespace], None],
+    summary: str,
+    *,
+    rows: bool = False,
+) -> Parser:
+    parser = add_command(commands, name, run, summary, rows=rows)
+    parser.set_defaults(extra="tables")
+    parser.add_argument(
+        "dataset", metavar="DATASET", type=Path, help="the file that `table init` drafts"
+    )
+    return parser
+
+
+def register(commands: Commands) -> None:
+    parser = add_command(commands, "init", _init, "draft the dataset file that queries need")
+    parser.set_defaults(extra="tables")
+    parser.add_argument(
+        "file", metavar="FILE", type=Path, help="CSV, TSV or Parquet; may be gzipped"
+    )
+    parser.add_argument(
+        "--out", metavar="DATASET", type=Path, help="default: beside FILE, as .toml"
+    )
+
+    add_dataset_command(commands, "refresh", _refresh, "take a new snapshot of the table")
+    parser = add_dataset_command(
+        commands, "budget", _budget, "show what is left, and the log", rows=True
+    )
+    parser.add_argument("--analyst", metavar="NAME", help="only theirs")
+    parser = add_dataset_command(commands, "token", _token, "make a new token for an analyst")
+    parser.add_argument("analyst", metavar="NAME")
+
+    summary = "plot a query's error against ε, for the owner only"
+    add = add_dataset_command(commands, "sweep", _sweep, summary, rows=True).add_argument
+    add("sql", metavar="SQL")
+    add(
+        "--weight",
+        type=between(0.0, 1.0),
+        default=0.5,
+        help="of privacy against error; default 0.5",
+    )
+    add("--delta", type=between(1e-15, 0.1), default=1e-6, help="for the Gaussian; default 1e-6")
+    add("--out", metavar="FILE", type=Path, default="hushtally-sweep.html", help="%(default)s")
+
+    parser = add_dataset_command(commands, "serve", _serve, "serve a page and an API for analysts")
+    parser.add_argument(
+        "--listen", metavar="HOST:PORT", default="127.0.0.1:8060", help="default %(default)s"
+    )
+
+
+def _init(args: Namespace) -> None:
+    from hushtally_curator import draft_dataset
+
+    out = args.out or args.file.with_name(f"{Path(args.file.name.removesuffix('.gz')).stem}.toml")
+    draft_dataset(args.file, out)
+    then = f"hushtally table refresh {shlex.quote(str(out))}"
+    show(
+        args.format,
+        {"file": str(out)},
+        printable(f"Wrote {out}. Fill in its columns, then run: {then}"),
+    )
+
+
+def _refresh(args: Namespace) -> None:
+    from hushtally_curator import Dataset
+
+    taken = Dataset(args.dataset).refresh()
+    header = ("column", "empty", "unreadable or not listed", "outside the range")
+    parts = [
+        f"The snapshot has {counted(taken.rows, 'row')}. Past a person's max_rows or with no"
+        f" person: {taken.left_out:,} more.",
+        *[as_table(header, pick(taken.columns, "column empty unreadable clamped"))]
+        * bool(taken.columns),
+        "These are true counts, for the owner only. What was spent stays spent.",
+    ]
+    show(args.format, taken, "\n\n".join(parts))
+
+
+def _budget(args: Namespace) -> None:
+    from hushtally_curator import Dataset
+
+    found = Dataset(args.dataset).budget(args.analyst)
+    totals = [["ε", found.epsilon, found.spent, found.remaining]]
+    totals += [["δ", found.delta, found.spent_delta, found.remaining_delta]] * bool(found.delta)
+    totals += [[f"ε of {a.analyst}", a.epsilon, a.spent, a.remaining] for a in found.analysts]
+    amounts = [[name, *(f"{each:.10g}" for each in rest)] for name, *rest in totals]
+    log = [
+        [e.at, e.analyst or "owner", e.outcome, f"{e.epsilon:g}", " ".join(e.question.split())[:70]]
+        for e in found.log[-LOG_ROWS:]
+    ]
+    parts = [as_table(("", "in all", "spent", "left"), amounts)]
+    parts += [as_table(("when", "who", "outcome", "ε", "question"), log, text_columns=5)] * bool(
+        log
+    )
+    if (earlier := len(found.log) - len(log)) > 0:
+        parts.append(f"--format csv has the {earlier:,} earlier entries too.")
+    show_result(args.format, found, lambda: "\n\n".join(parts))
+
+
+def _token(args: Namespace) -> None:
+    from hushtally_curator import Dataset
+
+    token = Dataset(args.dataset).new_token(args.analyst)
+    show(args.format, {"analyst": args.analyst, "token": token}, token)
+
+
+def _sweep(args: Namespace) -> None:
+    from hushtally_curator import Dataset, sweep
+    from hushtally_files.page import check_page
+
+    check_page(args.out)
+    with Dataset(args.dataset) as dataset:
+        found = sweep(dataset, args.sql, weight=args.weight, delta=args.delta, page=args.out)
+    rows = [
+        [p.mechanism, p.epsilon, f"{p.error:.2%}", p.cost, "best" * p.best] for p in found.points
+    ]
+    parts = [
+        "For the owner only: these errors come from the true rows, and cost nothing.",
+        as_table(("mechanism", "ε", "error", "weighted sum", ""), rows),
+        f"Plots: {args.out.absolute().as_uri()}",
+    ]
+    show_result(args.format, found, lambda: "\n\n".join(parts))
+
+
+def _serve(args: Namespace) -> None:
+    from hushtally_curator import Dataset
+    from hushtally_curator.queries.web import serve_dataset
+
+    with Dataset(args.dataset) as dataset:
+        serve_dataset(
+            dataset, Address.parse(args.listen), announcer(args.format, "The analysts' page")
+        )

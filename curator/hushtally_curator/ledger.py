@@ -1,0 +1,206 @@
+"""The record of what has been spent, in SQLite. Costs are exact fractions, and they add up.
+
+A charge and its answer are one row, written in a transaction that also checks the budget. So no
+answer is shown before it is paid for, however many processes race or are killed.
+"""
+
+import hashlib
+import secrets
+import sqlite3
+import time
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
+from fractions import Fraction
+from pathlib import Path
+
+from hushtally.errors import HushtallyError, InputError
+
+FORMAT = 1
+OWNER = ""
+
+_LOCK_WAIT = 60.0
+_TABLES = (
+    """CREATE TABLE entry (id INTEGER PRIMARY KEY, at REAL NOT NULL, analyst TEXT NOT NULL,
+       outcome TEXT NOT NULL, question TEXT NOT NULL, epsilon TEXT NOT NULL, delta TEXT NOT NULL,
+       key TEXT UNIQUE, answer TEXT)""",
+    "CREATE INDEX recent ON entry (analyst, at)",
+    "CREATE TABLE spent (analyst TEXT PRIMARY KEY, epsilon TEXT NOT NULL, delta TEXT NOT NULL)",
+    "CREATE TABLE note (name TEXT PRIMARY KEY, value TEXT NOT NULL)",
+    "CREATE TABLE token (analyst TEXT PRIMARY KEY, digest BLOB NOT NULL UNIQUE)",
+)
+
+
+class BudgetError(InputError):
+    """The budget cannot pay for this. Nothing was spent."""
+
+
+class RateError(InputError):
+    """The analyst has asked too often in the last hour. Nothing was spent."""
+
+
+@dataclass(frozen=True)
+class Cost:
+    epsilon: Fraction = Fraction(0)
+    delta: Fraction = Fraction(0)
+
+    def __add__(self, other: "Cost") -> "Cost":
+        return Cost(self.epsilon + other.epsilon, self.delta + other.delta)
+
+    def less(self, other: "Cost") -> "Cost":
+        zero = Fraction(0)
+        return Cost(max(self.epsilon - other.epsilon, zero), max(self.delta - other.delta, zero))
+
+
+@dataclass(frozen=True)
+class Allowance:
+    analyst: str
+    most: Cost
+    queries_per_hour: int
+
+
+@dataclass(frozen=True)
+class Entry:
+    at: str
+    analyst: str | None
+    """None for the owner."""
+    outcome: str
+    """answered, repeated, refused or refreshed."""
+    question: str
+    epsilon: float
+    delta: float
+
+
+class Book:
+    """The ledger, within one transaction."""
+
+    def __init__(self, db: sqlite3.Connection) -> None:
+        self._db = db
+
+    def spent(self, analyst: str | None = None) -> Cost:
+        """By one analyst, or by all and the owner."""
+        rows = self._db.execute("SELECT * FROM spent WHERE ?1 IS NULL OR analyst = ?1", (analyst,))
+        return sum((Cost(Fraction(e), Fraction(d)) for _, e, d in rows), Cost())
+
+    def left(self, total: Cost, allowance: Allowance | None) -> Cost:
+        shared = total.less(self.spent())
+        own = allowance.most.less(self.spent(allowance.analyst)) if allowance else shared
+        return Cost(min(shared.epsilon, own.epsilon), min(shared.delta, own.delta))
+
+    def check_rate(self, allowance: Allowance | None) -> None:
+        if allowance is None:
+            return
+        query = "SELECT at FROM entry WHERE analyst = ? ORDER BY at DESC LIMIT 1 OFFSET ?"
+        oldest = self._db.execute(
+            query, (allowance.analyst, allowance.queries_per_hour - 1)
+        ).fetchone()
+        if oldest and (wait := oldest[0] + 3600 - time.time()) > 0:
+            raise RateError(
+                f"The limit is {allowance.queries_per_hour:,} queries an hour."
+                f" Try again in {wait // 60 + 1:.0f} min."
+            )
+
+    def shortfall(self, cost: Cost, total: Cost, allowance: Allowance | None) -> BudgetError | None:
+        left, whose = self.left(total, allowance), "of your allowance" if allowance else "in all"
+        for name, asked, there in (
+            ("ε", cost.epsilon, left.epsilon),
+            ("δ", cost.delta, left.delta),
+        ):
+            if asked > there:
+                fix = "Ask for less" if there else "Only questions that were asked before are free"
+                return BudgetError(
+                    f"This costs {name} = {float(asked):g}, and the budget has"
+                    f" {float(there):g} left {whose}. Nothing was spent. {fix}."
+                )
+        return None
+
+    def answer(self, key: str) -> str | None:
+        found = self._db.execute("SELECT answer FROM entry WHERE key = ?", (key,)).fetchone()
+        return found[0] if found else None
+
+    def record(
+        self,
+        analyst: str,
+        outcome: str,
+        question: str,
+        cost: Cost | None = None,
+        kept: tuple[str, str] | None = None,
+    ) -> None:
+        """`kept` is the key and the answer."""
+        paid = cost or Cost()
+        self._db.execute(
+            "INSERT INTO entry VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?)",
+            (
+                time.time(),
+                analyst,
+                outcome,
+                question,
+                str(paid.epsilon),
+                str(paid.delta),
+                *(kept or (None, None)),
+            ),
+        )
+        if cost:
+            now = self.spent(analyst) + cost
+            self._db.execute(
+                "REPLACE INTO spent VALUES (?, ?, ?)", (analyst, str(now.epsilon), str(now.delta))
+            )
+
+    def entries(self, analyst: str | None = None, most: int = -1) -> list[Entry]:
+        """The latest, in order."""
+        rows = self._db.execute(
+            """SELECT strftime('%Y-%m-%dT%H:%M:%SZ', at, 'unixepoch'), nullif(analyst, ''), outcome,
+                      question, epsilon, delta
+               FROM entry WHERE ?1 IS NULL OR analyst = ?1 ORDER BY id DESC LIMIT ?2""",
+            (analyst, most),
+        ).fetchall()
+        return [
+            Entry(at, who, outcome, question, float(Fraction(epsilon)), float(Fraction(delta)))
+            for at, who, outcome, question, epsilon, delta in reversed(rows)
+        ]
+
+    def note(self, name: str) -> str | None:
+        found = self._db.execute("SELECT value FROM note WHERE name = ?", (name,)).fetchone()
+        return found[0] if found else None
+
+    def set_note(self, name: str, value: str) -> None:
+        self._db.execute("REPLACE INTO note VALUES (?, ?)", (name, value))
+
+    def new_token(self, analyst: str) -> str:
+        """It replaces the last. Only its hash is kept."""
+        token = secrets.token_hex(24)
+        self._db.execute("REPLACE INTO token VALUES (?, ?)", (analyst, _digest(token)))
+        return token
+
+    def holder(self, token: str) -> str | None:
+        query = "SELECT analyst FROM token WHERE digest = ?"
+        found = self._db.execute(query, (_digest(token),)).fetchone()
+        return found[0] if found else None
+
+
+@contextmanager
+def opened(path: Path) -> Iterator[Book]:
+    """One durable transaction, which no other overlaps. It is undone if the block raises."""
+    try:
+        with closing(sqlite3.connect(path, timeout=_LOCK_WAIT, isolation_level=None)) as db:
+            db.execute("PRAGMA synchronous = EXTRA")
+            db.execute("BEGIN IMMEDIATE")
+            if not (found := db.execute("PRAGMA user_version").fetchone()[0]):
+                for statement in (*_TABLES, f"PRAGMA user_version = {FORMAT}"):
+                    db.execute(statement)
+            elif found != FORMAT:
+                raise HushtallyError(
+                    f"The ledger {path} has format {found}, and this hushtally reads format"
+                    f" {FORMAT}. Upgrade hushtally."
+                )
+            yield Book(db)
+            db.execute("COMMIT")
+    except sqlite3.Error as error:
+        raise HushtallyError(
+            f"The ledger {path} cannot be used ({error}), so nothing is answered."
+            " Check its disk and permissions, or restore it from a backup."
+        ) from None
+
+
+def _digest(token: str) -> bytes:
+    return hashlib.sha256(token.encode("utf-8", "replace")).digest()

@@ -1,0 +1,1 @@
+"""Questions about a table, answered under central differential privacy."""

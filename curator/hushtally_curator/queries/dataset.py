@@ -1,0 +1,202 @@
+"""A table that answers questions, within a budget."""
+
+import hashlib
+import json
+import statistics
+from itertools import product
+from os import PathLike
+from pathlib import Path
+from typing import Any, Self
+
+from hushtally.errors import InputError, choices
+from hushtally_curator.ledger import OWNER, Allowance, Book, Cost
+from hushtally_curator.queries import answering, forecasts, snapshots
+from hushtally_curator.queries.parsing import Aggregate, Question, parse
+from hushtally_curator.queries.results import Account, Answer, Budget, Explanation, Row, Value
+from hushtally_curator.queries.schema import Schema, read_schema
+from hushtally_curator.queries.state import State
+
+
+class Dataset:
+    """From a dataset file, which is read again at each call. Safe across threads and processes.
+
+    `analyst` names whose allowance and rate limit apply. Without it, the caller is the owner.
+    """
+
+    def __init__(self, path: str | PathLike[str]) -> None:
+        # Resolved, so that a link to the file cannot have a budget of its own.
+        self._path = Path(path).resolve()
+        self._state = State(self._path)
+        self._schema()
+
+    def query(
+        self,
+        sql: str,
+        epsilon: float | None = None,
+        *,
+        error: float | None = None,
+        mechanism: str = "laplace",
+        delta: float | None = None,
+        analyst: str | None = None,
+    ) -> Answer:
+        """Give `epsilon`, or the expected `error` to reach. Raises BudgetError or RateError."""
+        schema = self._schema()
+        question, allowance = parse(sql, schema), _allowance(schema, analyst)
+        cost = self._priced(schema, question, epsilon, error, mechanism, delta)[0]
+        snapshot, who = self._state.snapshot(schema), analyst or OWNER
+        # What an error costs can change as counts are paid for, but it is still the same question.
+        price = (
+            (str(cost.epsilon), str(cost.delta))
+            if error is None
+            else (error + 0.0, mechanism, delta)
+        )
+        key = hashlib.sha256(json.dumps([snapshot, question.key, price]).encode()).hexdigest()
+        text, fresh = sql.encode("utf-8", "replace").decode(), None
+        # Once to see if it can be paid for and, with the answer ready but unseen, again to pay.
+        while True:
+            with self._state.book() as book:
+                book.check_rate(allowance)
+                stored = book.answer(key)
+                refusal = None if stored else book.shortfall(cost, schema.total, allowance)
+                if stored or refusal:
+                    book.record(who, "repeated" if stored else "refused", text)
+                elif fresh:
+                    book.record(who, "answered", text, cost, (key, fresh))
+                    _note_counts(book, question, json.loads(fresh)["answers"])
+                left = book.left(schema.total, allowance)
+            if refusal:
+                raise refusal
+            if found := stored or fresh:
+                return _answer(question, json.loads(found), left, cached=bool(stored))
+            figures = answering.exact_figures(self._state.connection(snapshot), question)
+            answers = answering.noisy_answers(question, figures, cost, schema.max_rows)
+            fresh = json.dumps(
+                {"answers": answers, "cost": [float(cost.epsilon), float(cost.delta)]}
+            )
+
+    def explain(
+        self,
+        sql: str,
+        epsilon: float | None = None,
+        *,
+        error: float | None = None,
+        mechanism: str = "laplace",
+        delta: float | None = None,
+        analyst: str | None = None,
+    ) -> Explanation:
+        """What `query` would cost, and its expected error. It is free, and reads no row."""
+        schema = self._schema()
+        question, allowance = parse(sql, schema), _allowance(schema, analyst)
+        cost, size, basis = self._priced(schema, question, epsilon, error, mechanism, delta)
+        with self._state.book() as book:
+            left = book.left(schema.total, allowance)
+        values = forecasts.expected(question, cost, schema.max_rows, size)
+        return Explanation(*_floats(cost), mechanism, values, size, basis, *_floats(left))
+
+    def budget(self, analyst: str | None = None) -> Budget:
+        """With `analyst`, it has only their allowance and their part of the log."""
+        schema = self._schema()
+        own = _allowance(schema, analyst)
+        with self._state.book() as book:
+            accounts = tuple(
+                Account(
+                    name,
+                    float(each.most.epsilon),
+                    float(book.spent(name).epsilon),
+                    *_floats(book.left(schema.total, each)),
+                )
+                for name, each in schema.analysts.items()
+                if analyst in (None, name)
+            )
+            costs = (
+                own.most if own else schema.total,
+                book.spent(analyst),
+                book.left(schema.total, own),
+            )
+            (epsilon, delta), spent, left = map(_floats, costs)
+            return Budget(epsilon, delta, *spent, *left, accounts, tuple(book.entries(analyst)))
+
+    def refresh(self) -> snapshots.Refreshed:
+        """Take a new snapshot of the source. What was spent stays spent, and repeats cost again."""
+        return self._state.refresh(self._schema())
+
+    def new_token(self, analyst: str) -> str:
+        """For the web page and its API. The analyst's last one stops working."""
+        _allowance(self._schema(), str(analyst))
+        with self._state.book() as book:
+            return book.new_token(analyst)
+
+    def close(self) -> None:
+        self._state.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def _schema(self) -> Schema:
+        return read_schema(self._path)
+
+    def _priced(
+        self,
+        schema: Schema,
+        question: Question,
+        epsilon: float | None,
+        error: float | None,
+        mechanism: str,
+        delta: float | None,
+    ) -> tuple[Cost, float | None, str]:
+        """With the rows in a group, as far as they are public, and how that is known."""
+        if (epsilon is None) == (error is None):
+            raise InputError("Give either epsilon or error.")
+        with self._state.book() as book:
+            own, whole = book.note(question.rows_key), book.note(parse(_ALL, schema).rows_key)
+        size, basis = None, "No count is known. Pay for COUNT(*), or declare rows in the dataset."
+        if own:
+            size, basis = float(own), "A count of these groups that was paid for."
+        elif total := schema.rows or whole:
+            size = float(total) / question.groups
+            basis = (
+                f"The {'declared' if schema.rows else 'paid-for'} count of all rows, shared evenly."
+                " A filter, empty cells or a small group will give more error."
+            )
+        if error is not None:
+            epsilon = forecasts.least_epsilon(schema, question, error, mechanism, delta, size)
+        assert epsilon is not None
+        return forecasts.cost_of(schema, question, epsilon, mechanism, delta), size, basis
+
+
+_ALL = "SELECT COUNT(*) FROM data"
+
+
+def _allowance(schema: Schema, analyst: str | None) -> Allowance | None:
+    if analyst is not None and analyst not in schema.analysts:
+        raise InputError(
+            f"The dataset has no [analysts.{analyst:.64}] section."
+            f" {choices(analyst, schema.analysts)}"
+        )
+    return None if analyst is None else schema.analysts[analyst]
+
+
+def _floats(cost: Cost) -> tuple[float, float]:
+    return float(cost.epsilon), float(cost.delta)
+
+
+def _note_counts(book: Book, question: Question, answers: list[Any]) -> None:
+    if Aggregate("count") in question.aggregates:
+        counts = answers[question.aggregates.index(Aggregate("count"))]
+        book.set_note(question.rows_key, str(max(statistics.median(n for n, *_ in counts), 1)))
+
+
+def _answer(question: Question, kept: dict[str, Any], left: Cost, *, cached: bool) -> Answer:
+    groups = product(*(each.labels for each in question.groupings))
+    rows = tuple(
+        Row(
+            dict(zip(question.group_names, labels, strict=True)),
+            tuple(Value(name, *each) for name, each in zip(question.names, values, strict=True)),
+        )
+        for labels, *values in zip(groups, *kept["answers"], strict=True)
+    )
+    epsilon, delta = kept["cost"]
+    return Answer(rows, epsilon, delta, *_floats(left), cached)

@@ -1,0 +1,104 @@
+"""Counts, sums, means and variances: the sums that each needs, and what follows from noisy ones.
+
+A mean splits each row's one unit between two sums, by where its value lies in the range. That gives
+the count as well, for the price of one (Kulesza, Suresh and Wang, 2024). A variance does the same
+with three. The parts are whole ticks, none below 0, so the sensitivity is exact.
+"""
+
+import numpy as np
+
+from hushtally_curator.columns import Floats
+from hushtally_curator.queries.filters import double
+from hushtally_curator.queries.noise import TICKS, Additive
+from hushtally_curator.queries.parsing import Aggregate, clamped
+
+Estimates = tuple[Floats, Floats, Floats]  # for each group: the value, low and high
+
+
+def sql_of(aggregate: Aggregate) -> list[str]:
+    """Its sums, in ticks."""
+    field, (low, high) = aggregate.field, aggregate.bounds
+    counted = "DISTINCT person" if aggregate.kind == "people" else field.sql if field else "*"
+    whole = f"COUNT({counted}) * {TICKS}"
+    if field is None or aggregate.kind == "count":
+        return [whole]
+    if aggregate.kind == "sum":
+        return [f"SUM({_ticks(f'{clamped(field)} / {double(_largest(aggregate))}')})"]
+    place = f"(({clamped(field)} - {double(low)}) / {double(high - low)})"
+    if aggregate.kind == "mean":
+        return [top := f"SUM({_ticks(place)})", f"{whole} - {top}"]
+    # A tick short of the whole, so that rounding both up cannot leave the middle part below 0.
+    top, bottom = (f"SUM({_ticks(f'{x} * {x}', TICKS - 1)})" for x in (place, f"(1 - {place})"))
+    return [top, f"{whole} - {top} - {bottom}", bottom]
+
+
+def estimates(aggregate: Aggregate, sums: Floats, noise: Additive) -> Estimates:
+    """`sums` has a row of noisy sums for each group."""
+    low, high = aggregate.bounds
+    if sums.shape[1] == 1:
+        value, reach = sums[:, 0] * unit(aggregate), noise.reach * unit(aggregate)
+        return value, value - reach, value + reach
+    if aggregate.kind == "mean":
+        value, least, most = (
+            low + (high - low) * each for each in _mean(*sums.T, reach=noise.reach)
+        )
+        return value, least, most
+    rows = np.maximum(sums.sum(axis=1), 2)
+    scale = (high - low) ** 2 * (1 if aggregate.kind.endswith("_pop") else rows / (rows - 1))
+    power = 0.5 if aggregate.kind.startswith("stddev") else 1
+    value, least, most = (each * scale for each in _variance(sums, noise.reach))
+    # With the count in doubt, the top must allow for a sample of two.
+    most = np.where(rows < 3 * noise.reach, (high - low) ** 2 / 2, most)
+    return value**power, least**power, most**power
+
+
+def unit(aggregate: Aggregate) -> float:
+    """What one row can add to a count or a sum."""
+    return _largest(aggregate) if aggregate.kind == "sum" else 1.0
+
+
+def _largest(aggregate: Aggregate) -> float:
+    return max(map(abs, aggregate.bounds))
+
+
+def _ticks(part: str, whole: int = TICKS) -> str:
+    """`part` is from -1 to 1, and rounding never takes a float past a bound that it can hold."""
+    return f"CAST({part} * {whole} AS BIGINT)"
+
+
+def _mean(top: Floats, bottom: Floats, *, reach: float) -> Estimates:
+    """From 0 to 1. The interval is Fieller's: every mean that would need no unlikely noise."""
+    rows = top + bottom
+    value = np.where(rows > 0, np.clip(top / np.where(rows > 0, rows, 1), 0, 1), 0.5)
+    curve, middle = rows**2 - 2 * reach**2, top * rows - reach**2
+    bounded = (curve > 0) & (rows > 0)
+    root = reach * np.sqrt(np.maximum(top**2 + bottom**2 - reach**2, 0))
+    low, high = ((middle + side * root) / np.where(bounded, curve, 1) for side in (-1, 1))
+    # Where noise has pushed the mean past an end, the interval keeps its width.
+    low, high = (
+        np.minimum(low, 1 - root / np.maximum(curve, 1e-300) * bounded),
+        np.maximum(high, root / np.maximum(curve, 1e-300) * bounded),
+    )
+    return (
+        value,
+        np.where(bounded, np.clip(low, 0, 1), 0),
+        np.where(bounded, np.clip(high, 0, 1), 1),
+    )
+
+
+def _variance(sums: Floats, reach: float) -> Estimates:
+    """From 0 to 1/4, by the delta method, with room for the square of the mean's error."""
+    known = sums.sum(axis=1) > 3 * reach
+    rows = np.maximum(sums.sum(axis=1), 1)
+    mean, square = (sums[:, 0] + sums[:, 1] / 2) / rows, sums[:, 0] / rows
+    to_mean, to_square = (
+        np.array([1, 0.5, 0]) - mean[:, None],
+        np.array([1, 0, 0]) - square[:, None],
+    )
+    slopes = np.linalg.norm(to_square - 2 * mean[:, None] * to_mean, axis=1)
+    margin = reach / np.maximum(rows - reach, 1) * slopes + (reach / rows) ** 2 * (to_mean**2).sum(
+        axis=1
+    )
+    value = np.clip(square - mean**2, 0, 0.25)
+    low, high = np.maximum(value - margin, 0), np.minimum(value + margin, 0.25)
+    return value, np.where(known, low, 0), np.where(known, high, 0.25)
