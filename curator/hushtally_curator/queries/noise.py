@@ -4,7 +4,6 @@ Sums are kept in ticks, and one row adds at most TICKS to all of an aggregate's 
 """
 
 import math
-from collections.abc import Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 from functools import lru_cache
@@ -85,22 +84,20 @@ def sigma(epsilon: float, delta: float) -> float:
 class Chooser:
     """The exponential mechanism, on integer scores that one person moves by at most `sensitivity`.
 
-    If `monotonic`, they all move the same way, which halves the cost.
+    If `monotonic`, they all move the same way, which halves the cost. With `flip`, it is the form
+    called permute-and-flip (McKenna and Sheldon, 2020), which is quicker and never less accurate.
     """
 
-    def __init__(self, epsilon: Fraction, sensitivity: int, *, monotonic: bool) -> None:
+    def __init__(
+        self, epsilon: Fraction, sensitivity: int, *, monotonic: bool = False, flip: bool = False
+    ) -> None:
         self.scale = float((1 if monotonic else 2) * sensitivity / epsilon) * _MARGIN
-        # With this measure OpenDP adds Gumbel noise, which is the exponential mechanism. It states
-        # the cost as ε² / 8.
-        self._choose = _dp.m.make_noisy_max(
-            _INTEGERS,
-            _dp.linf_distance(T="i64", monotonic=monotonic),
-            _dp.zero_concentrated_divergence(),
-            self.scale,
-        )
-        if self._choose.map(sensitivity) > epsilon**2 / 8:
+        # OpenDP picks the form by the measure. It states the plain one's cost as ε² / 8.
+        measure = _dp.max_divergence() if flip else _dp.zero_concentrated_divergence()
+        distance = _dp.linf_distance(T="i64", monotonic=monotonic)
+        self._choose = _dp.m.make_noisy_max(_INTEGERS, distance, measure, self.scale)
+        if self._choose.map(sensitivity) > (epsilon if flip else epsilon**2 / 8):
             raise HushtallyError("OpenDP states a larger ε than was asked. Please report this bug.")
 
-    def __call__(self, scores: Sequence[int] | NDArray[np.int64]) -> int:
-        order = np.argsort(scores)[::-1]  # the law is the same in any order, and this is quickest
-        return int(order[self._choose(np.asarray(scores)[order].tolist())])
+    def __call__(self, scores: NDArray[np.int64]) -> int:
+        return int(self._choose(np.ascontiguousarray(scores, np.int64)))

@@ -16,7 +16,7 @@ from hushtally_curator.queries.parsing import Aggregate, clamped
 Counts = NDArray[np.int64]
 Choice = tuple[float | str, float | None, float | None]  # the value, low and high
 
-MOST_STEPS = 1000
+MOST_STEPS = 500
 
 _PARTS = 10_000  # of a row, in which a quantile's rank is counted
 
@@ -54,7 +54,7 @@ def choose(aggregate: Aggregate, counts: Counts, epsilon: Fraction, rows: int) -
 
     level, (low, high) = round(aggregate.level * _PARTS), aggregate.bounds
     sensitivity, half = rows * max(level, _PARTS - level), float(_grid(low, high)[0]) / 2
-    middle, end = (Chooser(epsilon / n, sensitivity, monotonic=False) for n in (2, 4))
+    middle, end = (Chooser(epsilon / n, sensitivity, flip=True) for n in (2, 4))
     # Each end aims this far from the quantile. A candidate on the wrong side of it then scores so
     # much worse than the best that all of them together have a chance of 2.5%.
     aside = math.ceil(end.scale * math.log(len(options) / 0.025))
