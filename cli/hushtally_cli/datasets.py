@@ -8,7 +8,7 @@ from pathlib import Path
 from hushtally.address import Address
 from hushtally_cli.arguments import Commands, Parser, add_command, between
 from hushtally_cli.pages import announcer
-from hushtally_cli.printing import pick, show, show_result
+from hushtally_cli.printing import pick, show, show_result, warn
 from hushtally_files.output import as_table, counted, printable
 
 LOG_ROWS = 20
@@ -47,6 +47,7 @@ def register(commands: Commands) -> None:
     parser.add_argument("--analyst", metavar="NAME", help="only theirs")
     parser = add_dataset_command(commands, "token", _token, "make a new token for an analyst")
     parser.add_argument("analyst", metavar="NAME")
+    parser.add_argument("--revoke", action="store_true", help="end their token, and make none")
 
     summary = "plot a query's error against ε, for the owner only"
     add = add_dataset_command(commands, "sweep", _sweep, summary, rows=True).add_argument
@@ -85,13 +86,16 @@ def _refresh(args: Namespace) -> None:
     taken = Dataset(args.dataset).refresh()
     header = ("column", "empty", "unreadable or not listed", "outside the range")
     parts = [
-        f"The snapshot has {counted(taken.rows, 'row')}. Past a person's max_rows or with no"
-        f" person: {taken.left_out:,} more.",
+        f"The snapshot has {counted(taken.rows, 'row')}."
+        + f" It leaves out {taken.left_out:,} that are past a person's max_rows, or have no person."
+        * bool(taken.left_out),
         *[as_table(header, pick(taken.columns, "column empty unreadable clamped"))]
         * bool(taken.columns),
         "These are true counts, for the owner only. What was spent stays spent.",
     ]
     show(args.format, taken, "\n\n".join(parts))
+    for warning in taken.warnings:
+        warn(warning)
 
 
 def _budget(args: Namespace) -> None:
@@ -118,6 +122,10 @@ def _budget(args: Namespace) -> None:
 def _token(args: Namespace) -> None:
     from hushtally_curator import Dataset
 
+    if args.revoke:
+        Dataset(args.dataset).revoke_token(args.analyst)
+        show(args.format, {"analyst": args.analyst, "token": None}, "The token no longer works.")
+        return
     token = Dataset(args.dataset).new_token(args.analyst)
     show(args.format, {"analyst": args.analyst, "token": token}, token)
 
@@ -133,7 +141,8 @@ def _sweep(args: Namespace) -> None:
         [p.mechanism, p.epsilon, f"{p.error:.2%}", p.cost, "best" * p.best] for p in found.points
     ]
     parts = [
-        "For the owner only: these errors come from the true rows, and cost nothing.",
+        "For the owner only: these errors come from the true rows, and cost nothing.\nThey are the"
+        f" noise's alone, after clamping and max_rows. The Gaussian has δ = {found.delta:g}.",
         as_table(("mechanism", "ε", "error", "weighted sum", ""), rows),
         f"Plots: {args.out.absolute().as_uri()}",
     ]

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 from hushtally_cli.arguments import Commands, between
 from hushtally_cli.datasets import add_dataset_command
-from hushtally_cli.printing import show_result
+from hushtally_cli.printing import show_result, warn
 from hushtally_files.output import as_table, measured
 
 if TYPE_CHECKING:
@@ -43,8 +43,13 @@ def _query(args: Namespace) -> None:
             told = dataset.explain(args.sql, args.epsilon, **options)
             show_result(args.format, told, lambda: _explanation(told))
         else:
+            told = dataset.explain(args.sql, args.epsilon, **options)
             answer = dataset.query(args.sql, args.epsilon, **options)
             show_result(args.format, answer, lambda: _answer(answer))
+            if args.error and not answer.cached and any(v.scale is None for v in told.values):
+                warn(f"This ε was chosen for a typical group. {told.basis}")
+        if dataset.max_rows is not None:
+            warn(f"Answers are of at most {dataset.max_rows:,} rows a person, drawn at random.")
 
 
 def _answer(answer: "Answer") -> str:
@@ -86,6 +91,8 @@ def _explanation(told: "Explanation") -> str:
         f"{as_table(('', 'expected error', '95% margin', 'scale of the noise'), rows)}\n\n"
         f"{size}{told.basis}\nIt would cost {_cost(told.epsilon, told.delta)}, of"
         f" {_cost(told.remaining, told.remaining_delta)} left. Nothing was spent."
+        + " It would be refused."
+        * (told.epsilon > told.remaining or told.delta > told.remaining_delta)
     )
 
 

@@ -24,7 +24,7 @@ _TABLES = (
     """CREATE TABLE entry (id INTEGER PRIMARY KEY, at REAL NOT NULL, analyst TEXT NOT NULL,
        outcome TEXT NOT NULL, question TEXT NOT NULL, epsilon TEXT NOT NULL, delta TEXT NOT NULL,
        key TEXT UNIQUE, answer TEXT)""",
-    "CREATE INDEX recent ON entry (analyst, at)",
+    "CREATE TABLE attempt (analyst TEXT NOT NULL, at REAL NOT NULL)",
     "CREATE TABLE spent (analyst TEXT PRIMARY KEY, epsilon TEXT NOT NULL, delta TEXT NOT NULL)",
     "CREATE TABLE note (name TEXT PRIMARY KEY, value TEXT NOT NULL)",
     "CREATE TABLE token (analyst TEXT PRIMARY KEY, digest BLOB NOT NULL UNIQUE)",
@@ -87,18 +87,19 @@ class Book:
         own = allowance.most.less(self.spent(allowance.analyst)) if allowance else shared
         return Cost(min(shared.epsilon, own.epsilon), min(shared.delta, own.delta))
 
-    def check_rate(self, allowance: Allowance | None) -> None:
+    def attempt(self, allowance: Allowance | None) -> None:
+        """Counts toward the rate limit, before any work is done."""
         if allowance is None:
             return
-        query = "SELECT at FROM entry WHERE analyst = ? ORDER BY at DESC LIMIT 1 OFFSET ?"
-        oldest = self._db.execute(
-            query, (allowance.analyst, allowance.queries_per_hour - 1)
-        ).fetchone()
-        if oldest and (wait := oldest[0] + 3600 - time.time()) > 0:
+        self._db.execute("DELETE FROM attempt WHERE at <= ?", (time.time() - 3600,))
+        query = "SELECT count(*), min(at) FROM attempt WHERE analyst = ?"
+        made, oldest = self._db.execute(query, (allowance.analyst,)).fetchone()
+        if made >= allowance.queries_per_hour:
             raise RateError(
                 f"The limit is {allowance.queries_per_hour:,} queries an hour."
-                f" Try again in {wait // 60 + 1:.0f} min."
+                f" Try again in {(oldest + 3660 - time.time()) // 60:.0f} min."
             )
+        self._db.execute("INSERT INTO attempt VALUES (?, ?)", (allowance.analyst, time.time()))
 
     def shortfall(self, cost: Cost, total: Cost, allowance: Allowance | None) -> BudgetError | None:
         left, whose = self.left(total, allowance), "of your allowance" if allowance else "in all"
@@ -166,11 +167,17 @@ class Book:
     def set_note(self, name: str, value: str) -> None:
         self._db.execute("REPLACE INTO note VALUES (?, ?)", (name, value))
 
+    def forget_notes(self, prefix: str) -> None:
+        self._db.execute("DELETE FROM note WHERE substr(name, 1, length(?1)) = ?1", (prefix,))
+
     def new_token(self, analyst: str) -> str:
         """It replaces the last. Only its hash is kept."""
         token = secrets.token_hex(24)
         self._db.execute("REPLACE INTO token VALUES (?, ?)", (analyst, _digest(token)))
         return token
+
+    def revoke(self, analyst: str) -> bool:
+        return bool(self._db.execute("DELETE FROM token WHERE analyst = ?", (analyst,)).rowcount)
 
     def holder(self, token: str) -> str | None:
         query = "SELECT analyst FROM token WHERE digest = ?"
@@ -179,12 +186,12 @@ class Book:
 
 
 @contextmanager
-def opened(path: Path) -> Iterator[Book]:
-    """One durable transaction, which no other overlaps. It is undone if the block raises."""
+def opened(path: Path, *, write: bool = True) -> Iterator[Book]:
+    """One durable transaction, undone if the block raises. No two that `write` overlap."""
     try:
         with closing(sqlite3.connect(path, timeout=_LOCK_WAIT, isolation_level=None)) as db:
             db.execute("PRAGMA synchronous = EXTRA")
-            db.execute("BEGIN IMMEDIATE")
+            db.execute("BEGIN IMMEDIATE" if write else "BEGIN")
             if not (found := db.execute("PRAGMA user_version").fetchone()[0]):
                 for statement in (*_TABLES, f"PRAGMA user_version = {FORMAT}"):
                     db.execute(statement)

@@ -51,6 +51,7 @@ def test_init_copies_no_value_and_its_draft_works_once_filled(cli):
     draft = Path(cli.json("table", "init", "p.csv")["file"])
     assert ("87" in draft.read_text(), "rare" in draft.read_text()) == (False, False)
     assert "exists already" in cli("table", "init", "p.csv").err
+    assert '\n# person = "id"\n# max_rows = 3\n' in draft.read_text()
     filled = re.sub(r"(?m)^# (\[columns|range|categories =)", r"\1", draft.read_text())
     draft.write_text(filled.replace("LOW, HIGH", "0, 50"))
     columns = cli.json("table", "refresh", draft)["columns"]
@@ -117,8 +118,19 @@ def test_the_api_needs_a_current_token_and_takes_only_json(cli, path, site, tmp_
     assert call(f"{site}api/budget", token)[1]["remaining"] == 0.25
     assert "rows.csv" not in str(call(f"{site}api/dataset", token))
     assert token.encode() not in (tmp_path / "rows.hushtally" / "ledger.db").read_bytes()
+    cli("table", "token", path, "ann", "--revoke")
+    assert call(url, token, body)[0] == 401
+    token = Dataset(path).new_token("ann")
     write_dataset(tmp_path, **KEYS)
     assert call(url, token, body)[0] == 401
+
+
+def test_refresh_warns_the_owner_of_a_column_that_was_not_read(cli, tmp_path):
+    path = write_dataset(tmp_path, patients(20), {"sex": {"categories": ["Male"]}}, delta=0.1)
+    assert all(said in cli("table", "refresh", path).err for said in ("'female'", "delta"))
+    write_dataset(tmp_path, None, {"sex": {"categories": ["male", "__other__"]}})
+    assert cli("table", "refresh", path).err == ""
+    assert "not the table" in cli("table", "refresh", "rows.csv").err
 
 
 def test_an_analyst_explains_asks_and_is_refused_in_the_page(path, site):

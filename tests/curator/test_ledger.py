@@ -109,8 +109,30 @@ def test_explain_is_free_and_error_finds_the_least_epsilon(path, tmp_path):
     told = dataset.explain(mean, error=2)
     assert (told.rows_per_group, told.values[0].error) == (count, pytest.approx(2, rel=1e-3))
     assert dataset.query(mean, error=2).epsilon == told.epsilon
-    dataset.query("SELECT COUNT(*) FROM data", 0.01)
+    assert dataset.query(mean, told.epsilon).cached
+    dataset.query("SELECT COUNT(*) FROM data", 0.1)  # a worse count changes nothing
+    assert dataset.explain(mean, error=2).rows_per_group == count
+    dataset.query("SELECT COUNT(*) FROM data", 20)
+    assert dataset.explain(mean, error=2).rows_per_group != count
     assert dataset.query(mean, error=2).cached
+    dataset.refresh()
+    assert dataset.explain(mean, 1).rows_per_group is None
+
+
+def test_an_analyst_never_sees_why_the_table_cannot_be_read(path, tmp_path):
+    with (tmp_path / "rows.csv").open("a") as rows:
+        rows.write("Note: private,,,,\n")
+    with pytest.raises(HushtallyError, match=r"^The table cannot be read"):
+        Dataset(path).query(over(1), 0.1, analyst="ann")
+    with pytest.raises(InputError, match="private"):
+        Dataset(path).query(over(1), 0.1)
+
+
+def test_a_query_counts_toward_the_rate_before_it_runs(path, monkeypatch):
+    monkeypatch.setattr(answering, "exact_figures", lambda *_: 1 / 0)
+    for expected in [ZeroDivisionError] * 5 + [RateError]:
+        with pytest.raises(expected):
+            Dataset(path).query(over(1), 0.1, analyst="ann")
 
 
 RACERS = """

@@ -1,13 +1,18 @@
 """What queries mean. At ε = 10,000 noise is far below each margin: false alarms are under 1e-8."""
 
+from contextlib import suppress
+from unittest.mock import MagicMock
+
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given
+from hypothesis import given, reject
 from hypothesis import strategies as st
 
 from hushtally import HushtallyError, InputError
 from hushtally_curator import Dataset
+from hushtally_curator.queries.answering import exact_figures
+from hushtally_curator.queries.parsing import parse
 from tests.rigs.datasets import COLUMNS, patients, values, write_dataset
 
 FRAME = patients(4001)
@@ -96,7 +101,11 @@ numbers = st.recursive(
 )
 def test_no_arithmetic_can_fail_on_a_row(dataset, one, other, form):
     sql = f"SELECT COUNT(*) FROM data WHERE {form.format(one, other)}"
-    assert len(sql) > 4000 or -1 < exact(dataset, sql)[()][0] < len(FRAME) + 1
+    try:
+        dataset.explain(sql, 1)
+    except InputError:  # too long or too nested, which is known without the rows
+        reject()
+    assert -1 < exact(dataset, sql)[()][0] < len(FRAME) + 1
 
 
 @pytest.mark.parametrize(
@@ -154,6 +163,22 @@ def test_anything_else_is_refused_and_costs_nothing(dataset, sql, says):
     assert dataset.budget().spent == before
 
 
+def test_the_work_does_not_turn_on_the_true_extremes_or_grow_with_nesting(dataset):
+    """The plan must not depend on whether anyone is paid over a figure, or timing would tell."""
+    db, plans = dataset._state.connection(dataset._state.snapshot(dataset._schema())), set()
+    for figure in (123, 987):
+        question = parse(f"SELECT SUM(age) FROM data WHERE pay > {figure}", dataset._schema())
+        spy = MagicMock()
+        with suppress(Exception):
+            exact_figures(spy, question)
+        (sql,) = spy.cursor().__enter__().execute.call_args.args
+        plans.add(db.execute(f"EXPLAIN {sql}").fetchone()[1].replace(str(figure), "N"))
+    (plan,) = plans
+    assert "filter" not in plan.lower()
+    with pytest.raises(InputError, match="too many divisions"):
+        exact(dataset, "SELECT COUNT(*) FROM data WHERE 1 / (1 / (1 / (1 / age))) > 1")
+
+
 def test_no_cell_can_cause_an_error_or_change_how_another_is_read(tmp_path):
     cells = ["1.500", "2,5", "abc", "1e999", "1e300", "-7", "", "NA", "=1+1"]
     with Dataset(
@@ -176,7 +201,7 @@ def test_a_table_with_no_rows_is_answered_like_any_other(tmp_path):
 
 
 def test_a_persons_rows_are_bounded(tmp_path):
-    frame = patients(100).assign(id=["heavy"] * 90 + [*"abcdefgh", "", ""])
+    frame = patients(100).assign(id=["heavy"] * 90 + [*"abcdefgh", "", "NA"])
     with Dataset(write_dataset(tmp_path, frame, person="id", max_rows=3)) as opened:
         assert exact(opened, "SELECT COUNT(*), COUNT(DISTINCT id) FROM data")[()] == pytest.approx(
             [11, 9], abs=0.1

@@ -6,12 +6,13 @@ from fractions import Fraction
 import numpy as np
 import pandas as pd
 import pytest
-from scipy import special, stats
+from scipy import stats
 
 from hushtally_curator import Dataset
 from hushtally_curator.ledger import Cost
 from hushtally_curator.queries import answering, noise, ranks, sums
-from hushtally_curator.queries.parsing import parse
+from hushtally_curator.queries.parsing import Aggregate, parse
+from hushtally_curator.queries.schema import Field
 from tests.rigs.datasets import patients, write_dataset
 
 MECHANISMS = {"laplace": Fraction(0), "gaussian": Fraction(1, 10**5)}
@@ -138,17 +139,45 @@ def test_an_audit_finds_no_epsilon_above_the_claim(tmp_path, asked, keys):
 
 
 @pytest.mark.parametrize("rows", [1, 3])
-def test_a_quantiles_exact_odds_keep_to_epsilon(rows):
-    dice, level = np.random.default_rng(1), 9000
-    scale = noise.Chooser(Fraction(1), rows * level, monotonic=False).scale
-    for _ in range(300):
-        counts, shift = dice.integers(0, 4, 6), int(dice.integers(-(10**5), 10**5))
-        more = counts + np.bincount(dice.integers(0, 6, rows), minlength=6)
-        one, other = (
-            special.log_softmax(ranks._scores(each, level, shift) / scale)
-            for each in (counts, more)
-        )
-        assert np.abs(one - other).max() <= 1
+def test_a_quantiles_three_draws_together_keep_to_epsilon(rows, monkeypatch):
+    """Each draw costs the spread of the change in its scores, over its scale."""
+    dice, seen, worst = np.random.default_rng(1), [], 0
+    monkeypatch.setattr(noise.Chooser, "__call__", lambda c, s: seen.append(s / c.scale) or 0)
+    aggregate = Aggregate("quantile", Field("x", 0, (0, 5)), 0.9)
+    size = len(ranks.candidates(aggregate))
+    for _ in range(200):
+        counts = dice.integers(0, 9, size)
+        more = counts + rows * (np.arange(size) == dice.integers(size))
+        ranks.choose(aggregate, np.array([counts, more]), Fraction(1), rows)
+        worst = max(worst, np.ptp(np.subtract(seen[-6:-3], seen[-3:]), axis=1).sum())
+    assert 0.45 < worst <= 1
+
+
+def test_a_person_spread_over_groups_and_aggregates_moves_all_sums_within_the_claim(tmp_path):
+    sql = "SELECT sex, COUNT(*), COUNT(DISTINCT id), SUM(pay), AVG(age), VARIANCE(age)"
+    sql += " FROM data GROUP BY sex"
+    for number, sexes in enumerate((["male"] * 5, ["male", "female", "other"])):
+        person, found = pd.DataFrame({"id": -1, "age": 999, "pay": 999, "sex": sexes}), []
+        for frame in (patients(40), pd.concat([patients(40), person])):
+            (folder := tmp_path / f"{number}-{len(frame)}").mkdir()
+            with Dataset(write_dataset(folder, frame, person="id", max_rows=3)) as dataset:
+                question, state = parse(sql, schema := dataset._schema()), dataset._state
+                db = state.connection(state.snapshot(schema))
+                found.append(np.hstack(answering.exact_figures(db, question)))
+        moved = np.abs(found[1] - found[0]) / noise.TICKS
+        added = [
+            answering.shares_of(question, Cost(Fraction(1), d), 3).additive
+            for d in MECHANISMS.values()
+        ]
+        assert 0.8 < moved.sum() / added[0].scale <= 1
+        assert 0.5 < np.linalg.norm(moved) / added[1].scale * noise.sigma(1, 1e-5) <= 1
+
+
+def test_a_variance_at_its_largest_is_covered(tmp_path):
+    """False-alarm rate: under 1e-9."""
+    frame = patients(2000).assign(age=[0, 100] * 1000)
+    (_, low, high), _ = runs(tmp_path, frame, "VARIANCE(age)", 2000, Cost(Fraction(1)))
+    assert np.mean((low <= frame["age"].var()) & (frame["age"].var() <= high)) > 0.92
 
 
 def test_the_audit_catches_a_wrong_sensitivity(tmp_path, monkeypatch):

@@ -6,6 +6,7 @@ All come from one device and collector, serving samples/metrics.toml on 2030-01-
 
 import gzip
 import json
+import shutil
 from base64 import b64decode
 from pathlib import Path
 
@@ -14,6 +15,7 @@ import pytest
 import hushtally
 from hushtally_collector import definitions, import_store, open_store
 from hushtally_collector.checks import check
+from hushtally_curator import Dataset
 from hushtally_proto.v1 import collector_pb2 as wire
 from tests.rigs.collectors import stored_counts, stored_reports
 
@@ -72,3 +74,15 @@ def test_device_state_1_keeps_its_queue_its_spending_and_its_permanent_noise(tmp
     assert client.stats() == hushtally.Stats(recorded=3, sent=2, over_budget=1)
     assert fake.reports(REGISTRY["m"]) == [b"\2"]
     assert fake.reports(REGISTRY["bloom"]) == [sent_batches()[1].reports]
+
+
+def test_ledger_1_with_its_snapshot(tmp_path):
+    """Made apart from the rest, from three rows. ann spent 0.25, and the owner 1,000."""
+    shutil.unpack_archive(SAMPLES / "dataset-1.zip", tmp_path)
+    with Dataset(tmp_path / "rows.toml") as dataset:
+        assert (dataset.budget().spent, dataset.budget("ann").remaining) == (1000.25, 0.75)
+        repeat = dataset.query("SELECT sex, SUM(age) FROM data GROUP BY sex", 1000)
+        fresh = dataset.query("SELECT sex, SUM(age) FROM data GROUP BY sex", 10_000)
+    assert (repeat.cached, fresh.cached) == (True, False)
+    for answer in (repeat, fresh):
+        assert [row.values[0].value for row in answer.rows] == pytest.approx([70, 50], abs=1)

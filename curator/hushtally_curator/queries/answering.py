@@ -39,11 +39,14 @@ def exact_figures(db: Connection, question: Question) -> list[Counts]:
     group = "CAST(0 AS BIGINT)"
     for each in question.groupings:
         group = f"({group} * {len(each.labels)} + {each.sql})"
+    # Not WHERE, which would skip work and so show in the time taken. Every row is filtered in full,
+    # and those that fail are summed too, as group -1.
+    group = f"(({group} + 1) * CAST({question.where} AS INTEGER) - 1)"
 
     def table(keys: list[str], totals: list[str]) -> Counts:
         figures = [*keys, *(f"CAST(COALESCE({each}, 0) AS BIGINT)" for each in totals)]
         named = ", ".join(f"{figure} AS f{at}" for at, figure in enumerate(figures))
-        query = f"SELECT {named} FROM data WHERE {question.where} GROUP BY ALL"
+        query = f"SELECT {named} FROM data GROUP BY ALL"
         try:
             with db.cursor() as cursor:
                 found = cursor.execute(query).fetchnumpy()

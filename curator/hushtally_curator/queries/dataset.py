@@ -14,7 +14,7 @@ from hushtally_curator.queries import answering, forecasts, snapshots
 from hushtally_curator.queries.parsing import Aggregate, Question, parse
 from hushtally_curator.queries.results import Account, Answer, Budget, Explanation, Row, Value
 from hushtally_curator.queries.schema import Schema, read_schema
-from hushtally_curator.queries.state import State
+from hushtally_curator.queries.state import COUNT, State
 
 
 class Dataset:
@@ -28,6 +28,12 @@ class Dataset:
         self._path = Path(path).resolve()
         self._state = State(self._path)
         self._schema()
+
+    @property
+    def max_rows(self) -> int | None:
+        """Of each person's rows, the most that answers count. None if ε covers only a row."""
+        schema = self._schema()
+        return schema.max_rows if schema.person else None
 
     def query(
         self,
@@ -43,26 +49,26 @@ class Dataset:
         schema = self._schema()
         question, allowance = parse(sql, schema), _allowance(schema, analyst)
         cost = self._priced(schema, question, epsilon, error, mechanism, delta)[0]
-        snapshot, who = self._state.snapshot(schema), analyst or OWNER
+        snapshot = self._state.snapshot(schema, owner=allowance is None)
+        key = _key(snapshot, question, str(cost.epsilon), str(cost.delta))
         # What an error costs can change as counts are paid for, but it is still the same question.
-        price = (
-            (str(cost.epsilon), str(cost.delta))
-            if error is None
-            else (error + 0.0, mechanism, delta)
-        )
-        key = hashlib.sha256(json.dumps([snapshot, question.key, price]).encode()).hexdigest()
-        text, fresh = sql.encode("utf-8", "replace").decode(), None
+        alias = None if error is None else _key(snapshot, question, float(error), mechanism, delta)
+        who, text, fresh = analyst or OWNER, sql.encode("utf-8", "replace").decode(), None
         # Once to see if it can be paid for and, with the answer ready but unseen, again to pay.
         while True:
             with self._state.book() as book:
-                book.check_rate(allowance)
+                if fresh is None:
+                    book.attempt(allowance)
+                key = (alias and book.note(alias)) or key
                 stored = book.answer(key)
                 refusal = None if stored else book.shortfall(cost, schema.total, allowance)
                 if stored or refusal:
                     book.record(who, "repeated" if stored else "refused", text)
                 elif fresh:
                     book.record(who, "answered", text, cost, (key, fresh))
-                    _note_counts(book, question, json.loads(fresh)["answers"])
+                    _note_count(book, question, json.loads(fresh)["answers"])
+                if alias and not refusal and (stored or fresh):
+                    book.set_note(alias, key)
                 left = book.left(schema.total, allowance)
             if refusal:
                 raise refusal
@@ -70,9 +76,7 @@ class Dataset:
                 return _answer(question, json.loads(found), left, cached=bool(stored))
             figures = answering.exact_figures(self._state.connection(snapshot), question)
             answers = answering.noisy_answers(question, figures, cost, schema.max_rows)
-            fresh = json.dumps(
-                {"answers": answers, "cost": [float(cost.epsilon), float(cost.delta)]}
-            )
+            fresh = json.dumps({"answers": answers, "cost": _floats(cost)})
 
     def explain(
         self,
@@ -126,6 +130,11 @@ class Dataset:
         with self._state.book() as book:
             return book.new_token(analyst)
 
+    def revoke_token(self, analyst: str) -> None:
+        with self._state.book() as book:
+            if not book.revoke(analyst):
+                raise InputError(f"{analyst!r:.64} has no token. Check the name.")
+
     def close(self) -> None:
         self._state.close()
 
@@ -150,11 +159,12 @@ class Dataset:
         """With the rows in a group, as far as they are public, and how that is known."""
         if (epsilon is None) == (error is None):
             raise InputError("Give either epsilon or error.")
-        with self._state.book() as book:
-            own, whole = book.note(question.rows_key), book.note(parse(_ALL, schema).rows_key)
+        with self._state.book(write=False) as book:
+            notes = (book.note(COUNT + each.rows_key) for each in (question, parse(_ALL, schema)))
+            own, whole = (json.loads(each)[0] if each else None for each in notes)
         size, basis = None, "No count is known. Pay for COUNT(*), or declare rows in the dataset."
         if own:
-            size, basis = float(own), "A count of these groups that was paid for."
+            size, basis = float(own), "That is the median of counts that were paid for."
         elif total := schema.rows or whole:
             size = float(total) / question.groups
             basis = (
@@ -183,10 +193,20 @@ def _floats(cost: Cost) -> tuple[float, float]:
     return float(cost.epsilon), float(cost.delta)
 
 
-def _note_counts(book: Book, question: Question, answers: list[Any]) -> None:
+def _key(snapshot: str, question: Question, *price: object) -> str:
+    return hashlib.sha256(json.dumps([snapshot, question.key, price]).encode()).hexdigest()
+
+
+def _note_count(book: Book, question: Question, answers: list[Any]) -> None:
+    """Only the surest count is kept, and only if it is well above its margin: ε is chosen by it."""
     if Aggregate("count") in question.aggregates:
-        counts = answers[question.aggregates.index(Aggregate("count"))]
-        book.set_note(question.rows_key, str(max(statistics.median(n for n, *_ in counts), 1)))
+        counts, name = (
+            answers[question.aggregates.index(Aggregate("count"))],
+            COUNT + question.rows_key,
+        )
+        size, margin = statistics.median(each[0] for each in counts), counts[0][2] - counts[0][0]
+        if size > max(3 * margin, 1) and margin < json.loads(book.note(name) or "[0, 1e999]")[1]:
+            book.set_note(name, json.dumps([size, margin]))
 
 
 def _answer(question: Question, kept: dict[str, Any], left: Cost, *, cached: bool) -> Answer:

@@ -19,8 +19,9 @@ source = {source}
 epsilon = 1.0
 # delta = 1e-6        # needed only for Gaussian noise
 {decimal}
-# If someone can have several rows, name the column that says whose each is. ε then covers the
-# person. person = "id" max_rows = 3
+# If someone can have several rows, name the column of their ids. ε then covers the person.
+# person = "id"
+# max_rows = 3
 
 # rows = 10000        # roughly, and only if that is public already; --explain uses it
 
@@ -29,6 +30,7 @@ epsilon = 1.0
 
 # Only the columns that you fill in below can be asked about. Take each range and each list of
 # categories from public knowledge, never from the rows. The kind of each is a guess.
+# Leave out names and ids.
 """
 
 

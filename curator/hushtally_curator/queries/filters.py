@@ -15,6 +15,7 @@ from hushtally_curator.queries.schema import Field, Schema
 _JOINS = {exp.And: "AND", exp.Or: "OR"}
 _COMPARISONS = {exp.EQ: "=", exp.NEQ: "<>", exp.LT: "<", exp.LTE: "<=", exp.GT: ">", exp.GTE: ">="}
 _ARITHMETIC = {exp.Add: "+", exp.Sub: "-", exp.Mul: "*", exp.Div: "/"}
+_MOST_IN_A_DIVISOR = 2  # divisions; DuckDB works a divisor out twice, so nesting doubles the work
 _ALLOWED = (
     "A filter may use AND, OR, NOT, comparisons, IN, BETWEEN and IS NULL, on declared columns,"
     " numbers and + - * /."
@@ -121,5 +122,9 @@ def _number(node: Node, schema: Schema) -> str:
         return f"(- {_number(node.this, schema)})"
     if kind in _ARITHMETIC:
         left, right = _number(node.this, schema), _number(node.expression, schema)
-        return f"({left} {_ARITHMETIC[kind]} {f'NULLIF({right}, 0)' if kind is exp.Div else right})"
+        if kind is exp.Div:
+            if right.count("NULLIF") > _MOST_IN_A_DIVISOR:
+                refuse(node, "It divides by too many divisions. Write it with fewer.")
+            right = f"NULLIF({right}, 0)"
+        return f"({left} {_ARITHMETIC[kind]} {right})"
     refuse(node, "Write a number without quotes." if node.is_string else _ALLOWED)

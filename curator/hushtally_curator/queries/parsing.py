@@ -131,6 +131,7 @@ def parse(sql: str, schema: Schema) -> Question:
     except Exception as error:  # sqlglot raises many kinds on text that is not SQL
         near = [each.get("highlight") for each in getattr(error, "errors", ())]
         curly = " Use straight quotes." * any(mark in sql for mark in "‘’“”")  # noqa: RUF001
+        curly = curly or " A quote is not closed." * (sql.count("'") % 2 or sql.count('"') % 2)
         place = f" near {near[0]!r:.40}" if near else ""
         raise InputError(f"The query cannot be read{place}.{curly} {_FORM}") from None
 
@@ -190,7 +191,7 @@ def _groupings(
     aliases = {name_key(alias): index for index, (_, alias) in enumerate(selected) if alias}
     for node in group.expressions:
         index = aliases.get(name_key(node.name)) if type(node) is exp.Column else None
-        if (position := constant(node)) is not None:
+        if (position := constant(node)) is not None and position.is_integer():
             index = int(position) - 1
         grouping = shown.get(index) if index in shown else _grouping(node, schema)
         if grouping is None:
@@ -231,6 +232,8 @@ def _aggregate(node: Node, schema: Schema) -> Aggregate:
             (person,) = inner.expressions
             if type(person) is exp.Column and name_key(person.name) == name_key(schema.person):
                 return Aggregate("people")
+        if type(inner) is exp.Distinct and schema.person:
+            refuse(node, f"Only people can be counted so, as COUNT(DISTINCT {schema.person}).")
     if (field := field_of(inner, schema)) is None:
         refuse(node, _AGGREGATES)
     if not field.range and kind not in ("count", "mode"):

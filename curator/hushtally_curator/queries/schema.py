@@ -51,6 +51,8 @@ class Schema:
         for each in self.fields:
             if name_key(each.name) == name_key(name):
                 return each
+        if not self.fields:
+            raise InputError("The dataset declares no column. Its owner can add [columns.NAME].")
         known = [each.name for each in self.fields]
         raise InputError(f"{name!r:.60} is not a declared column. {choices(name, known)}")
 
@@ -67,6 +69,8 @@ def exact(number: float) -> Fraction:
 
 
 def read_schema(path: Path) -> Schema:
+    if path.suffix.lower() in (".csv", ".tsv", ".gz", ".parquet"):
+        raise InputError("Give the dataset file, not the table. `hushtally table init` drafts one.")
     top = read_settings(path, "hushtally table init")
     top.allow_only(
         (

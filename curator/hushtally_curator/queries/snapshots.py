@@ -1,7 +1,7 @@
 """The copy of the table that queries run on.
 
 Each cell is read on its own, by the dataset file alone. So adding a row can change no other row,
-and no cell can cause an error.
+and no value can cause an error. A file that is not a table can, and only the owner sees that.
 """
 
 import math
@@ -16,7 +16,7 @@ import pandas as pd
 from hushtally.errors import HushtallyError
 from hushtally.mechanisms.randomiser import OTHER
 from hushtally.textfile import normal
-from hushtally_curator.columns import as_text, is_missing, names_in
+from hushtally_curator.columns import as_text, is_missing, is_unanswered, names_in
 from hushtally_curator.frames import read_frame
 from hushtally_curator.queries.schema import Field, Schema
 from hushtally_files.numbers import read_number
@@ -29,6 +29,8 @@ _SEALED: dict[str, str | bool | int | float | list[str]] = {
     "enable_external_access": False,
     "autoinstall_known_extensions": False,
     "autoload_known_extensions": False,
+    # These skip work by a column's true extremes, which the time taken would then give away.
+    "disabled_optimizers": "statistics_propagation,filter_pushdown",
 }
 
 
@@ -39,6 +41,8 @@ class Reading:
     unreadable: int
     """Not a number, and so taken as empty; or not among the categories, and so in no group."""
     clamped: int
+    example: str | None
+    """The commonest unreadable cell."""
 
 
 @dataclass(frozen=True)
@@ -49,6 +53,7 @@ class Refreshed:
     left_out: int
     """Past a person's `max_rows`, or with no person."""
     columns: tuple[Reading, ...]
+    warnings: tuple[str, ...]
 
 
 def take(schema: Schema, path: Path) -> Refreshed:
@@ -62,7 +67,7 @@ def take(schema: Schema, path: Path) -> Refreshed:
         order = np.argsort(np.frombuffer(os.urandom(8 * len(frame)), np.uint64))
         turns = pd.Series(column.codes[order]).groupby(column.codes[order]).cumcount()
         people, kept[order] = column.codes, turns.to_numpy() < schema.max_rows
-        kept &= np.array([bool(text) for text in column.texts])[column.codes]
+        kept &= np.array([not is_unanswered(text) for text in column.texts])[column.codes]
     columns, readings = {"person": people[kept]}, []
     for field in schema.fields:
         cells, reading = _cells(frame, field, schema.decimal)
@@ -77,7 +82,28 @@ def take(schema: Schema, path: Path) -> Refreshed:
             db.execute(f"CREATE TABLE data AS SELECT {', '.join(['person', *casts])} FROM given")
     except duckdb.Error:
         raise HushtallyError(f"{path} cannot be written. Check the free space.") from None
-    return Refreshed(int(kept.sum()), int((~kept).sum()), tuple(readings))
+    return Refreshed(
+        int(kept.sum()),
+        int((~kept).sum()),
+        tuple(readings),
+        _warnings(schema, readings, len(frame)),
+    )
+
+
+def _warnings(schema: Schema, readings: list[Reading], rows: int) -> tuple[str, ...]:
+    found = [
+        f"{each.unreadable:,} cells of {each.column}, such as {each.example!r:.40}, are "
+        + ("not numbers. Check decimal." if field.range else "not listed. Check its categories.")
+        for field, each in zip(schema.fields, readings, strict=True)
+        if each.unreadable > (rows - each.empty) / 20
+    ]
+    if not schema.fields:
+        found.append("No column is declared, so only COUNT(*) can be asked. Add [columns.NAME].")
+    if schema.total.delta * rows > 0.1:
+        found.append(
+            "delta is large enough to give whole rows away. Keep it far below 1 ÷ the rows."
+        )
+    return tuple(found)
 
 
 def connect(path: Path) -> Connection:
@@ -95,8 +121,9 @@ def _cells(frame: pd.DataFrame, field: Field, decimal: str) -> tuple[np.ndarray,
 
     found = list(map(read, column.texts))
     otherwise = math.nan if field.range else slots.get(OTHER, UNLISTED)
-    odd = np.array([each is None for each in found], bool)[column.codes]
+    odd = np.array([each is None and OTHER not in slots for each in found], bool)[column.codes]
+    example = column.texts[int(np.bincount(column.codes[odd]).argmax())] if odd.any() else None
     cells = np.array([otherwise if each is None else each for each in found], float)[column.codes]
     outside = (cells < field.range[0]) | (cells > field.range[1]) if field.range else odd[:0]
     empty = np.isnan(cells) & ~odd
-    return cells, Reading(field.name, int(empty.sum()), int(odd.sum()), int(outside.sum()))
+    return cells, Reading(field.name, int(empty.sum()), int(odd.sum()), int(outside.sum()), example)

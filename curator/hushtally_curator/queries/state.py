@@ -9,10 +9,12 @@ from pathlib import Path
 
 import duckdb
 
-from hushtally.errors import HushtallyError
+from hushtally.errors import HushtallyError, InputError
 from hushtally_curator import ledger
 from hushtally_curator.queries import snapshots
 from hushtally_curator.queries.schema import Schema
+
+COUNT = "count "  # begins the name of each note of a count that was paid for
 
 _SNAPSHOT = "snapshot"
 _SPENT_MARK = "in-use"
@@ -25,24 +27,31 @@ class State:
         self._open: tuple[str, snapshots.Connection] | None = None
 
     @contextmanager
-    def book(self) -> Iterator[ledger.Book]:
+    def book(self, *, write: bool = True) -> Iterator[ledger.Book]:
         self.folder.mkdir(mode=0o700, exist_ok=True)
         path, mark = self.folder / "ledger.db", self.folder / _SPENT_MARK
         if mark.exists() and not (path.exists() and path.stat().st_size):
             raise HushtallyError(
                 f"The ledger {path} is gone, so what was spent is unknown. Restore a backup."
             )
-        with ledger.opened(path) as book:
+        with ledger.opened(path, write=write or not mark.exists()) as book:
             yield book
         if not mark.exists():
             mark.touch()
 
-    def snapshot(self, schema: Schema) -> str:
+    def snapshot(self, schema: Schema, *, owner: bool = True) -> str:
         """The current one's name. The first is taken now, if there is none."""
-        with self.book() as book:
+        with self.book(write=False) as book:
             noted = book.note(_SNAPSHOT)
         if noted is None:
-            self.refresh(schema, only_if_none=True)
+            try:
+                self.refresh(schema, only_if_none=True)
+            except InputError:
+                if owner:
+                    raise
+                raise HushtallyError(  # the cause may quote a cell
+                    "The table cannot be read. The owner must run: hushtally table refresh"
+                ) from None
             return self.snapshot(schema)
         name, reading = json.loads(noted)
         if reading != schema.reading:
@@ -63,6 +72,7 @@ class State:
                 if noted and only_if_none:
                     return taken
                 book.set_note(_SNAPSHOT, json.dumps([name, schema.reading]))
+                book.forget_notes(COUNT)
                 book.record(ledger.OWNER, "refreshed", schema.source.name)
                 unused = None  # the commit may yet succeed, whatever is raised
             unused = noted and json.loads(noted)[0]

@@ -43,13 +43,12 @@ def estimates(aggregate: Aggregate, sums: Floats, noise: Additive) -> Estimates:
             low + (high - low) * each for each in _mean(*sums.T, reach=noise.reach)
         )
         return value, least, most
-    rows = np.maximum(sums.sum(axis=1), 2)
-    scale = (high - low) ** 2 * (1 if aggregate.kind.endswith("_pop") else rows / (rows - 1))
-    power = 0.5 if aggregate.kind.startswith("stddev") else 1
-    value, least, most = (each * scale for each in _variance(sums, noise.reach))
-    # With the count in doubt, the top must allow for a sample of two.
-    most = np.where(rows < 3 * noise.reach, (high - low) ** 2 / 2, most)
-    return value**power, least**power, most**power
+    found = np.array(_variance(sums, noise.reach)) * (high - low) ** 2
+    if not aggregate.kind.endswith("_pop"):  # each end takes the count that moves it outward
+        rows = np.maximum(sums.sum(axis=1) + 3 * noise.reach * np.array([[0], [1], [-1]]), 2)
+        found *= rows / (rows - 1)
+    value, least, most = np.sqrt(found) if aggregate.kind.startswith("stddev") else found
+    return value, least, most
 
 
 def unit(aggregate: Aggregate) -> float:

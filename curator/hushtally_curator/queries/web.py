@@ -34,7 +34,7 @@ def serve_dataset(dataset: Dataset, address: Address, ready: Callable[[Address],
 def create_app(dataset: Dataset) -> Flask:
     def admit() -> None:
         access.refuse_other_sites(request)
-        with dataset._state.book() as book:
+        with dataset._state.book(write=False) as book:
             g.analyst = book.holder(access.offered_token(request) or "")
         if g.analyst not in dataset._schema().analysts:
             raise Unauthorized(

@@ -2,6 +2,7 @@ const byId = id => document.getElementById(id);
 const brief = number => number.toLocaleString("en", { maximumSignificantDigits: 4 });
 const tiny = number => number.toExponential(2).replace(/\.?0+e/, "e");
 const MOST_DRAWN = 60;
+let again = null;  // the past question that was picked, whose δ a repeat must have
 
 // Everything is made as elements, so that text stays text.
 function element(tag, ...children) {
@@ -31,6 +32,7 @@ function showBudget(budget) {
     onclick() {
       [byId("sql").value, byId("by").value, byId("amount").value] = [entry.question, "epsilon", entry.epsilon];
       byId("mechanism").value = entry.delta ? "gaussian" : "laplace";
+      again = entry;
     },
   })));
 }
@@ -43,6 +45,7 @@ function showAnswer({ rows, epsilon, cached }) {
   byId("result").append(
     element("h2", "Answer"), element("p", `${cost} Each value has its 95% interval.`),
     tableOf([...groups, ...names], rows.map(row => [...Object.values(row.group), ...row.values.map(cell)])));
+  byId("result").querySelectorAll(`tr > :nth-child(-n + ${groups.length})`).forEach(each => each.className = "group");
   const drawn = rows.slice(0, MOST_DRAWN), y = drawn.map((_, index) => index);
   names.forEach((name, at) => {
     const values = drawn.map(row => row.values[at]), plot = element("div");
@@ -84,8 +87,9 @@ byId("ask").onsubmit = async event => {
   buttons.forEach(button => button.disabled = true);
   byId("problem").hidden = byId("result").hidden = true;
   try {
-    const found = await call(action, {
-      sql: byId("sql").value, [byId("by").value]: +byId("amount").value, mechanism: byId("mechanism").value });
+    const asked = { sql: byId("sql").value, [byId("by").value]: +byId("amount").value, mechanism: byId("mechanism").value };
+    if (again?.question === asked.sql && again.epsilon === asked.epsilon && asked.mechanism === "gaussian") asked.delta = again.delta || null;
+    const found = await call(action, asked);
     byId("result").querySelectorAll(".js-plotly-plot").forEach(each => Plotly.purge(each));
     byId("result").replaceChildren();
     byId("result").hidden = false;
