@@ -61,6 +61,7 @@ def run(folder, code, *arguments):
 
 
 def imports(folder):
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # an installed package has its bytecode
     statements = ("import grpc", "import hushtally", "from hushtally import Client")
     rounds = [[run(folder, IMPORT, statement) for statement in statements] for _ in range(21)]
     medians = [statistics.median(times) for times in zip(*rounds, strict=True)]
