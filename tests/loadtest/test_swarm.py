@@ -18,6 +18,7 @@ from scipy import stats
 
 from hushtally.upload.endpoint import Endpoint
 from hushtally_collector import StoreError, open_store
+from hushtally_collector.collector import _SERVER_OPTIONS
 from hushtally_collector.stores.sqlite import SqliteStore
 from hushtally_loadtest import population
 from hushtally_loadtest.swarm import visits
@@ -80,6 +81,20 @@ def test_users_overlap_under_plain_locust(fake, flags):
     subprocess.run(list(map(str, command)), check=True, capture_output=True)
     assert len(fake.reports(OUE)) == sum(map(len, crowd(60, 1)))
     assert len(peers) > 45 if flags else len(peers) == 15
+
+
+@pytest.mark.parametrize(("keep", "connections"), [(3600, 1), (0, 3)])
+def test_a_caller_renews_its_connection_before_the_collector_would(
+    fake, monkeypatch, keep, connections
+):
+    assert dict(_SERVER_OPTIONS)["grpc.max_connection_age_ms"] > 2000 * visits.KEEP_OPEN
+    monkeypatch.setattr(visits, "KEEP_OPEN", keep)
+    transport, channels = visits.KeptOpen(Endpoint.of(fake.address)), []
+    for _ in range(3):
+        transport.submit([], 0)
+        channels.append(transport._channel)
+    transport.cancel()
+    assert len(set(map(id, channels))) == connections
 
 
 def test_locusts_web_page_can_run_it_twice(fake):

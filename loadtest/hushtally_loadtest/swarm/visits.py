@@ -21,16 +21,25 @@ from hushtally_loadtest.swarm.totals import Totals
 from hushtally_proto import ID_BYTES
 
 PATIENCE = 15.0  # for which a user retries; then the whole run ends
+# Well under the age at which a collector sheds a connection, which can fail a call just starting.
+KEEP_OPEN = 120.0
 
 # Told of each call: its milliseconds, its bytes, and why it failed if it did.
 Observer = Callable[[float, int, str | None], None]
 
 
 class KeptOpen(Transport):
-    """Makes every call on one connection, which no real device could share."""
+    """Makes many calls on one connection, which no real device could share."""
+
+    _opened_at = 0.0
 
     def _open(self) -> grpc.Channel:
-        return self._channel or super()._open()
+        if self._channel is not None:
+            if time.monotonic() < self._opened_at + KEEP_OPEN:
+                return self._channel
+            self._channel.close()
+        self._opened_at = time.monotonic()
+        return super()._open()
 
     def _close(self) -> None:
         if not self.calling:
