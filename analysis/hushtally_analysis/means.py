@@ -6,13 +6,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from hushtally.errors import InputError
 from hushtally.mechanisms.numbers import NumberRandomiser
 from hushtally_analysis import versions
 from hushtally_analysis.decoders.decoder import Floats
 from hushtally_analysis.deconvolution import CELLS, masses
 from hushtally_analysis.intervals import intervals
 from hushtally_analysis.results import Bin, Quantile, Result
+from hushtally_analysis.scores import total_of
 from hushtally_collector.counting import total
 from hushtally_files.numbers import parse_numbers
 
@@ -76,6 +76,4 @@ def _cumulative(used: versions.Counted) -> tuple[Floats, Floats]:
 def _true_mean(truth: Mapping[str, float], bounds: tuple[float, float]) -> float:
     truth = dict(truth)
     values = parse_numbers([str(value) for value in truth], lambda _: "In the truth")
-    if not 0 < sum(truth.values()) < math.inf or min(truth.values()) < 0:
-        raise InputError("The true counts must not be negative, and one must be above 0.")
-    return float(np.average(np.clip(values, *bounds), weights=list(truth.values())))
+    return float(np.clip(values, *bounds) @ list(truth.values()) / total_of(truth))

@@ -22,12 +22,17 @@ def read_truth(path: Path) -> dict[str, float]:
     return truth
 
 
-def true_shares(truth: Mapping[str, float], slots: Collection[str] | None) -> dict[str, float]:
-    """Given a metric's `slots`, a value outside them counts as __other__, as on a device."""
-    truth = dict(truth)  # as from a pandas Series
+def total_of(truth: Mapping[str, float]) -> float:
     total = sum(truth.values())
     if not 0 < total < math.inf or min(truth.values()) < 0:
         raise InputError("The true counts must not be negative, and one must be above 0.")
+    return total
+
+
+def true_shares(truth: Mapping[str, float], slots: Collection[str] | None) -> dict[str, float]:
+    """Given a metric's `slots`, a value outside them counts as __other__, as on a device."""
+    truth = dict(truth)  # as from a pandas Series
+    total = total_of(truth)
     shares: dict[str, float] = {}
     for given, count in truth.items():
         value = plain_text(given)

@@ -43,11 +43,12 @@ def _query(args: Namespace) -> None:
             told = dataset.explain(args.sql, args.epsilon, **options)
             show_result(args.format, told, lambda: _explanation(told))
         else:
-            told = dataset.explain(args.sql, args.epsilon, **options)
+            # First, since the answer may pay for a count and so change the basis.
+            planned = dataset.explain(args.sql, **options) if args.error else None
             answer = dataset.query(args.sql, args.epsilon, **options)
             show_result(args.format, answer, lambda: _answer(answer))
-            if args.error and not answer.cached and any(v.scale is None for v in told.values):
-                warn(f"This ε was chosen for a typical group. {told.basis}")
+            if planned and not answer.cached and any(v.scale is None for v in planned.values):
+                warn(f"This ε was chosen for a typical group. {planned.basis}")
         if dataset.max_rows is not None:
             warn(f"Answers are of at most {dataset.max_rows:,} rows a person, drawn at random.")
 

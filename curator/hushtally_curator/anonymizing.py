@@ -1,6 +1,5 @@
 """A copy of a table in which no row stands out by its quasi-identifiers."""
 
-import os
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
@@ -22,6 +21,7 @@ from hushtally_curator.columns import (
     text_of,
 )
 from hushtally_curator.risks import Risk, classes_by, risk_of, roles
+from hushtally_curator.shuffling import secret_order
 
 MAX_QUASI = 100
 
@@ -86,8 +86,7 @@ def anonymize(
             )
     classes = partition(dimensions, demand, size)
     rows = rows_to_keep(dimensions, demand, classes, int(max_suppressed * size + 1e-9))
-    # Not a seeded generator: the order must not lead back to the original's.
-    rows = rows[np.argsort(np.frombuffer(os.urandom(8 * len(rows)), np.uint64))]
+    rows = rows[secret_order(len(rows))]
 
     classes, sizes = classes[rows], np.bincount(classes[rows])
     table, losses = frame.drop(columns=dropped).iloc[rows].reset_index(drop=True), {}

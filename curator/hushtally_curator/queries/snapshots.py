@@ -5,7 +5,6 @@ and no value can cause an error. A file that is not a table can, and only the ow
 """
 
 import math
-import os
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -19,6 +18,7 @@ from hushtally.textfile import normal
 from hushtally_curator.columns import as_text, is_missing, is_unanswered, names_in
 from hushtally_curator.frames import read_frame
 from hushtally_curator.queries.schema import Field, Schema
+from hushtally_curator.shuffling import secret_order
 from hushtally_files.numbers import read_number
 
 Connection = duckdb.DuckDBPyConnection
@@ -64,7 +64,7 @@ def take(schema: Schema, path: Path) -> Refreshed:
     if schema.person and len(frame):
         column = as_text(frame, names_in(frame, schema.person)[0])
         # At random, so that a person's first rows are not favoured.
-        order = np.argsort(np.frombuffer(os.urandom(8 * len(frame)), np.uint64))
+        order = secret_order(len(frame))
         turns = pd.Series(column.codes[order]).groupby(column.codes[order]).cumcount()
         people, kept[order] = column.codes, turns.to_numpy() < schema.max_rows
         kept &= np.array([not is_unanswered(text) for text in column.texts])[column.codes]
