@@ -1,10 +1,11 @@
 # Each target sets up what it needs, in .venv, .venv-demo and .tools.
 PYTHON ?= python3
 export OPENBLAS_NUM_THREADS := 1
+export OMP_NUM_THREADS := 1
 BIN := .venv/bin
 PROTO := proto/hushtally_proto/v1/collector.proto
 
-.PHONY: help demo test lint format proto chaos fuzz accuracy kinds tables queries picture bench scale overload edge clean
+.PHONY: help demo test lint format proto chaos fuzz accuracy kinds tables queries sites picture bench scale overload edge clean
 
 help: ## List these targets
 	@sed -n 's/^\([a-z]*\):.*## /\1\t/p' Makefile
@@ -36,6 +37,9 @@ PEERS := pure-ldp==1.2.0 multi-freq-ldpy==0.2.5 opendp==0.16.0 scikit-learn stat
 # These pin their dependencies exactly, so they get an environment apart from the other peers.
 .tools/table-peers/ready: pyproject.toml
 	$(call environment,.tools/table-peers,-e '.[tables]' anjana anonypy pycanon)
+
+.tools/tree-peers/ready: pyproject.toml
+	$(call environment,.tools/tree-peers,-e '.[tables]' diffprivlib==0.6.6 'scikit-learn<1.6')
 
 demo: .venv-demo/ready ## Run the whole pipeline on simulated users (ARGS="--users 1000000")
 	.venv-demo/bin/hushtally demo $(ARGS)
@@ -77,6 +81,10 @@ tables: .tools/table-peers/ready ## Measure k-anonymity beside the peers (ARGS: 
 
 queries: .venv/ready ## Time private queries beside plain DuckDB
 	$(BIN)/python -m benchmarks.queries
+
+sites: .venv/ready .tools/tree-peers/ready ## Score itemsets, trees and training (ARGS: see benchmarks/sites.py)
+	.tools/tree-peers/bin/python -m benchmarks.sites $(ARGS) itemsets trees
+	$(BIN)/python -m benchmarks.sites $(ARGS) training clients
 
 picture: .venv/ready ## Draw the README's picture of the dashboard
 	$(BIN)/python -m benchmarks.picture

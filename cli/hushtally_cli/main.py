@@ -18,6 +18,7 @@ from hushtally_cli import (
     registries,
     services,
     simulations,
+    sites,
     stores,
     tables,
 )
@@ -27,7 +28,7 @@ from hushtally_files.output import printable
 
 GROUPS = (
     *(simulations, loadtests, plans, registries, services, estimates, pages, stores, devices),
-    *(tables, google_rappor),
+    *(tables, sites, google_rappor),
 )
 
 
@@ -57,6 +58,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     os.environ.setdefault("GRPC_VERBOSITY", "NONE")
     # The matrices here are small, so more threads only spin, and starve a collector beside them.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    os.environ.setdefault("OMP_NUM_THREADS", "1")
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     arguments, parser = sys.argv[1:] if argv is None else list(argv), build_parser()

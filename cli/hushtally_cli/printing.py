@@ -13,10 +13,16 @@ if TYPE_CHECKING:
 
 def show(form: str, data: Any, table: str, rows: Sequence[Any] = (), columns: str = "") -> None:
     """Print `data` as JSON, the named attributes of `rows` as CSV, or `table` as it is."""
+    show_rows(form, data, table, columns.split(), pick(rows, columns))
+
+
+def show_rows(
+    form: str, data: Any, table: str, header: Sequence[str], rows: Iterable[Sequence[object]]
+) -> None:
     if form == "json":
         print(as_json(data))
     elif form == "csv":
-        _print_csv(as_csv(columns.split(), pick(rows, columns)))
+        _print_csv(as_csv(header, rows))
     else:
         print(table)
 

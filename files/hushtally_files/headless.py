@@ -1,8 +1,8 @@
 """Reads text tables whose format has no header."""
 
 import csv
-from collections.abc import Iterator
-from contextlib import suppress
+from collections.abc import Generator, Iterator
+from contextlib import closing, suppress
 from itertools import chain, islice
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -14,15 +14,22 @@ from hushtally_files.sample import DELIMITERS, splitter, trimmed
 from hushtally_files.source import find_source
 
 
+def text_lines(path: Path) -> Generator[str, None, None]:
+    """In whatever encoding a table may have, gzipped or not."""
+    with TemporaryDirectory(prefix="hushtally-") as folder:
+        source = find_source(path, Path(folder))
+        if source.is_parquet():
+            raise InputError(f"{path} is Parquet, and text is needed here. Export it as CSV.")
+        with scan(source).lines() as lines:
+            yield from lines
+
+
 def headless_rows(path: Path, width: int | None, why: str) -> Iterator[tuple[str, tuple[str, ...]]]:
     """Each row's place, for messages, and its cells. `why` explains the `width`, which is
     otherwise the first row's.
     """
-    with (
-        TemporaryDirectory(prefix="hushtally-") as folder,
-        scan(find_source(path, Path(folder))).lines() as text,
-    ):
-        lines, above = iter(text), list[str]()
+    with closing(text_lines(path)) as lines:
+        above = list[str]()
         for line in lines:
             above.append(line := "\n" if not above and SEP_LINE.fullmatch(line) else line)
             if line.strip().strip(",;|\t "):

@@ -61,8 +61,11 @@ def as_csv(header: Sequence[str], rows: Iterable[Row]) -> str:
     """Text that a spreadsheet would run as a formula gets an apostrophe in front."""
     out = io.StringIO()
     # Text is always quoted: unquoted, a spreadsheet that splits on ';' could find a formula inside.
-    out.write(",".join(header) + "\n")
     writer = csv.writer(out, lineterminator="\n", quoting=csv.QUOTE_NONNUMERIC)
+    if all(map(str.isidentifier, header)):
+        out.write(",".join(header) + "\n")
+    else:
+        writer.writerow(map(inert, header))
     writer.writerows([inert(cell) for cell in row] for row in rows)
     return out.getvalue()
 

@@ -8,11 +8,11 @@ import pandas as pd
 import pytest
 from scipy import stats
 
-from hushtally_curator import Dataset
+from hushtally_curator import Dataset, noise
 from hushtally_curator.ledger import Cost
-from hushtally_curator.queries import answering, noise, ranks, sums
+from hushtally_curator.queries import answering, ranks, sums
 from hushtally_curator.queries.parsing import Aggregate, parse
-from hushtally_curator.queries.schema import Field
+from hushtally_curator.schema import Field
 from tests.rigs.datasets import patients, write_dataset
 
 MECHANISMS = {"laplace": Fraction(0), "gaussian": Fraction(1, 10**5)}

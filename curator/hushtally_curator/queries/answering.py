@@ -10,8 +10,9 @@ import duckdb
 import numpy as np
 
 from hushtally.errors import HushtallyError
+from hushtally_curator import noise
 from hushtally_curator.ledger import Cost
-from hushtally_curator.queries import noise, ranks, sums
+from hushtally_curator.queries import ranks, sums
 from hushtally_curator.queries.parsing import Question
 from hushtally_curator.queries.ranks import Choice, Counts
 from hushtally_curator.queries.snapshots import Connection

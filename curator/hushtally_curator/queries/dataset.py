@@ -13,8 +13,8 @@ from hushtally_curator.ledger import OWNER, Allowance, Book, Cost
 from hushtally_curator.queries import answering, forecasts, snapshots
 from hushtally_curator.queries.parsing import Aggregate, Question, parse
 from hushtally_curator.queries.results import Account, Answer, Budget, Explanation, Row, Value
-from hushtally_curator.queries.schema import Schema, read_schema
 from hushtally_curator.queries.state import COUNT, State
+from hushtally_curator.schema import Schema, read_schema
 
 
 class Dataset:

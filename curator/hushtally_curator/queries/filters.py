@@ -10,7 +10,7 @@ from sqlglot import exp
 
 from hushtally.errors import InputError, choices
 from hushtally.textfile import normal
-from hushtally_curator.queries.schema import Field, Schema
+from hushtally_curator.schema import Field, Schema
 
 _JOINS = {exp.And: "AND", exp.Or: "OR"}
 _COMPARISONS = {exp.EQ: "=", exp.NEQ: "<>", exp.LT: "<", exp.LTE: "<=", exp.GT: ">", exp.GTE: ">="}

@@ -6,12 +6,13 @@ from fractions import Fraction
 
 from hushtally.errors import InputError, choices
 from hushtally_analysis.trials import require
+from hushtally_curator import noise
 from hushtally_curator.ledger import Cost
-from hushtally_curator.queries import noise, ranks, sums
+from hushtally_curator.queries import ranks, sums
 from hushtally_curator.queries.answering import shares_of
 from hushtally_curator.queries.parsing import Question
 from hushtally_curator.queries.results import Expected
-from hushtally_curator.queries.schema import Schema, exact
+from hushtally_curator.schema import Schema, exact
 
 MIN_EPSILON, MAX_EPSILON = 1e-4, 1e4
 MIN_DELTA, MAX_DELTA = 1e-15, 0.1

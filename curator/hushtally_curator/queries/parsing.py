@@ -20,7 +20,7 @@ from hushtally_curator.queries.filters import (
     has_only,
     refuse,
 )
-from hushtally_curator.queries.schema import Field, Schema, edges_problem
+from hushtally_curator.schema import Field, Schema, edges_problem
 from hushtally_files.columns import name_key
 
 MAX_CHARACTERS = 4000

@@ -9,8 +9,8 @@ from functools import lru_cache
 import numpy as np
 from numpy.typing import NDArray
 
+from hushtally_curator.noise import Chooser
 from hushtally_curator.queries.filters import double
-from hushtally_curator.queries.noise import Chooser
 from hushtally_curator.queries.parsing import Aggregate, clamped
 
 Counts = NDArray[np.int64]

@@ -12,7 +12,7 @@ import duckdb
 from hushtally.errors import HushtallyError, InputError
 from hushtally_curator import ledger
 from hushtally_curator.queries import snapshots
-from hushtally_curator.queries.schema import Schema
+from hushtally_curator.schema import Schema
 
 COUNT = "count "  # begins the name of each note of a count that was paid for
 
@@ -73,7 +73,7 @@ class State:
                     return taken
                 book.set_note(_SNAPSHOT, json.dumps([name, schema.reading]))
                 book.forget_notes(COUNT)
-                book.record(ledger.OWNER, "refreshed", schema.source.name)
+                book.record(ledger.OWNER, "refreshed", schema.table.name)
                 unused = None  # the commit may yet succeed, whatever is raised
             unused = noted and json.loads(noted)[0]
             return taken

@@ -8,8 +8,8 @@ with three. The parts are whole ticks, none below 0, so the sensitivity is exact
 import numpy as np
 
 from hushtally_curator.columns import Floats
+from hushtally_curator.noise import TICKS, Additive
 from hushtally_curator.queries.filters import double
-from hushtally_curator.queries.noise import TICKS, Additive
 from hushtally_curator.queries.parsing import Aggregate, clamped
 
 Estimates = tuple[Floats, Floats, Floats]  # for each group: the value, low and high

@@ -48,13 +48,15 @@ class Additive:
 
     def add_to(self, ticks: NDArray[np.int64]) -> Floats:
         """The noisy sums, in rows."""
+        return np.asarray(np.array(self.in_ticks(ticks), float).reshape(ticks.shape) / TICKS)
+
+    def in_ticks(self, ticks: NDArray[np.int64]) -> list[int]:
         make, distance = (
             (_dp.m.make_gaussian, _dp.l2_distance(T="f64"))
             if self.gaussian
             else (_dp.m.make_laplace, _dp.l1_distance(T="i64"))
         )
-        noisy = make(_INTEGERS, distance, self.scale * TICKS)(ticks.reshape(-1).tolist())
-        return np.asarray(np.array(noisy, float).reshape(ticks.shape) / TICKS)
+        return list(make(_INTEGERS, distance, self.scale * TICKS)(ticks.reshape(-1).tolist()))
 
 
 def laplace(epsilon: Fraction, rows: int) -> Additive:

@@ -38,7 +38,7 @@ class Field:
 @dataclass(frozen=True)
 class Schema:
     path: Path
-    source: Path
+    source: Path | None  # a file that several sites share has none
     fields: tuple[Field, ...]
     total: Cost
     person: str | None
@@ -46,6 +46,12 @@ class Schema:
     rows: int | None  # if the owner has made that public
     decimal: str
     analysts: Mapping[str, Allowance]
+
+    @property
+    def table(self) -> Path:
+        if self.source is None:
+            raise InputError(f'{self.path}: source is missing. Add: source = "the table\'s file"')
+        return self.source
 
     def field(self, name: str) -> Field:
         for each in self.fields:
@@ -87,14 +93,14 @@ def read_schema(path: Path) -> Schema:
     )
     if ("person" in top.values) != ("max_rows" in top.values):
         top.fail("person and max_rows go together: the column of ids, and each one's most rows.")
-    if "\0" in (source := top.text("source")):
+    if "\0" in (source := top.text("source", "")):
         top.fail("source holds a NUL character. Give a file's name.")
     total, columns, analysts = _cost(top), top.table("columns"), top.table("analysts")
     if len(set(map(name_key, columns.values))) < len(columns.values):
         columns.fail("two names differ only in case or spacing. Keep one.")
     return Schema(
         path,
-        path.parent / source,
+        path.parent / source if source else None,
         tuple(_field(n, at, columns.table(n)) for at, n in enumerate(sorted(columns.values))),
         total,
         person=top.text("person") if "person" in top.values else None,

@@ -1,0 +1,15 @@
+"""Sites on other machines, over Flower's gRPC stream and its secure aggregation.
+
+Flower's SuperLink sends each site the code that it is to run, which would put the site's ledger and
+noise in the coordinator's hands. Its direct stream sends only messages, so that is the one used.
+"""
+
+import logging
+import os
+
+os.environ["FLWR_TELEMETRY_ENABLED"] = "0"
+
+from flwr.supercore import telemetry
+
+telemetry.FLWR_TELEMETRY_ENABLED = "0"  # in case the host imported Flower first
+logging.getLogger("flwr").disabled = True  # it logs every message, and tracebacks for our errors

@@ -1,0 +1,160 @@
+"""A site that joins a coordinator, takes part in one study, and leaves."""
+
+import json
+import os
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import grpc
+from flwr.client import NumPyClient
+from flwr.compat.client.app import start_client_internal
+
+from hushtally.errors import HushtallyError, InputError
+from hushtally.upload.endpoint import Endpoint
+from hushtally_analysis.trials import require
+from hushtally_curator.ledger import BudgetError
+from hushtally_curator.schema import read_schema
+from hushtally_federated.flower.parcels import Parcel, pack_answer, unpack
+from hushtally_federated.flower.secure_sum import Masker
+from hushtally_federated.itemsets.baskets import BasketReader, Items
+from hushtally_federated.rows import log, row_reader
+from hushtally_federated.sites.places import Reader, open_sites
+from hushtally_federated.sites.site import Site, Study, Terms
+
+
+@dataclass(frozen=True)
+class Joined:
+    name: str
+    study: str
+    epsilon: float
+    delta: float
+    remaining: float
+
+
+class _Left(Exception):
+    """Ends Flower's loop."""
+
+
+class _Member(NumPyClient):
+    def __init__(self, site: Site, name: str, key: str | None) -> None:
+        self._site, self._name, self._key = site, name, key
+        self._study: Study = {}
+        self._masker: Masker | None = None
+        self.reached = False
+        self.paid: Joined | None = None
+        self.problem: HushtallyError | None = None
+
+    def get_properties(self, config: Parcel) -> Parcel:
+        self.reached = True
+        if config.get("call") == "end":
+            if config["problem"] and not self.problem:
+                self.problem = HushtallyError(
+                    f"The coordinator gave up. {config['problem']!s:.200}"
+                )
+            raise _Left
+        try:
+            return self._reply(config)
+        except HushtallyError as error:
+            self.problem = error
+        except Exception as error:  # its text could hold anything, so it stays here
+            self.problem = HushtallyError(f"A question could not be answered ({error!r:.200}).")
+            return {"error": "It could not answer. Its own log says why.", "kind": ""}
+        kinds: dict[type, str] = {BudgetError: "budget", InputError: "input"}
+        return {"error": str(self.problem), "kind": kinds.get(type(self.problem), "")}
+
+    def _reply(self, parcel: Parcel) -> Parcel:
+        match parcel["call"]:
+            case "hello":
+                return {"name": self._name, "key": self._key or ""}
+            case "consider" if not self.paid:
+                self._study = json.loads(parcel["study"])
+                self._site.consider(self._study)
+                return {}
+            case "pay" if not self.paid:
+                left, study = self._site.pay() or 0.0, self._study
+                self.paid = Joined(
+                    self._name, study["kind"], study["epsilon"], study["delta"], left
+                )
+                self._masker = Masker(self._site, study["sites"])
+                log.info("Taking part in `sites %s`.", study["kind"])
+                return {"remaining": left}
+            case "answer":
+                return pack_answer(self._site.answer(unpack(parcel)))
+            case "mask" if self._masker:
+                return {"message": self._masker.reply(parcel["message"])}
+        raise HushtallyError("The coordinator asked out of turn.")
+
+
+def join(
+    file: str | PathLike[str],
+    to: str,
+    *,
+    schema: str | PathLike[str] | None = None,
+    items: Items | None = None,
+    basket: str | None = None,
+    item: str | None = None,
+    trust: str = "local",
+    module: Callable[..., Any] | None = None,
+    name: str | None = None,
+    ca_file: str | PathLike[str] | None = None,
+    insecure: bool = False,
+    key: str | None = None,
+    timeout: float = 600,
+) -> Joined:
+    """Offers baskets if `items` is given, and else rows. The file is read before connecting."""
+    require("timeout", timeout, 0.1, 1e6)
+    if trust not in ("local", "central"):
+        raise InputError(f"trust must be local or central, not {trust!r:.40}.")
+    endpoint, path = Endpoint.of(to, ca_file=ca_file, insecure=insecure), Path(file)
+    described = schema or (path if path.suffix.lower() == ".toml" else None)
+    shared = read_schema(Path(described)) if described else None
+    read: Reader
+    if items is not None:
+        read = BasketReader(items, basket, item)
+    elif shared and shared.fields:
+        read = row_reader(shared)
+    else:
+        raise InputError("Give --schema with the table's columns, or --items for baskets.")
+    terms = Terms(central=trust == "central", remote=True, module=module)
+    (site,) = open_sites([path], read, shared, terms)
+    member = _Member(site, name or site.name, key)
+    _serve(member, endpoint, time.monotonic() + timeout)
+    if member.problem or not member.paid:
+        spent = f"ε = {member.paid.epsilon:g} stays spent." if member.paid else "Nothing was spent."
+        problem = member.problem or HushtallyError("The coordinator had no place for this site.")
+        raise type(problem)(f"{problem} {spent}")
+    return member.paid
+
+
+def _serve(member: _Member, endpoint: Endpoint, deadline: float) -> None:
+    if endpoint.address.is_loopback:  # Flower gives no way to set this on one channel
+        known = os.environ.get("no_grpc_proxy") or os.environ.get("no_proxy")  # noqa: SIM112
+        hosts = filter(None, [known, endpoint.address.host.strip("[]")])
+        os.environ["no_grpc_proxy"] = ",".join(hosts)  # noqa: SIM112
+    log.info("Joining %s.", endpoint.address)
+    while True:
+        try:
+            start_client_internal(
+                server_address=str(endpoint.address),
+                node_config={},
+                client=member.to_client(),
+                root_certificates=endpoint.ca,
+                insecure=not endpoint.tls,
+            )
+        except _Left:
+            return
+        except (grpc.RpcError, StopIteration):
+            pass
+        if member.reached:
+            member.problem = member.problem or HushtallyError("The coordinator was lost.")
+            return
+        if time.monotonic() > deadline:
+            raise HushtallyError(
+                f"No coordinator answered at {endpoint.address}, so nothing was spent. Check --to,"
+                " and that both ends agree on TLS."
+            )
+        time.sleep(0.3)

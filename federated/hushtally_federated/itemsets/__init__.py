@@ -1,0 +1,1 @@
+"""The sets of items that are most often found together."""

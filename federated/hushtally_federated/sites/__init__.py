@@ -1,0 +1,1 @@
+"""A site and its budget, and the ways to reach several."""

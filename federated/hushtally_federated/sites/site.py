@@ -1,0 +1,116 @@
+"""All that runs where the rows are. It is the same in one process and on Flower.
+
+A site pays for a whole study before it answers anything, and then answers only what that paid for.
+It adds noise by its own arithmetic, so no coordinator can get more than the ε that was charged.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from fractions import Fraction
+from importlib import import_module
+from typing import Any, Protocol
+
+from hushtally.errors import HushtallyError, InputError
+from hushtally_analysis.trials import require
+from hushtally_curator.columns import Codes, Floats
+from hushtally_curator.ledger import Cost
+from hushtally_curator.schema import exact
+from hushtally_federated.sites.accounts import Account
+
+FORMAT = 1  # of studies, questions and answers
+PARTS = 10_000  # of a study's ε, in which a question's share is stated
+MIN_EPSILON, MAX_EPSILON = 1e-3, 1e4
+
+Study = dict[str, Any]  # JSON: format, kind, epsilon, delta, public, and what the kind adds
+Question = dict[str, Any]  # JSON, but for `weights`, which is an array
+
+_DUTIES = {
+    "itemsets": "hushtally_federated.itemsets.counting",
+    "tree": "hushtally_federated.trees.counting",
+    "train": "hushtally_federated.training.updates",
+}
+
+
+class Holding(Protocol):
+    """Rows or baskets."""
+
+    @property
+    def public(self) -> Any: ...
+
+    def __len__(self) -> int: ...
+
+    def take(self, places: Codes) -> "Holding": ...
+
+
+class Duty(Protocol):
+    """A site's part in one kind of study."""
+
+    def answer(self, question: Question, *, summed: bool) -> Floats: ...
+
+
+@dataclass(frozen=True)
+class Terms:
+    """What a site's owner has agreed to."""
+
+    trial: bool = False
+    """Nothing is charged, and training may go without its protections."""
+    central: bool = False
+    """Updates may leave without noise, into a secure sum."""
+    remote: bool = False
+    module: Callable[..., Any] | None = None
+
+
+class Meter:
+    """Shares out a pure ε. Each share may depend on earlier answers, and the sum still holds."""
+
+    def __init__(self, study: Study) -> None:
+        self._epsilon, self._left = exact(study["epsilon"]), PARTS
+
+    def spend(self, question: Question, *, summed: bool) -> Fraction:
+        parts = question["parts"]
+        if summed or type(parts) is not int or not 0 < parts <= self._left:
+            raise HushtallyError("The coordinator asked for more than was paid for.")
+        self._left -= parts
+        return self._epsilon * parts / PARTS
+
+
+class Site:
+    def __init__(self, name: str, holding: Holding, account: Account | None, terms: Terms) -> None:
+        assert terms.trial == (account is None)
+        self.name, self._holding, self._account, self._terms = name, holding, account, terms
+        self._offer: tuple[Duty, Cost, str] | None = None
+        self._paid: Duty | None = None
+
+    def consider(self, study: Study) -> None:
+        """Raises if this site would refuse. It spends nothing, and depends on no row."""
+        self._offer = None
+        if study["format"] != FORMAT:
+            raise HushtallyError("Its version of hushtally differs. Install the same one at both.")
+        require("epsilon", study["epsilon"], MIN_EPSILON, MAX_EPSILON)
+        require("delta", study["delta"], 0.0, 0.1)
+        if study["public"] != self._holding.public:
+            raise InputError(
+                "Its columns or items differ from the coordinator's. Give every site the same"
+                " --schema or --items."
+            )
+        duty = import_module(_DUTIES[study["kind"]]).Duty(study, self._holding, self._terms)
+        cost = Cost(exact(study["epsilon"]), exact(study["delta"]))
+        entry = " ".join(str(study[key]) for key in ("kind", "label", "trust") if key in study)
+        if self._account:
+            self._account.check(cost, f"sites {entry:.200}")
+        self._offer = duty, cost, f"sites {entry:.200}"
+
+    def pay(self) -> float | None:
+        """For the study that was last considered. Returns the ε that is left."""
+        if self._offer is None:
+            raise HushtallyError("The coordinator has proposed no study.")
+        (duty, cost, entry), self._offer, self._paid = self._offer, None, None
+        left = float(self._account.pay(cost, entry).epsilon) if self._account else None
+        self._paid = duty
+        return left
+
+    def answer(self, question: Question, *, summed: bool = False) -> Floats:
+        """`summed` is for the caller to vouch that the answer goes only into a secure sum."""
+        if self._paid is None:
+            raise HushtallyError("The coordinator asked before the study was paid for.")
+        return self._paid.answer(question, summed=summed)

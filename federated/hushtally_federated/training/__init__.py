@@ -1,0 +1,1 @@
+"""Neural networks, by DP-SGD or federated averaging."""

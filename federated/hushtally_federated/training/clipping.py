@@ -1,0 +1,103 @@
+"""Sums of gradients, each first cut to a length of at most 1.
+
+A gradient that is not finite counts as zero. Otherwise one row's NaN would show through any noise.
+"""
+
+import math
+import warnings
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import cross_entropy
+
+from hushtally_curator.columns import Floats
+from hushtally_federated.training.opacus import GhostModule, GradSampleModule
+
+# Of a vector's squared length, the part that tells adaptive clipping whether it was clipped.
+VOTE = 0.05
+
+_VALUES_AT_A_TIME = 2**21
+_ROWS_AT_A_TIME = 4096
+
+
+@dataclass(frozen=True)
+class Bound:
+    clip: float
+    adaptive: bool
+    enforced: bool
+
+    def factors(self, lengths: Tensor) -> Tensor:
+        longest = lengths.clamp(min=self.clip) if self.enforced else lengths * 0 + self.clip
+        return math.sqrt(1 - VOTE * self.adaptive) / longest
+
+    def with_votes(self, total: Tensor, lengths: Tensor) -> Floats:
+        votes = 2 * int((lengths > self.clip).sum()) - len(lengths)
+        return np.append(total.numpy().astype(float), math.sqrt(VOTE * self.adaptive) * votes)
+
+    def sum_of(self, parts: list[Tensor]) -> Floats:
+        """Of the vectors whose pieces are the rows of `parts`."""
+        lengths = torch.stack([each.norm(dim=1) for each in parts]).norm(dim=0)
+        if not (finite := lengths.isfinite()).all():
+            parts, lengths = [each[finite] for each in parts], lengths[finite]
+        return self.with_votes(torch.cat([self.factors(lengths) @ p for p in parts]), lengths)
+
+
+class EachRow:
+    """For any module. Opacus works out every row's gradient."""
+
+    def __init__(self, module: nn.Module) -> None:
+        self._module = GradSampleModule(module, loss_reduction="sum")
+        self._weights = list(module.parameters())
+        self.rows_at_a_time = max(_VALUES_AT_A_TIME // sum(map(Tensor.numel, self._weights)), 1)
+
+    def __call__(self, inputs: Tensor, labels: Tensor, bound: Bound) -> Floats:
+        backward(self._module, losses_of(self._module, inputs, labels).sum())
+        found = [(getattr(w, "grad_sample", None), w.numel()) for w in self._weights]
+        return bound.sum_of(
+            [
+                torch.zeros(len(labels), size) if each is None else each.reshape(len(labels), size)
+                for each, size in found
+            ]
+        )
+
+
+class Ghost:
+    """For plain linear layers, where Opacus finds each row's length without its gradient."""
+
+    rows_at_a_time = _ROWS_AT_A_TIME
+
+    def __init__(self, module: nn.Module) -> None:
+        self._module = GhostModule(module, loss_reduction="sum", use_ghost_clipping=True)
+
+    def __call__(self, inputs: Tensor, labels: Tensor, bound: Bound) -> Floats:
+        losses = losses_of(self._module, inputs, labels)
+        backward(self._module, losses.sum(), again=True)
+        lengths = self._module.get_norm_sample()
+        if not (finite := lengths.isfinite()).any():
+            return np.zeros(len(gradient_of(self._module)) + 1)
+        if not finite.all():
+            return self(inputs[finite], labels[finite], bound)
+        self._module.disable_hooks()
+        try:
+            backward(self._module, losses @ bound.factors(lengths))
+        finally:
+            self._module.enable_hooks()
+        return bound.with_votes(gradient_of(self._module), lengths)
+
+
+def losses_of(module: nn.Module, inputs: Tensor, labels: Tensor) -> Tensor:
+    return cross_entropy(module(inputs), labels, reduction="none")
+
+
+def backward(module: nn.Module, loss: Tensor, *, again: bool = False) -> None:
+    module.zero_grad(set_to_none=True)
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Full backward hook")  # the inputs need no gradient
+        torch.autograd.backward(loss, retain_graph=again)
+
+
+def gradient_of(module: nn.Module) -> Tensor:
+    parts = (torch.zeros_like(w) if w.grad is None else w.grad for w in module.parameters())
+    return torch.cat([each.reshape(-1) for each in parts])

@@ -1,0 +1,36 @@
+"""Training's noise and sampling, from the operating system's secure generator. No seed reaches it.
+
+An exact sampler is too slow for millions of draws. These Gaussians are doubles made from 64 random
+bits each, and every noisy value is rounded to σ / 1024. So its low bits, where floating point could
+tell one input from another, never leave.
+"""
+
+import math
+import os
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.special import ndtri
+
+from hushtally_curator.columns import Codes, Floats
+
+_GRID = 1024
+
+
+def _words(count: int) -> NDArray[np.uint64]:
+    return np.frombuffer(os.urandom(8 * count), np.uint64)
+
+
+def poisson_sample(size: int, rate: float) -> Codes:
+    """Each of `size` places on its own, with a chance of at most `rate`."""
+    if rate >= 1:
+        return np.arange(size)
+    return np.flatnonzero(_words(size) < np.uint64(math.floor(rate * 2**64)))
+
+
+def noised(values: Floats, sigma: float) -> Floats:
+    words = _words(len(values))
+    # From the lower half only, where doubles are dense, and so both tails reach 9σ.
+    size = ndtri(((words >> np.uint64(1)).astype(float) + 0.5) / 2**64)
+    noise = np.where(words & np.uint64(1), size, -size)
+    return np.asarray(np.rint((values / sigma + noise) * _GRID) * (sigma / _GRID) + 0.0)

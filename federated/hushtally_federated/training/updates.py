@@ -1,0 +1,99 @@
+"""A site's part in training: one vector for each round, in units of the clipping norm.
+
+Where ε covers a row, it is the sum of a Poisson sample's gradients, each clipped to length 1. Where
+ε covers a client, it is the change that a few steps on all its rows make, clipped to length 1; with
+no rows that is zero. Either way, adding what ε covers moves it by at most 1. The last place is a
+vote on the norm, inside that same length, so adaptive clipping is paid for by the same noise.
+"""
+
+import numpy as np
+import torch
+
+from hushtally.errors import HushtallyError, InputError
+from hushtally_analysis.trials import require
+from hushtally_curator.columns import Floats
+from hushtally_federated.rows import Problem, Rows
+from hushtally_federated.sites.site import Question, Study, Terms
+from hushtally_federated.training import draws
+from hushtally_federated.training.clipping import (
+    Bound,
+    EachRow,
+    Ghost,
+    backward,
+    gradient_of,
+    losses_of,
+)
+from hushtally_federated.training.features import features
+from hushtally_federated.training.network import built, set_weights
+from hushtally_federated.training.plan import SLACK, Plan
+
+MIN_CLIP, MAX_CLIP = 1e-4, 1e4  # further out, a length could be lost to underflow
+
+_LOCAL_RATE, _LOCAL_BATCH = 0.1, 256
+
+
+class Duty:
+    def __init__(self, study: Study, rows: Rows, terms: Terms) -> None:
+        paid = {key: study[key] for key in ("epsilon", "delta", "trust")}
+        self._plan, self._terms = (plan := Plan(**study["plan"] | paid)), terms
+        if not (terms.trial or (plan.clipped and plan.noised)):
+            raise InputError("Only a trial may train without clipping or noise.")
+        if plan.trust == "central" and not terms.central:
+            raise InputError(
+                "It has not agreed to trust the coordinator with the sum. Use --trust local, or"
+                " have it join with --trust central."
+            )
+        self._sigma, self._turns = plan.sigma * SLACK, plan.turns
+        problem = Problem.among(rows.fields, study["label"])
+        self._module = built(problem, terms.module)
+        if [list(each.shape) for each in self._module.parameters()] != study["shapes"]:
+            raise InputError("Its module differs from the coordinator's. Give both the same one.")
+        self._size = sum(each.numel() for each in self._module.parameters())
+        kind = Ghost if terms.module is None else EachRow
+        self._by_row = kind(self._module) if plan.unit == "row" else None
+        cells, labels = rows.labelled(problem)
+        self._inputs = torch.from_numpy(features(problem.inputs, cells))
+        self._labels = torch.from_numpy(labels)
+
+    def answer(self, question: Question, *, summed: bool) -> Floats:
+        plan, nothing = self._plan, np.zeros(self._size + 1)
+        if summed != (plan.trust == "central"):
+            raise HushtallyError("The coordinator asked in another way than was agreed.")
+        if question.get("rest"):
+            return nothing
+        if self._turns < 1:
+            raise HushtallyError("The coordinator asked for more than was paid for.")
+        self._turns -= 1
+        require("clip", clip := question["clip"], MIN_CLIP, MAX_CLIP)
+        absent = plan.secret_sample and not len(draws.poisson_sample(1, plan.sample))
+        # On a network it works even so, or the time that a round takes would show who is absent.
+        if absent and not self._terms.remote:
+            return nothing
+        weights = torch.from_numpy(np.array(question["weights"], np.float32).reshape(self._size))
+        set_weights(self._module, weights)
+        bound = Bound(clip, plan.adaptive, plan.clipped)
+        found = self._row_sum(bound) if self._by_row else self._client_change(weights, bound)
+        if plan.trust == "local" and plan.noised:
+            return draws.noised(found, self._sigma)
+        return nothing if absent else found
+
+    def _row_sum(self, bound: Bound) -> Floats:
+        total = np.zeros(self._size + 1)
+        sample = draws.poisson_sample(len(self._labels), self._plan.batch)
+        assert self._by_row
+        for at in range(0, len(sample), self._by_row.rows_at_a_time):
+            some = torch.from_numpy(sample[at : at + self._by_row.rows_at_a_time])
+            total += self._by_row(self._inputs[some], self._labels[some], bound)
+        return total
+
+    def _client_change(self, start: torch.Tensor, bound: Bound) -> Floats:
+        if not (size := len(self._labels)):
+            return np.zeros(self._size + 1)
+        module, change = self._module, torch.zeros(self._size)
+        for step in range(self._plan.local_steps):
+            if step:
+                set_weights(module, start - _LOCAL_RATE * change)
+            some = torch.randperm(size)[:_LOCAL_BATCH]
+            backward(module, losses_of(module, self._inputs[some], self._labels[some]).mean())
+            change += gradient_of(module)
+        return bound.sum_of([change[None] / self._plan.local_steps])

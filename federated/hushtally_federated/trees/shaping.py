@@ -1,0 +1,76 @@
+"""The best tree over a few splits, from one noisy table of every mix of their answers.
+
+Every node's counts are sums of that table, so a parent's agree with its children's.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+from functools import cache
+
+import numpy as np
+
+from hushtally_curator.columns import Floats
+from hushtally_federated.trees.splits import Split
+from hushtally_federated.trees.tree import Fork, Leaf, Node
+
+Answers = tuple[int | None, ...]  # to each split; None where it was not asked
+
+# A tree is scored by the rows that it gets right. Purity counts too, which sharpens its chances.
+_PURITY = 0.5
+# In deviations of a count's noise: what a leaf must earn back, and the fewest rows that it may
+# have for each split. More splits give more leaves to pick from, and so more lucky noise.
+_DOUBT, _CLEAR = 0.5, 0.5
+
+
+def best_tree(table: Floats, splits: Sequence[Split], depth: int, deviation: float) -> Node:
+    """`table` has an axis for each split and then the classes. `deviation` is a count's noise."""
+    # A last place on each axis holds the sum of the other two.
+    for axis in range(len(splits)):
+        table = np.concatenate([table, table.sum(axis, keepdims=True)], axis)
+    possible = _possible(splits)
+
+    @cache
+    def best(answers: Answers, levels: int) -> tuple[float, Node]:
+        counts = table[tuple(2 if each is None else each for each in answers)]
+        noise = deviation * math.sqrt(2 ** answers.count(None))
+        if answers.count(None) < len(answers) and counts.sum() < _CLEAR * len(splits) * noise:
+            return -math.inf, _leaf(counts, noise)
+        found = _worth(counts, noise), _leaf(counts, noise)
+        for at in (at for at, each in enumerate(answers) if each is None and levels):
+            sides = [(*answers[:at], side, *answers[at + 1 :]) for side in (0, 1)]
+            if all(possible(each, at) for each in sides):
+                (one, no), (other, yes) = (best(each, levels - 1) for each in sides)
+                if one + other > found[0]:
+                    found = one + other, Fork(splits[at], no, yes)
+        return found
+
+    return best((None,) * len(splits), depth)[1]
+
+
+def _worth(counts: Floats, noise: float) -> float:
+    kept = counts.clip(min=0)
+    purity = counts.sum() * (kept @ kept) / kept.sum() ** 2 if kept.any() else 0
+    return float(counts.max() + _PURITY * purity - _DOUBT * noise)
+
+
+def _leaf(counts: Floats, noise: float) -> Node:
+    smoothed = counts.clip(min=0) + max(noise / 4, 0.5)
+    return Leaf(round(max(counts.sum(), 0)), tuple((smoothed / smoothed.sum()).tolist()))
+
+
+def _possible(splits: Sequence[Split]) -> Callable[[Answers, int], bool]:
+    """Whether any row could give these answers about the column of the split at a place."""
+    samples = {}
+    for column in {split.column for split in splits}:
+        own = {at: split for at, split in enumerate(splits) if split.column == column}
+        values = [math.nan, math.inf]
+        values += [v for s in own.values() for v in (s.among if s.above is None else [s.above])]
+        cells = np.tile(np.array(values, float)[:, None], column + 1)
+        samples[column] = {at: split.holds(cells) for at, split in own.items()}
+
+    def possible(answers: Answers, place: int) -> bool:
+        own = samples[splits[place].column]
+        agree = [own[at] == answers[at] for at in own if answers[at] is not None]
+        return bool(np.all(agree, axis=0).any())
+
+    return possible
