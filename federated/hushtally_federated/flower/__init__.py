@@ -6,10 +6,12 @@ noise in the coordinator's hands. Its direct stream sends only messages, so that
 
 import logging
 import os
+import warnings
 
 os.environ["FLWR_TELEMETRY_ENABLED"] = "0"
 
-from flwr.supercore import telemetry
+with warnings.catch_warnings(action="ignore", category=DeprecationWarning):  # of its own imports
+    from flwr.supercore import telemetry
 
 telemetry.FLWR_TELEMETRY_ENABLED = "0"  # in case the host imported Flower first
 logging.getLogger("flwr").disabled = True  # it logs every message, and tracebacks for our errors

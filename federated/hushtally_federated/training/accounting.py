@@ -35,13 +35,13 @@ def account(rate: float, sigma: float, steps: int, delta: float, *, tight: bool 
         found = float(renyi.get_epsilon(delta, alphas=_ORDERS))
         if tight and found < 30:
             with suppress(RuntimeError, ValueError):  # it refuses what rounding would spoil
-                found = min(found, _tight(rate, sigma, steps, delta, error=found / 300))
+                found = min(found, _tight(rate, sigma, steps, delta, error=max(found / 300, 0.002)))
     return max(found, 0.0)
 
 
 @lru_cache(maxsize=256)
 def calibrate(epsilon: float, delta: float, rate: float, steps: int) -> float:
-    """A σ whose ε is at most `epsilon`, and within about 1% of it."""
+    """A σ whose ε is at most `epsilon`, and close to it."""
     if not delta:
         raise InputError("Training needs a δ above 0, such as --delta 1e-5.")
     whole = noise.sigma(epsilon, delta) * math.sqrt(steps)  # exact, where every row is in each step

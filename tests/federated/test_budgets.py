@@ -1,0 +1,145 @@
+import subprocess
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from hushtally.errors import HushtallyError, InputError
+from hushtally_curator import BudgetError, Dataset
+from hushtally_federated import Trial, find_itemsets, grow_tree
+from hushtally_federated.sites.accounts import open_account
+from hushtally_federated.sites.places import dealt
+from hushtally_federated.sites.site import Site, Terms
+from hushtally_federated.trees import counting
+from tests.rigs.collectors import HUSHTALLY
+from tests.rigs.sites import (
+    ITEMS,
+    baskets,
+    rows_of,
+    wards,
+    write_baskets,
+    write_schema,
+    write_sites,
+)
+
+TREE = ("sites", "tree", "--schema", "columns.toml", "--label", "ill", "--out", "tree.json")
+
+
+def left(found):
+    return [each.remaining for each in found.paid]
+
+
+def test_each_site_has_a_budget_of_its_own_and_none_pays_if_one_cannot(tmp_path):
+    files, schema = write_sites(tmp_path, size=50), write_schema(tmp_path, "epsilon = 1")
+    assert left(grow_tree(files[2:], schema, "ill", epsilon=0.7)) == [0.3]
+    with pytest.raises(BudgetError, match=r"s2.csv has 0.3 left.*Nothing was spent"):
+        grow_tree(files, schema, "ill", epsilon=0.4)
+    assert left(grow_tree(files, schema, "ill", epsilon=0.3)) == [0.7, 0.7, 0]
+
+
+@pytest.mark.parametrize(
+    ("dataset", "file", "schema"),
+    [
+        ("s0.toml", "s0.csv", "columns.toml"),
+        ("own.toml", "own.toml", "columns.toml"),
+        ("own.toml", "s0.csv", "own.toml"),
+        ("s0.toml", "link.csv", "columns.toml"),
+    ],
+)
+def test_a_site_and_its_queries_share_one_ledger(tmp_path, dataset, file, schema):
+    write_sites(tmp_path, 1, 50)
+    (tmp_path / "link.csv").symlink_to("s0.csv")
+    with Dataset(write_schema(tmp_path, 'source = "s0.csv"\nepsilon = 2', dataset)) as table:
+        table.query("SELECT COUNT(*) FROM data", 0.5)
+        assert left(grow_tree(file, schema, "ill", epsilon=1)) == [0.5]
+        assert (table.budget().spent, table.budget().log[-1].question) == (1.5, "sites tree ill")
+
+
+def test_baskets_with_no_dataset_file_have_the_default_budget_until_one_is_written(tmp_path):
+    file = write_baskets(tmp_path / "shop.txt", baskets(50))
+    find_itemsets(file, ITEMS, epsilon=10)
+    with pytest.raises(BudgetError, match=r"put epsilon = … in shop.toml"):
+        find_itemsets(file, ITEMS, epsilon=0.1)
+    (tmp_path / "shop.toml").write_text("epsilon = 12")
+    assert left(find_itemsets(file, ITEMS, epsilon=0.5)) == [1.5]
+
+
+def test_the_charge_is_on_disk_before_any_answer_and_outlasts_a_failure(tmp_path, monkeypatch):
+    files = write_sites(tmp_path, 1, 50)
+    table = Dataset(write_schema(tmp_path, 'source = "s0.csv"\nepsilon = 2', "s0.toml"))
+
+    def failing(*_, **__):
+        raise HushtallyError(f"Spent {table.budget().spent}.")
+
+    monkeypatch.setattr(counting.Duty, "answer", failing)
+    with pytest.raises(HushtallyError, match=r"Spent 1.5. There is no result. What was paid stays"):
+        grow_tree(files, "columns.toml", "ill", epsilon=1.5)
+
+
+def test_a_site_answers_nothing_unpaid_and_one_offer_is_paid_once(tmp_path):
+    rows = rows_of(wards(9), write_schema(tmp_path))
+    site = Site("s", rows, open_account(tmp_path / "s.csv", None)[1], Terms())
+    site.consider(
+        {"format": 1, "kind": "tree", "epsilon": 1, "delta": 0, "label": "ill"}
+        | {"public": rows.public}
+    )
+    with pytest.raises(HushtallyError, match="before the study was paid"):
+        site.answer({"ask": "count", "splits": [], "parts": 1})
+    assert site.pay() == 9
+    with pytest.raises(HushtallyError, match="no study"):
+        site.pay()
+
+
+def test_racing_processes_cannot_overspend(tmp_path):
+    write_sites(tmp_path, 1, 50)
+    write_schema(tmp_path, "epsilon = 1")
+    command = [*HUSHTALLY, *TREE, "s0.csv", "--epsilon", "0.6"]
+    racers = [subprocess.Popen(command, stdout=subprocess.DEVNULL) for _ in range(2)]
+    assert sorted(each.wait() for each in racers) == [0, 2]
+
+
+def test_a_trial_charges_nothing_and_says_so(cli, tmp_path):
+    write_sites(tmp_path, 1, 50)
+    assert "no ledger was charged" in cli(*TREE, "s0.csv", "--split", 60, "--epsilon", 500).err
+    assert not list(tmp_path.glob("*.hushtally"))
+
+
+@pytest.mark.parametrize(
+    ("flags", "cause"),
+    [
+        (["s0.csv", "./s0.csv"], "given twice"),
+        (["s0.csv", "none.csv"], "does not exist"),
+        (["s0.csv", "--test", "s0.csv"], "also learned from"),
+        (["s0.csv", "--test", "none.csv"], "does not exist"),
+        (["s0.csv", "--out", "s1.csv"], "is not a model"),
+        (["s0.csv", "--out", "no/where.json"], "cannot be written"),
+        (["s0.csv", "--label", "age"], "needs from 2 to 100 categories"),
+        (["s0.csv", "--label", "il"], "Did you mean 'ill'"),
+        (["s0.csv", "s1.csv", "--split", 2], "deals out one file"),
+        (["s0.csv", "--dirichlet", 1], "Give --split"),
+        (["s0.csv", "--listen", "127.0.0.1:0"], "no FILE"),
+        ([], "Give each site's FILE"),
+    ],
+)
+def test_bad_input_is_refused_before_anything_is_spent(cli, tmp_path, flags, cause):
+    write_sites(tmp_path, 2, 20)
+    done = cli(*TREE, "--epsilon", 1, *flags)
+    assert (done.status, cause in done.err) == (2, True), done.err
+    assert not list(tmp_path.glob("*.hushtally"))
+
+
+def test_a_person_keeps_one_row(tmp_path):
+    schema = write_schema(tmp_path, 'epsilon = 1\nperson = "id"\nmax_rows = 5')
+    found = grow_tree(Trial(pd.concat([wards(300)] * 5), 2), schema, "ill", epsilon=10_000, depth=1)
+    assert (found.unit, sum(rule.rows for rule in found.rules)) == ("person", 300)
+    with pytest.raises(InputError, match="--basket id"):
+        find_itemsets(write_baskets(tmp_path / "b", baskets(9)), ITEMS, epsilon=1, schema=schema)
+
+
+def test_dealing_keeps_every_row_once_and_dirichlet_skews_the_classes(tmp_path):
+    """False-alarm rate: under 1e-9. The spreads are about 0.05 and 0.39."""
+    rows = rows_of(wards(10_000), write_schema(tmp_path))
+    for alpha, low, high in ((None, 0, 0.1), (0.3, 0.25, 1)):
+        hands = dealt(Trial("", 100, alpha), rows, "ill")
+        assert sorted(np.vstack([h.cells for h in hands]).tolist()) == sorted(rows.cells.tolist())
+        assert low < np.std([hand.cells[:, 1].mean() for hand in hands if len(hand)]) < high
