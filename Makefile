@@ -5,7 +5,7 @@ export OMP_NUM_THREADS := 1
 BIN := .venv/bin
 PROTO := proto/hushtally_proto/v1/collector.proto
 
-.PHONY: help demo test lint format proto chaos fuzz accuracy kinds tables queries sites picture bench scale overload edge clean
+.PHONY: help demo test lint format proto chaos fuzz accuracy kinds tables queries sites evaluation picture bench scale overload edge clean
 
 help: ## List these targets
 	@sed -n 's/^\([a-z]*\):.*## /\1\t/p' Makefile
@@ -85,6 +85,9 @@ queries: .venv/ready ## Time private queries beside plain DuckDB
 sites: .venv/ready .tools/tree-peers/ready ## Score itemsets, trees and training (ARGS: see benchmarks/sites.py)
 	.tools/tree-peers/bin/python -m benchmarks.sites $(ARGS) itemsets trees
 	$(BIN)/python -m benchmarks.sites $(ARGS) training clients
+
+evaluation: .venv/ready ## Evaluate every protection on real tables (ARGS: see benchmarks/evaluation.py)
+	$(BIN)/python -m benchmarks.evaluation $(ARGS) census health canaries columns
 
 picture: .venv/ready ## Draw the README's picture of the dashboard
 	$(BIN)/python -m benchmarks.picture

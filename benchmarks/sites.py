@@ -133,8 +133,8 @@ def training(folder, scratch):
 def clients(folder, scratch):
     data, crowd = census(folder, scratch), {"split": 1000, "dirichlet": 0.3, "sample": 0.1}
     row("1,000 clients", "ε covers", "Accuracy", "AUC")
-    _trained(data, "Central", **crowd, trust="central")
-    _trained(data, "Central, adaptive clipping", **crowd, trust="central", adaptive_clip=True)
+    _trained(data, "Central", **crowd, trust="central", unit="client")
+    _trained(data, "Adaptive", **crowd, trust="central", unit="client", adaptive_clip=True)
     _trained(data, "Local", **crowd, unit="client")
     _trained(data, "Central", **crowd, trust="central", unit="row")
     _trained(data, "Local", **crowd)

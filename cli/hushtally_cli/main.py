@@ -9,6 +9,7 @@ from typing import Any
 
 from hushtally.errors import HushtallyError, InputError
 from hushtally_cli import (
+    choices,
     devices,
     estimates,
     google_rappor,
@@ -28,7 +29,7 @@ from hushtally_files.output import printable
 
 GROUPS = (
     *(simulations, loadtests, plans, registries, services, estimates, pages, stores, devices),
-    *(tables, sites, google_rappor),
+    *(tables, sites, choices, google_rappor),
 )
 
 

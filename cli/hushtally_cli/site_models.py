@@ -37,7 +37,7 @@ def register(group: Commands) -> None:
     add("--ablate", action="store_true", help="compare clipping and noise, as a trial")
     add = parser.add_argument_group("how to train").add_argument
     add("--trust", choices=("local", "central"), help="who adds the noise (default local)")
-    add("--unit", choices=("row", "client"), help="what ε covers (row if local, client if central)")
+    add("--unit", choices=("row", "client"), help="what ε covers (default row)")
     add("--rounds", metavar="N", type=between(1, 100_000), help="300 for rows, 150 for clients")
     add("--sample", metavar="P", type=between(1e-4, 1.0), help="of the sites, each round (1)")
     add("--batch", metavar="P", type=between(1e-6, 1.0), help="of a site's rows, each round")
@@ -57,6 +57,7 @@ def register(group: Commands) -> None:
     add("model", metavar="MODEL", type=Path, help="the --out of `sites tree` or `sites train`")
     add("file", metavar="FILE", type=Path, nargs="?", help="the rows to predict for")
     add("--test", metavar="FILE", type=Path, help="rows with labels, to score it on")
+    add("--id", metavar="COLUMN", help="of FILE, to copy beside each prediction")
     parser.add_decimal()
 
 
@@ -85,7 +86,7 @@ def _train(args: Namespace) -> None:
     sites = site_flags.places_of(args)
     how = Training(**{n: getattr(args, n) for n in _TRAINING if getattr(args, n) is not None})
     if args.out.is_file() or not args.out.absolute().parent.is_dir():
-        raise InputError(f"{args.out} cannot be a folder. Name one, in a folder that exists.")
+        raise InputError(f"{args.out} is a file, or has no parent. Give --out a folder.")
     made = not args.out.exists()
     args.out.mkdir(exist_ok=True)
     try:
@@ -145,6 +146,8 @@ def _rules(found: "Grown") -> str:
 
 
 def _predict(args: Namespace) -> None:
+    from hushtally_curator import read_frame
+    from hushtally_curator.columns import names_in
     from hushtally_federated import load_model
 
     if not (args.file or args.test) or (args.format == "csv" and not args.file):
@@ -153,17 +156,20 @@ def _predict(args: Namespace) -> None:
     data: dict[str, object] = vars(model.promise) | dict.fromkeys(("accuracy", "auc"))
     parts, header, rows = [], [], []
     if args.file:
-        found = model.predict(args.file, args.decimal)
-        header, rows = list(found.columns), found.to_numpy().tolist()
-        shown = [[n, best, *map(_figure, rest)] for n, (best, *rest) in enumerate(rows, 1)]
-        parts.append(as_table(("row", *header), shown[:PREDICTION_ROWS], text_columns=2))
+        frame = read_frame(args.file, expect=(*model.inputs, *filter(None, [args.id])))
+        found = model.predict(frame, args.decimal)
+        ids = frame[names_in(frame, args.id)[0]] if args.id else range(1, len(frame) + 1)
+        header = ["id" if args.id else "row", *found.columns]
+        rows = [[name, *rest] for name, rest in zip(ids, found.to_numpy().tolist(), strict=True)]
+        shown = [[name, best, *map(_figure, rest)] for name, best, *rest in rows[:PREDICTION_ROWS]]
+        parts.append(as_table(header, shown, text_columns=2))
         parts += [f"--format csv has all {len(rows):,} rows."] * (len(rows) > PREDICTION_ROWS)
     if args.test:
         score = model.score(args.test, args.decimal)
         data |= {"accuracy": score.accuracy, "auc": score.auc}
         parts.append(_scores(score.accuracy, score.auc))
     data["classes"] = model.classes
-    data["predictions"] = [{"prediction": best, "chances": rest} for best, *rest in rows]
+    data["predictions"] = [{"id": n, "prediction": best, "chances": p} for n, best, *p in rows]
     show_rows(args.format, data, "\n\n".join(parts), header, rows)
 
 

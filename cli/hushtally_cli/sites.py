@@ -5,7 +5,7 @@ from pathlib import Path
 
 from hushtally_cli import site_flags, site_models
 from hushtally_cli.arguments import Commands, add_group, between
-from hushtally_cli.printing import show, show_result
+from hushtally_cli.printing import pick, show, show_result
 from hushtally_files.output import as_table, printable
 
 RULE_ROWS = 20
@@ -44,10 +44,28 @@ def register(commands: Commands) -> None:
         default="local",
         help="central lets updates leave with no noise, into a secure sum (default local)",
     )
+    add("--max-epsilon", metavar="E", type=between(1e-3, 1e4), default=1e4, help="for the study")
     add("--name", help="what the coordinator calls this site (default: its file's name)")
     add("--ca-file", metavar="FILE", type=Path, help="to check the coordinator's certificate")
     add("--insecure", action="store_true", help="allow plaintext beyond loopback")
     site_flags.add_timeout(add, "for the coordinator to start")
+
+    parser = site_flags.add_sites_command(
+        group, "budget", _budget, "show what each site has left", rows=True
+    )
+    add = parser.add_argument
+    add("files", metavar="FILE", type=Path, nargs="+", help="each site's file")
+    add("--schema", metavar="S", type=Path, help="the dataset file that they share")
+
+
+def _budget(args: Namespace) -> None:
+    from hushtally_federated import site_budget
+
+    found = [site_budget(file, args.schema) for file in args.files]
+    columns = "name epsilon spent remaining delta spent_delta remaining_delta"
+    rows = [[name, *(f"{x:.10g}" for x in rest)] for name, *rest in pick(found, columns)]
+    header = ("site", "ε in all", "spent", "left", "δ in all", "spent", "left")
+    show(args.format, {"sites": found}, as_table(header, rows), found, columns)
 
 
 def _itemsets(args: Namespace) -> None:
@@ -77,7 +95,9 @@ def _join(args: Namespace) -> None:
 
     names = ("schema", "items", "basket", "item", "trust", "name", "ca_file", "insecure", "timeout")
     options = {name: getattr(args, name) for name in names}
-    done = join(args.file, args.to, key=site_flags.site_key(), **options)
+    done = join(
+        args.file, args.to, key=site_flags.site_key(), max_epsilon=args.max_epsilon, **options
+    )
     cost = f"ε = {done.epsilon:g}" + f" and δ = {done.delta:g}" * bool(done.delta)
     text = f"{done.name} paid {cost} for `sites {done.study}`. ε left: {done.remaining:.10g}."
     show(args.format, done, printable(text))

@@ -66,7 +66,11 @@ def misread(field: Field, reading: Reading, rows: int) -> str | None:
         return None
     return (
         f"{reading.unreadable:,} cells of {field.name}, such as {reading.example!r:.40}, are "
-        + ("not numbers. Check decimal." if field.range else "not listed. Check its categories.")
+        + (
+            'not plain numbers. For a decimal comma, put decimal = "," in the dataset file.'
+            if field.range
+            else "not listed. Check its categories, case included."
+        )
     )
 
 

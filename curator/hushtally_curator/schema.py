@@ -50,7 +50,10 @@ class Schema:
     @property
     def table(self) -> Path:
         if self.source is None:
-            raise InputError(f'{self.path}: source is missing. Add: source = "the table\'s file"')
+            raise InputError(
+                f'{self.path}: source is missing. Add: source = "FILE". For a file that sites'
+                " share, `hushtally sites budget` shows what each has left."
+            )
         return self.source
 
     def field(self, name: str) -> Field:

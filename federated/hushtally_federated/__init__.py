@@ -7,9 +7,11 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from hushtally_federated.evaluation.evaluating import evaluate
     from hushtally_federated.flower.member import join
     from hushtally_federated.itemsets.mining import find_itemsets
     from hushtally_federated.models import Model, load_model
+    from hushtally_federated.sites.accounts import site_budget
     from hushtally_federated.sites.places import Network, Trial
     from hushtally_federated.training.ablation import ablate
     from hushtally_federated.training.accounting import account
@@ -23,17 +25,21 @@ __all__ = [
     "Trial",
     "ablate",
     "account",
+    "evaluate",
     "find_itemsets",
     "grow_tree",
     "join",
     "load_model",
+    "site_budget",
     "train",
 ]
 
 _HOMES = {
+    "evaluation.evaluating": ("evaluate",),
     "flower.member": ("join",),
     "itemsets.mining": ("find_itemsets",),
     "models": ("Model", "load_model"),
+    "sites.accounts": ("site_budget",),
     "sites.places": ("Network", "Trial"),
     "training.ablation": ("ablate",),
     "training.accounting": ("account",),

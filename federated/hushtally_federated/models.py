@@ -53,6 +53,10 @@ class Model(ABC):
         return self._problem.label.name
 
     @property
+    def inputs(self) -> tuple[str, ...]:
+        return tuple(each.name for each in self._problem.inputs)
+
+    @property
     def classes(self) -> tuple[str, ...]:
         return self._problem.classes
 

@@ -112,8 +112,9 @@ def read_rows(
     columns, readings = zip(*(read_cells(frame, each, decimal) for each in fields), strict=True)
     for field, reading in zip(fields, readings, strict=True):
         if problem := misread(field, reading, len(frame)):
-            if reading.unreadable == len(frame) - reading.empty:
-                raise InputError(f"{where}: all {problem}")
+            miscased = str(reading.example).casefold() in map(str.casefold, field.categories)
+            if field.range or miscased or reading.unreadable == len(frame) - reading.empty:
+                raise InputError(f"{where}: {problem}")  # before any ε is spent on it
             log.warning("%s: %s", where, problem)
         elif reading.clamped > len(frame) / 20:
             outside = f"{reading.clamped:,} cells of {field.name} are outside its range"

@@ -143,3 +143,20 @@ def test_dealing_keeps_every_row_once_and_dirichlet_skews_the_classes(tmp_path):
         hands = dealt(Trial("", 100, alpha), rows, "ill")
         assert sorted(np.vstack([h.cells for h in hands]).tolist()) == sorted(rows.cells.tolist())
         assert low < np.std([hand.cells[:, 1].mean() for hand in hands if len(hand)]) < high
+
+
+@pytest.mark.parametrize(("old", "new"), [("yes", "Yes"), ("5,", "5 years,")])
+def test_cells_that_would_be_misread_are_refused_before_anything_is_spent(cli, tmp_path, old, new):
+    write_sites(tmp_path, 1, 900)
+    (tmp_path / "s0.csv").write_text((tmp_path / "s0.csv").read_text().replace(old, new))
+    done = cli(*TREE, "s0.csv", "--epsilon", 1)
+    assert (done.status, new.rstrip(",") in done.err) == (2, True)
+    assert not list(tmp_path.glob("*.hushtally"))
+
+
+def test_sites_budget_shows_each_site_and_table_budget_does_not_pretend_to(cli, tmp_path):
+    files = write_sites(tmp_path, 2, 20)
+    cli(*TREE, files[0], "--epsilon", 1.5)
+    found = cli.json("sites", "budget", *files, "--schema", "columns.toml")["sites"]
+    assert [(each["spent"], each["remaining"]) for each in found] == [(1.5, 98.5), (0, 100)]
+    assert "sites budget" in cli("table", "budget", "columns.toml").err

@@ -49,8 +49,7 @@ def start():
 
 
 @pytest.fixture
-def pool(monkeypatch):
-    monkeypatch.setenv("no_grpc_proxy", "")  # so that it is put back
+def pool():
     with ThreadPoolExecutor(4) as threads:
         yield threads
 
@@ -155,6 +154,7 @@ def test_a_site_refuses_a_sum_of_fewer_sites_than_it_was_told():
     [
         ("epsilon = 0.5", "tree", BudgetError, "has 0.5 left"),
         ("epsilon = 9\ncolumns.id.range = [0, 9]", "tree", InputError, "columns or items differ"),
+        ("epsilon = 9", "dear tree", BudgetError, "ε = 2 at most"),
         ("epsilon = 9", "itemsets", InputError, "columns or items differ"),
         ("epsilon = 9\ndelta = 0.01", "train", InputError, "has not agreed"),
     ],
@@ -165,10 +165,11 @@ def test_a_refusal_reaches_both_ends_and_no_site_pays(tmp_path, pool, head, stud
     lines = [f"columns.{line}" for line in text.split("\n") if line]
     (tmp_path / "own.toml").write_text("\n".join([head, *lines]))
     willing = pool.submit(join, files[0], network.listen, schema="columns.toml", trust="central")
-    refusing = pool.submit(join, files[1], network.listen, schema="own.toml")
+    refusing = pool.submit(join, files[1], network.listen, schema="own.toml", max_epsilon=2)
     how = Training(trust="central")
     studies = {
         "tree": lambda: grow_tree(network, "columns.toml", "ill", epsilon=1),
+        "dear tree": lambda: grow_tree(network, "columns.toml", "ill", epsilon=3),
         "itemsets": lambda: find_itemsets(network, ITEMS, epsilon=1),
         "train": lambda: train(network, "columns.toml", "ill", epsilon=1, training=how),
     }
@@ -188,6 +189,9 @@ def test_over_tls_only_a_site_with_the_key_gets_in(tmp_path, pool, monkeypatch):
     options = {"schema": "columns.toml", "ca_file": "ca.pem"}
     with pytest.raises(HushtallyError, match="did not accept the key"):
         join(files[0], network.listen, key="wrong", **options)
+    trustme.CA().cert_pem.write_to_path("other.pem")
+    with pytest.raises(HushtallyError, match="--ca-file"):
+        join(files[0], network.listen, key="right", **options | {"ca_file": "other.pem"})
     assert join(files[1], network.listen, key="right", **options).remaining == 99
     assert [each.name for each in grown.result().paid] == ["s1.csv"]
 

@@ -164,3 +164,27 @@ def test_the_command_keeps_true_counts_out_of_its_result(cli, tmp_path):
     found = cli.json("sites", "itemsets", "b.txt", "--items", "items.txt", "--epsilon", 1)
     assert (found["itemsets"][0]["items"], found["epsilon"]) == ([ITEMS[0]], 1)
     assert found["paid"] == [{"name": "b.txt", "remaining": 8}]
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("7,tea\n7,milk\n8,tea\n9,tea\n", "--basket and --item"),
+        ("tea;7\nmilk;7\ntea;8\n", "--basket and --item"),
+        ("tea,milk\n1,0\n0,1\n", "a column for each"),
+        ("Tea,Milk\ntea\n", "only in case"),
+        ("coffee\n", "none of its items"),
+    ],
+)
+def test_a_file_that_would_be_misread_is_refused_before_it_pays(tmp_path, text, cause):
+    (tmp_path / "b.txt").write_text(text)
+    with pytest.raises(InputError, match=cause):
+        find_itemsets("b.txt", ["tea", "milk"], epsilon=1)
+    assert not list(tmp_path.glob("*.hushtally"))
+
+
+@pytest.mark.parametrize("text", ["jam,ham\ntea,milk\nmilk\n", "1\tjam\n2\ttea,milk\n3\tmilk\n"])
+def test_unlisted_items_and_ids_of_whole_baskets_are_left_out(tmp_path, text):
+    (tmp_path / "b").write_text(text)
+    held = BasketReader(["tea", "milk"], None, None)(tmp_path / "b", None).held
+    assert held.toarray().tolist() == [[0, 0], [1, 1], [1, 0]]

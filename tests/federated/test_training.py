@@ -1,6 +1,5 @@
 import math
 import random
-from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -34,7 +33,7 @@ def setting(schema, epsilon=1.0, **how):
     """The plan, its study and a question."""
     problem, plan = (
         Problem.of(read_schema(schema), "ill"),
-        planned(Training(**how), epsilon, 1e-5, 2),
+        planned(Training(**how), epsilon, 1e-5),
     )
     torch.manual_seed(1)
     module = built(problem, None)
@@ -80,9 +79,7 @@ def test_calibration_spends_nearly_all_of_epsilon_and_no_more(epsilon, rate, ste
 )
 def test_only_a_secret_poisson_sample_amplifies(trust, unit, turns, rate):
     batch = 0.3 if unit == "row" else None
-    plan = planned(
-        Training(trust=trust, unit=unit, rounds=100, sample=0.1, batch=batch), 1, 1e-5, 9
-    )
+    plan = planned(Training(trust=trust, unit=unit, rounds=100, sample=0.1, batch=batch), 1, 1e-5)
     assert (plan.turns, plan.rate) == (turns, rate)
     assert set(rounds._schedule(plan, 9).sum(axis=0)) == {turns}
 
@@ -189,7 +186,7 @@ def test_the_sum_has_the_noise_that_was_accounted(schema, trust):
 
 def test_a_site_gives_nothing_without_noise_unless_it_agreed_to_a_sum(schema, tmp_path):
     rows, owner = rows_of(wards(5), schema), open_account(tmp_path / "s", read_schema(schema))[1]
-    plan, study, question = setting(schema, trust="central")
+    _, study, question = setting(schema, trust="central")
     study |= {"format": 1, "public": rows.public}
     with pytest.raises(InputError, match="has not agreed"):
         Site("s", rows, owner, Terms()).consider(study)
@@ -201,7 +198,6 @@ def test_a_site_gives_nothing_without_noise_unless_it_agreed_to_a_sum(schema, tm
     site.pay()
     with pytest.raises(HushtallyError, match="another way"):
         site.answer(question)
-    assert replace(plan, trust="local").rate == 1
 
 
 @pytest.mark.parametrize(
@@ -210,13 +206,13 @@ def test_a_site_gives_nothing_without_noise_unless_it_agreed_to_a_sum(schema, tm
         ((1,), {}),
         ((3, 1.0), {"sample": 0.7}),
         ((3,), {"trust": "central", "unit": "row"}),
-        ((150, 1.0), {"trust": "central", "sample": 0.3, "local_steps": 2}),
+        ((150, 1.0), {"trust": "central", "unit": "client", "sample": 0.3, "local_steps": 2}),
         ((40,), {"unit": "client", "local_steps": 1}),
     ],
 )
 def test_every_mode_learns(schema, trial, how):
     """False-alarm rate: under 1e-6. The AUC is over 0.98, give or take under 0.01."""
-    epsilon = 300 if how.get("unit") == "client" else 40
+    epsilon = 40 if "trust" in how or "unit" not in how else 300
     training = Training(rounds=25, **how)
     sites, test = Trial(wards(3000), *trial), wards(500, 2)
     assert train(sites, schema, "ill", epsilon=epsilon, test=test, training=training).auc > 0.9
@@ -267,7 +263,9 @@ def test_the_command_pays_delta_too_and_its_model_predicts(cli, tmp_path):
     assert (found["epsilon"], found["delta"], found["unit"]) == (2, 1e-5, "row")
     assert account(found["rate"], found["sigma"], found["turns"], 1e-5) <= 2.02
     assert cli.json("sites", "predict", "net", "--test", "test.csv")["auc"] == found["auc"]
-    done = cli(*TRAIN, *files, "--epsilon", 1, "--rounds", 2, "--trust", "central")
+    done = cli(
+        *TRAIN, *files, "--epsilon", 1, "--rounds", 2, "--trust", "central", "--unit", "client"
+    )
     assert "one client, against all but the coordinator" in done.out
     assert "--unit row" in done.err
     with pytest.raises(BudgetError, match="δ = 1e-05"):

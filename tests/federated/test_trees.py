@@ -102,9 +102,9 @@ def test_a_class_that_looks_like_a_formula_stays_text(cli, tmp_path):
     (tmp_path / "columns.toml").write_text(text)
     wards(500).replace("yes", "=1,2").to_csv("a.csv", index=False)
     cli("sites", "tree", "a.csv", *FLAGS, "--epsilon", 50)
-    out = cli("sites", "predict", "tree.json", "a.csv", "--format", "csv").out
-    assert out.startswith('"prediction","p_no","p_=1,2"\n')
-    assert '\n"\'=1,2",' in out
+    out = cli("sites", "predict", "tree.json", "a.csv", "--id", "id", "--format", "csv").out
+    assert out.startswith('"id","prediction","p_no","p_=1,2"\n')
+    assert ',"\'=1,2",' in out
 
 
 @pytest.mark.parametrize(

@@ -33,7 +33,8 @@ def blocks(page, language):
 
 def commands(page):
     lines = "".join(blocks(page, "sh")).replace("\\\n", " ").splitlines()
-    return [shlex.split(line, comments=True)[1:] for line in lines if line.startswith("hushtally ")]
+    found = (re.sub(r" > \S+$", "", line) for line in lines if line.startswith("hushtally "))
+    return [shlex.split(line, comments=True)[1:] for line in found]
 
 
 def python(*arguments, **options):
@@ -166,3 +167,18 @@ def test_the_asyncio_example(serve, sqlite, tmp_path):
     home = os.environ | {"HOME": str(tmp_path)}
     out = python(EXAMPLES / "asyncio_app.py", address, input="search\n" * 5, env=home)
     assert "recorded=7, sent=5, queued=1, over_budget=1, dropped=0" in out
+
+
+def test_the_synthetic_table_passes_its_check_and_a_noisy_one_fails_it(tmp_path):
+    """False-alarm rate: under 1e-9. Sampling alone leaves a gap of about 0.01."""
+    (tmp_path / "people.csv").write_text(python(EXAMPLES / "people.py"))
+    columns = (EXAMPLES / "columns.toml").read_text()
+    (tmp_path / "people.toml").write_text('source = "people.csv"\n' + columns)
+    gaps = {}
+    for epsilon in (5, 0.001):
+        out = python(
+            EXAMPLES / "synthetic.py", "people.toml", f"{epsilon}.csv", "--epsilon", epsilon
+        )
+        gaps[epsilon] = [float(line.split()[1]) for line in out.splitlines()[1:]]
+    assert (len(gaps[5]), max(gaps[5]) < 0.06 < max(gaps[0.001])) == (7, True)
+    assert "differs" in out

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
     from hushtally_proto.v1.collector_pb2 import SubmitRequest, Verdict
 
-_TLS_SIGNS = ("ssl handshake", "tls handshake", "verification check", "not in peer certificate")
+TLS_SIGNS = ("ssl handshake", "tls handshake", "verification check", "not in peer certificate")
 
 
 @dataclass(frozen=True)
@@ -45,7 +45,7 @@ class CallError(HushtallyError):
     def __init__(self, status: str, detail: str = "", retry_after: float = 0) -> None:
         super().__init__(f"{status}: {detail[:300]!r}" if detail else status)
         self.status, self.retry_after = status, retry_after
-        self.tls_failed = any(sign in detail.lower() for sign in _TLS_SIGNS)
+        self.tls_failed = any(sign in detail.lower() for sign in TLS_SIGNS)
         # The collector or a proxy will never take this request, but may take its parts.
         self.unfit = status == "INVALID_ARGUMENT" or any(
             sign in detail for sign in ("larger than max", "status: 413")

@@ -12,7 +12,7 @@ from hushtally_curator.columns import Codes, Column, Floats
 
 ANY = "*"
 MOST_LISTED = 100  # values in a cell; more are shown as ANY
-_EMPTY = "(empty)"
+EMPTY = "(empty)"
 
 
 class Dimension(ABC):
@@ -52,7 +52,7 @@ class Interval(Dimension):
             if first == last:
                 return texts[codes[first]]
             if not texts[codes[last]]:
-                return f"{label(first, last - 1)} or {_EMPTY}"
+                return f"{label(first, last - 1)} or {EMPTY}"
             return f"[{texts[codes[first]]}, {texts[codes[last]]}]"
 
         return list(map(label, runs.first.tolist(), runs.last.tolist()))
@@ -83,7 +83,7 @@ class Choice(Dimension):
                 return ANY
             # Sorted, since the order of the runs would tell which value is commoner.
             held = sorted(codes[first : last + 1])
-            return "{" + ", ".join(texts[code] or _EMPTY for code in held) + "}"
+            return "{" + ", ".join(texts[code] or EMPTY for code in held) + "}"
 
         return list(map(label, runs.first.tolist(), runs.last.tolist()))
 

@@ -27,7 +27,7 @@ class Dataset:
         # Resolved, so that a link to the file cannot have a budget of its own.
         self._path = Path(path).resolve()
         self._state = State(self._path)
-        self._schema()
+        _ = self._schema().table
 
     @property
     def max_rows(self) -> int | None:

@@ -83,13 +83,13 @@ def gathered(network: Network) -> Iterator[Federation]:
         )
     address, manager = free_address(address), SimpleClientManager()
     server = start_grpc_server(manager, str(address), certificates=certificates)
-    farewell = "The coordinator stopped."
+    farewell = "it was stopped."
     try:
         log.info("Waiting at %s for %d sites.", address, network.sites)
         yield Remote(_admitted(manager, network), network.timeout)
         farewell = ""
     except HushtallyError:
-        farewell = "A site refused, was lost or did not join. The coordinator's error says which."
+        farewell = "a site refused, was lost or did not join. Its own error says which."
         raise
     finally:
         proxies = list(manager.all().values())
@@ -104,7 +104,9 @@ def _admitted(manager: SimpleClientManager, network: Network) -> dict[str, Clien
     greeted, deadline = set[str](), time.monotonic() + network.timeout
     while True:
         present = dict(manager.all())
-        sites = {name: proxy for name, proxy in sites.items() if proxy.cid in present}
+        for gone in [name for name, proxy in sites.items() if proxy.cid not in present]:
+            log.info("%s left.", gone)
+            del sites[gone]
         if len(sites) == network.sites:
             return dict(sorted(sites.items()))
         if time.monotonic() > deadline:
@@ -123,10 +125,10 @@ def _admitted(manager: SimpleClientManager, network: Network) -> dict[str, Clien
             network.key and not hmac.compare_digest(key.encode(), network.key.encode())
         ):
             log.warning("A caller without the right key was turned away.")
-            _dismiss(proxy, "It did not accept the key. Check HUSHTALLY_SITE_KEY.")
+            _dismiss(proxy, "it did not accept the key. Check HUSHTALLY_SITE_KEY.")
         elif name in sites:
             log.warning("A second site called %s was turned away.", name)
-            _dismiss(proxy, f"A site called {name} has joined. If this is another, give --name.")
+            _dismiss(proxy, f"a site called {name} has joined. If this is another, give --name.")
         else:
             sites[name] = proxy
             log.info("%s joined (%d of %d).", name, len(sites), network.sites)

@@ -1,20 +1,22 @@
 """A site that joins a coordinator, takes part in one study, and leaves."""
 
 import json
-import os
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
+from queue import SimpleQueue
 from typing import Any
 
 import grpc
-from flwr.client import NumPyClient
-from flwr.compat.client.app import start_client_internal
+from flwr.common import Code, GetPropertiesRes, Status, serde
+from flwr.proto.transport_pb2 import ClientMessage
+from flwr.proto.transport_pb2_grpc import FlowerServiceStub
 
 from hushtally.errors import HushtallyError, InputError
 from hushtally.upload.endpoint import Endpoint
+from hushtally.upload.transport import TLS_SIGNS
 from hushtally_analysis.trials import require
 from hushtally_curator.ledger import BudgetError
 from hushtally_curator.schema import read_schema
@@ -23,7 +25,7 @@ from hushtally_federated.flower.secure_sum import Masker
 from hushtally_federated.itemsets.baskets import BasketReader, Items
 from hushtally_federated.rows import log, row_reader
 from hushtally_federated.sites.places import Reader, open_sites
-from hushtally_federated.sites.site import Site, Study, Terms
+from hushtally_federated.sites.site import MAX_EPSILON, Site, Study, Terms
 
 
 @dataclass(frozen=True)
@@ -35,11 +37,7 @@ class Joined:
     remaining: float
 
 
-class _Left(Exception):
-    """Ends Flower's loop."""
-
-
-class _Member(NumPyClient):
+class _Member:
     def __init__(self, site: Site, name: str, key: str | None) -> None:
         self._site, self._name, self._key = site, name, key
         self._study: Study = {}
@@ -48,14 +46,13 @@ class _Member(NumPyClient):
         self.paid: Joined | None = None
         self.problem: HushtallyError | None = None
 
-    def get_properties(self, config: Parcel) -> Parcel:
+    def reply(self, config: Parcel) -> Parcel | None:
+        """None once the coordinator has no more to ask."""
         self.reached = True
         if config.get("call") == "end":
-            if config["problem"] and not self.problem:
-                self.problem = HushtallyError(
-                    f"The coordinator gave up. {config['problem']!s:.200}"
-                )
-            raise _Left
+            if config.get("problem") and not self.problem:
+                self.problem = HushtallyError(f"From the coordinator: {config['problem']!s:.200}")
+            return None
         try:
             return self._reply(config)
         except HushtallyError as error:
@@ -98,6 +95,7 @@ def join(
     basket: str | None = None,
     item: str | None = None,
     trust: str = "local",
+    max_epsilon: float = MAX_EPSILON,
     module: Callable[..., Any] | None = None,
     name: str | None = None,
     ca_file: str | PathLike[str] | None = None,
@@ -107,6 +105,7 @@ def join(
 ) -> Joined:
     """Offers baskets if `items` is given, and else rows. The file is read before connecting."""
     require("timeout", timeout, 0.1, 1e6)
+    require("max_epsilon", max_epsilon, 0.0, MAX_EPSILON)
     if trust not in ("local", "central"):
         raise InputError(f"trust must be local or central, not {trust!r:.40}.")
     endpoint, path = Endpoint.of(to, ca_file=ca_file, insecure=insecure), Path(file)
@@ -119,10 +118,15 @@ def join(
         read = row_reader(shared)
     else:
         raise InputError("Give --schema with the table's columns, or --items for baskets.")
-    terms = Terms(central=trust == "central", remote=True, module=module)
+    terms = Terms(central=trust == "central", most_epsilon=max_epsilon, remote=True, module=module)
     (site,) = open_sites([path], read, shared, terms)
     member = _Member(site, name or site.name, key)
-    _serve(member, endpoint, time.monotonic() + timeout)
+    try:
+        _serve(member, endpoint, time.monotonic() + timeout)
+    except KeyboardInterrupt:
+        if member.paid:
+            log.warning("ε = %g stays spent.", member.paid.epsilon)
+        raise
     if member.problem or not member.paid:
         spent = f"ε = {member.paid.epsilon:g} stays spent." if member.paid else "Nothing was spent."
         problem = member.problem or HushtallyError("The coordinator had no place for this site.")
@@ -131,30 +135,47 @@ def join(
 
 
 def _serve(member: _Member, endpoint: Endpoint, deadline: float) -> None:
-    if endpoint.address.is_loopback:  # Flower gives no way to set this on one channel
-        known = os.environ.get("no_grpc_proxy") or os.environ.get("no_proxy")  # noqa: SIM112
-        hosts = filter(None, [known, endpoint.address.host.strip("[]")])
-        os.environ["no_grpc_proxy"] = ",".join(hosts)  # noqa: SIM112
+    """On a channel of our own: Flower's can go through a proxy to loopback, and hides errors."""
     log.info("Joining %s.", endpoint.address)
     while True:
-        try:
-            start_client_internal(
-                server_address=str(endpoint.address),
-                node_config={},
-                client=member.to_client(),
-                root_certificates=endpoint.ca,
-                insecure=not endpoint.tls,
-            )
-        except _Left:
-            return
-        except (grpc.RpcError, StopIteration):
-            pass
+        replies, detail = SimpleQueue[ClientMessage | None](), ""
+        with _channel(endpoint) as channel:
+            try:
+                for message in FlowerServiceStub(channel).Join(iter(replies.get, None)):
+                    asked = serde.get_properties_ins_from_proto(message.get_properties_ins)
+                    if (reply := member.reply(asked.config)) is None:
+                        return
+                    answer = GetPropertiesRes(Status(Code.OK, ""), reply)
+                    replies.put(
+                        ClientMessage(get_properties_res=serde.get_properties_res_to_proto(answer))
+                    )
+            except grpc.RpcError as error:
+                detail = (error.details() or "").lower()
+            finally:
+                replies.put(None)
         if member.reached:
             member.problem = member.problem or HushtallyError("The coordinator was lost.")
             return
+        if any(sign in detail for sign in TLS_SIGNS):
+            raise HushtallyError(
+                f"TLS with {endpoint.address} failed, so nothing was spent. Check that it uses TLS,"
+                " that its certificate has that name, and --ca-file."
+            )
         if time.monotonic() > deadline:
             raise HushtallyError(
-                f"No coordinator answered at {endpoint.address}, so nothing was spent. Check --to,"
-                " and that both ends agree on TLS."
+                f"No coordinator answered at {endpoint.address}, so nothing was spent. Check --to."
+                + " If it uses TLS, give --ca-file." * (not endpoint.tls)
             )
         time.sleep(0.3)
+
+
+def _channel(endpoint: Endpoint) -> grpc.Channel:
+    target = f"dns:///{endpoint.address}"
+    options = [
+        ("grpc.enable_http_proxy", int(not endpoint.address.is_loopback)),
+        ("grpc.max_receive_message_length", 2**26),
+        ("grpc.use_local_subchannel_pool", 1),
+    ]
+    if not endpoint.tls:
+        return grpc.insecure_channel(target, options)
+    return grpc.secure_channel(target, grpc.ssl_channel_credentials(endpoint.ca), options)

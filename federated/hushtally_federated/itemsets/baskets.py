@@ -3,10 +3,12 @@
 import csv
 import hashlib
 import json
+import re
 from array import array
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import chain, islice
 from os import PathLike
 from pathlib import Path
 
@@ -25,6 +27,7 @@ from hushtally_files.columns import name_key
 from hushtally_files.headless import text_lines
 
 MAX_ITEMS = 100_000
+_LINES_LOOKED_AT = 1000
 
 Items = str | PathLike[str] | Sequence[str]
 
@@ -76,19 +79,33 @@ class BasketReader:
                 slots.append(slot)
             elif name:
                 unlisted[name] += 1
-        example = f", such as {unlisted.most_common(1)[0][0]!r:.40}," if unlisted else ""
-        if not rows:
-            fix = "" if self._columns else " For a row to each item, give --basket and --item."
-            raise InputError(
-                f"{where}: none of its items{example} is in the list. Check both.{fix}"
-            )
-        if unlisted.total() > len(rows) / 20:
-            count = f"{unlisted.total():,} items{example}"
-            log.warning("%s: %s are not in the list, and are left out.", where, count)
+        self._review(where, len(rows), unlisted)
         ones = np.ones(len(rows), np.int32)
         held = csr_array((ones, (rows, slots)), shape=(size, len(self.items)))
         held.data[:] = 1  # an item that a basket repeats was added up
         return Baskets(self.public, held)
+
+    def _review(self, where: str, listed: int, unlisted: Counter[str]) -> None:
+        """Before any ε is spent on a file that was misread."""
+        folded = {name.casefold(): name for name in self.items}
+        near = Counter({name: n for name, n in unlisted.items() if name.casefold() in folded})
+        if near.total() > listed / 20:
+            name = near.most_common(1)[0][0]
+            raise InputError(
+                f"{where}: {name!r:.40} differs from the listed {folded[name.casefold()]!r:.40}"
+                " only in case. Make them the same."
+            )
+        example = f", such as {unlisted.most_common(1)[0][0]!r:.40}," if unlisted else ""
+        if not listed:
+            raise InputError(
+                f"{where}: none of its items{example} is in the list, which begins with"
+                f" {self.items[0]!r:.60}. The list must have one item a line."
+                + " For a table with a row to each item, give --basket and --item."
+                * (not self._columns)
+            )
+        if unlisted.total() > listed / 20:
+            count = f"{unlisted.total():,} items{example}"
+            log.warning("%s: %s are not in the list, and are left out.", where, count)
 
     def _pairs(self, table: Table, basket: str, item: str) -> Iterator[tuple[int, str]]:
         known = isinstance(table, pd.DataFrame)
@@ -103,28 +120,38 @@ class BasketReader:
         if isinstance(table, pd.DataFrame):
             raise InputError("For a DataFrame, name its basket and item columns.")
         lines = (line for line in map(str.strip, text_lines(Path(table))) if line.strip(",;|\t "))
-        for row, line in enumerate(lines):
-            self._refuse_pairs(row, line, table)
-            for name in self._split(line):
+        start = list(map(self._split, islice(lines, _LINES_LOOKED_AT)))
+        self._refuse_table(start, table)
+        for row, names in enumerate(chain(start, map(self._split, lines))):
+            for name in names:
                 yield row, name
 
     def _split(self, line: str) -> list[str]:
-        """By the mark that finds the most listed items in this line, whatever other lines hold."""
+        """By the marks that find the most listed items in this line, whatever other lines hold."""
         if normal(line) in self._slots:
             return [line]
-        readings = [
-            [cell.strip() for cell in next(csv.reader([line], delimiter=m, skipinitialspace=True))]
-            for m in ",;\t| "
-            if m in line or m == ","
-        ]
-        return max(readings, key=lambda names: sum(normal(name) in self._slots for name in names))
+        marks = [mark for mark in ",;\t| " if mark in line]
+        readings = [next(csv.reader([line], delimiter=m, skipinitialspace=True)) for m in marks]
+        readings += [re.split(r"[,;\t|]", line)] * (len(marks) != 1)
+        cleaned = ([cell.strip() for cell in cells] for cells in readings)
+        return max(cleaned, key=lambda names: sum(normal(name) in self._slots for name in names))
 
-    def _refuse_pairs(self, row: int, line: str, table: Table) -> None:
-        """Read as a basket a line, a table of items would make ε cover a row and not a basket."""
-        names = [] if row else [name for name in self._split(line) if name]
-        several = len(names) > 1 or any(mark in line for mark in ";\t|")
-        if names and several and not any(normal(name) in self._slots for name in names):
+    def _refuse_table(self, lines: list[list[str]], table: Table) -> None:
+        """Read as a basket a line, a row for each item would make ε cover a row, not a basket."""
+        if len(lines) < 3 or len({*map(len, lines)}) > 1 or len(lines[0]) < 2:
+            return
+        listed = np.array([[normal(name) in self._slots for name in names] for names in lines])
+        if listed[0].any() and not listed[1:].any():
             raise InputError(
-                f"{table}: the first line holds no listed item, so it looks like a header. For a"
-                " row to each item, give --basket and --item. For a basket a line, remove it."
+                f"{table}: only the first line holds listed items, as in a table with a column for"
+                " each. Write each basket's items on its line instead."
+            )
+        varied = [all(column) and len(set(column)) > 1 for column in zip(*lines, strict=True)]
+        ids = (listed.mean(axis=0) < 0.1) & varied
+        header = all(lines[0]) and not listed[0].any()
+        if listed.any() and (ids.any() or header):
+            raise InputError(
+                f"{table} looks like a table with a row for each item, where ε would cover only a"
+                " row. Give it a header, and name its columns with --basket and --item. If each"
+                " line is a whole basket, remove any header and ids."
             )

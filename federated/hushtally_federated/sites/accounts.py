@@ -3,6 +3,7 @@
 import re
 from dataclasses import dataclass
 from fractions import Fraction
+from os import PathLike
 from pathlib import Path
 
 from hushtally.errors import InputError
@@ -16,6 +17,17 @@ _ENDING = re.compile(r"(\.(csv|tsv|txt|dat|parquet))?(\.gz)?$", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
+class SiteBudget:
+    name: str
+    epsilon: float
+    delta: float
+    spent: float
+    spent_delta: float
+    remaining: float
+    remaining_delta: float
+
+
+@dataclass(frozen=True)
 class Account:
     name: str
     dataset: Path
@@ -23,6 +35,11 @@ class Account:
     total: Cost
     declared: Schema | None
     """The dataset file that set the total."""
+
+    def budget(self) -> SiteBudget:
+        with State(self.dataset).book(write=False) as book:
+            costs = self.total, book.spent(), book.left(self.total, None)
+        return SiteBudget(self.name, *(float(x) for each in costs for x in vars(each).values()))
 
     def check(self, cost: Cost, study: str) -> None:
         self._settle(cost, study, charge=False)
@@ -48,7 +65,7 @@ class Account:
         )
         key = "epsilon" if name == "ε" else "delta"
         fix = (
-            f"Its total is {key} in {self.declared.path.name}."
+            f"To set its total, put {key} = … at the top of {self.declared.path.name}."
             if self.declared
             else f"With no dataset file, its total is {DEFAULT_BUDGET}. To set another, put"
             f" epsilon = … in {self.dataset.name}."
@@ -57,6 +74,12 @@ class Account:
             f"This costs {name} = {float(asked):g}, and {self.name} has {float(there):g} left."
             f" {fix}"
         )
+
+
+def site_budget(file: str | PathLike[str], schema: str | PathLike[str] | None = None) -> SiteBudget:
+    if not Path(file).is_file():
+        raise InputError(f"{file} is not a file. Give the site's file, or its dataset file.")
+    return open_account(Path(file), read_schema(Path(schema)) if schema else None)[1].budget()
 
 
 def open_account(given: Path, shared: Schema | None) -> tuple[Path, Account]:

@@ -14,7 +14,7 @@ from hushtally.errors import HushtallyError, InputError
 from hushtally_analysis.trials import require
 from hushtally_curator.columns import Codes
 from hushtally_curator.schema import Schema
-from hushtally_federated.rows import Rows, Table
+from hushtally_federated.rows import Rows, Table, log
 from hushtally_federated.sites.accounts import is_same, open_account
 from hushtally_federated.sites.federation import Federation, InProcess
 from hushtally_federated.sites.site import Holding, Site, Study, Terms
@@ -37,6 +37,8 @@ class Trial:
     dirichlet: float | None = None
 
     def __post_init__(self) -> None:
+        if not isinstance(self.table, str | PathLike | pd.DataFrame):
+            raise InputError("A trial takes a file's path or a pandas DataFrame.")
         require("split", self.split, 1, MAX_TRIAL_SITES)
         if self.dirichlet is not None:
             require("dirichlet", self.dirichlet, 0.01, 1e6)
@@ -91,6 +93,10 @@ def convened(
         try:
             federation.begin(study)
             yield federation
+        except KeyboardInterrupt:
+            if federation.payers:
+                log.warning("What was paid stays spent, and a retry pays again.")
+            raise
         except HushtallyError as error:
             if not federation.payers:
                 raise

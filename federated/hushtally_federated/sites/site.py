@@ -13,7 +13,7 @@ from typing import Any, Protocol
 from hushtally.errors import HushtallyError, InputError
 from hushtally_analysis.trials import require
 from hushtally_curator.columns import Codes, Floats
-from hushtally_curator.ledger import Cost
+from hushtally_curator.ledger import BudgetError, Cost
 from hushtally_curator.schema import exact
 from hushtally_federated.sites.accounts import Account
 
@@ -56,6 +56,7 @@ class Terms:
     """Nothing is charged, and training may go without its protections."""
     central: bool = False
     """Updates may leave without noise, into a secure sum."""
+    most_epsilon: float = MAX_EPSILON
     remote: bool = False
     module: Callable[..., Any] | None = None
 
@@ -85,13 +86,15 @@ class Site:
         """Raises if this site would refuse. It spends nothing, and depends on no row."""
         self._offer = None
         if study["format"] != FORMAT:
-            raise HushtallyError("Its version of hushtally differs. Install the same one at both.")
+            raise HushtallyError("The two ends' versions of hushtally differ. Install the same.")
         require("epsilon", study["epsilon"], MIN_EPSILON, MAX_EPSILON)
         require("delta", study["delta"], 0.0, 0.1)
+        if study["epsilon"] > self._terms.most_epsilon:
+            raise BudgetError(f"The site allows a study ε = {self._terms.most_epsilon:g} at most.")
         if study["public"] != self._holding.public:
             raise InputError(
-                "Its columns or items differ from the coordinator's. Give every site the same"
-                " --schema or --items."
+                "The site's columns or items differ from the coordinator's. Give both the same"
+                " --schema for rows, or the same --items for baskets."
             )
         duty = import_module(_DUTIES[study["kind"]]).Duty(study, self._holding, self._terms)
         cost = Cost(exact(study["epsilon"]), exact(study["delta"]))

@@ -14,7 +14,6 @@ from hushtally_federated.sites.places import (
     Network,
     Sites,
     Trial,
-    count_of,
     dealt,
     files_of,
     read_trial,
@@ -53,7 +52,7 @@ def ablate(
     if page:
         check_page(Path(page))
     shared, how = read_schema(Path(schema)), training or Training()
-    problem, both = Problem.of(shared, label), planned(how, epsilon, delta, count_of(sites))
+    problem, both = Problem.of(shared, label), planned(how, epsilon, delta)
     tested, read = held_out(test, sites, problem), row_reader(shared)
     assert tested is not None
     trials = [sites] if isinstance(sites, Trial) else list(map(Trial, files_of(sites)))

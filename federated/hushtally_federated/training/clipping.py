@@ -87,6 +87,19 @@ class Ghost:
         return bound.with_votes(gradient_of(self._module), lengths)
 
 
+class Unclipped:
+    """For trials without the protection, which need no row's own gradient."""
+
+    rows_at_a_time = _ROWS_AT_A_TIME
+
+    def __init__(self, module: nn.Module) -> None:
+        self._module = module
+
+    def __call__(self, inputs: Tensor, labels: Tensor, bound: Bound) -> Floats:
+        backward(self._module, losses_of(self._module, inputs, labels).sum())
+        return np.append(gradient_of(self._module).numpy() / bound.clip, 0.0)
+
+
 def losses_of(module: nn.Module, inputs: Tensor, labels: Tensor) -> Tensor:
     return cross_entropy(module(inputs), labels, reduction="none")
 

@@ -33,8 +33,8 @@ class Training:
     """How to train. Where a setting is None, it follows from the others and from no row."""
 
     trust: str = "local"
-    unit: str | None = None
-    """What ε covers. By default a row under local trust, and a client under central."""
+    unit: str = "row"
+    """What ε covers: a row, or a whole client."""
     rounds: int | None = None
     sample: float = 1.0
     """The part of the sites in each round."""
@@ -71,7 +71,7 @@ def train(
 ) -> Trained:
     shared, how = read_schema(Path(schema)), training or Training()
     problem, count = Problem.of(shared, label), count_of(sites)
-    plan = planned(how, epsilon, delta, count)
+    plan = planned(how, epsilon, delta)
     if plan.trust == "central" and isinstance(sites, Network) and count < 2:
         raise InputError("A secure sum needs two sites or more. Use --trust local.")
     tested, module = held_out(test, sites, problem), built(problem, how.module)
@@ -105,14 +105,14 @@ def trial_network(hands: Sequence[Holding], problem: Problem, plan: Plan, how: T
     return Net(problem, Promise(math.inf, 1.0, plan.unit, plan.trust), module, own=True)
 
 
-def planned(how: Training, epsilon: float, delta: float, sites: int) -> Plan:
+def planned(how: Training, epsilon: float, delta: float) -> Plan:
     require("epsilon", epsilon, MIN_EPSILON, MAX_EPSILON)
     require("delta", delta, 1e-15, 0.1)
     require("clip", how.clip, MIN_CLIP, MAX_CLIP)
     if how.learning_rate is not None:
         require("learning_rate", how.learning_rate, 1e-9, 100.0)
     require("sample", how.sample, 1e-4, 1.0)
-    unit = how.unit or ("client" if how.trust == "central" and sites > 1 else "row")
+    unit = how.unit
     if unit == "row" and how.local_steps is not None:
         raise InputError("Local steps are for --unit client. With rows, each round is one step.")
     if unit == "client" and how.batch is not None:

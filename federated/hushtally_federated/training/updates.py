@@ -19,6 +19,7 @@ from hushtally_federated.training.clipping import (
     Bound,
     EachRow,
     Ghost,
+    Unclipped,
     backward,
     gradient_of,
     losses_of,
@@ -40,16 +41,16 @@ class Duty:
             raise InputError("Only a trial may train without clipping or noise.")
         if plan.trust == "central" and not terms.central:
             raise InputError(
-                "It has not agreed to trust the coordinator with the sum. Use --trust local, or"
-                " have it join with --trust central."
+                "The site has not agreed to trust the coordinator with the sum. Train with --trust"
+                " local, or join with --trust central."
             )
         self._sigma, self._turns = plan.sigma * SLACK, plan.turns
         problem = Problem.among(rows.fields, study["label"])
         self._module = built(problem, terms.module)
         if [list(each.shape) for each in self._module.parameters()] != study["shapes"]:
-            raise InputError("Its module differs from the coordinator's. Give both the same one.")
+            raise InputError("The site's module is not the coordinator's. Give both the same.")
         self._size = sum(each.numel() for each in self._module.parameters())
-        kind = Ghost if terms.module is None else EachRow
+        kind = Unclipped if not plan.clipped else Ghost if terms.module is None else EachRow
         self._by_row = kind(self._module) if plan.unit == "row" else None
         cells, labels = rows.labelled(problem)
         self._inputs = torch.from_numpy(features(problem.inputs, cells))

@@ -1,0 +1,1 @@
+"""What each protection costs on one table, and what still leaks."""
