@@ -5,7 +5,7 @@ export OMP_NUM_THREADS := 1
 BIN := .venv/bin
 PROTO := proto/hushtally_proto/v1/collector.proto
 
-.PHONY: help demo test lint format proto chaos fuzz accuracy kinds tables queries sites evaluation picture bench scale overload edge clean
+.PHONY: help demo test lint format proto chaos installs fuzz accuracy kinds tables queries sites evaluation picture bench scale overload edge clean
 
 help: ## List these targets
 	@sed -n 's/^\([a-z]*\):.*## /\1\t/p' Makefile
@@ -63,6 +63,9 @@ proto: .tools/protoc/ready ## Regenerate code from the .proto file (needs Python
 
 chaos: .venv/ready ## Kill everything, over and over, and check every tally
 	$(BIN)/python -m tests.chaos $(ARGS)
+
+installs: .venv/ready ## Install each extra alone, from the wheel and a git URL, and run it (10 minutes)
+	$(BIN)/python -m tests.installs
 
 fuzz: .venv/ready ## Fuzz the request and registry parsers with atheris
 	$(BIN)/python -m pip install --quiet --disable-pip-version-check atheris

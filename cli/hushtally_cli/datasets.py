@@ -46,12 +46,12 @@ def register(commands: Commands) -> None:
     )
     parser.add_argument("--analyst", metavar="NAME", help="only theirs")
     parser = add_dataset_command(commands, "token", _token, "make a new token for an analyst")
-    parser.add_argument("analyst", metavar="NAME")
+    parser.add_argument("analyst", metavar="NAME", help="as in the dataset file")
     parser.add_argument("--revoke", action="store_true", help="end their token, and make none")
 
     summary = "plot a query's error against ε, for the owner only"
     add = add_dataset_command(commands, "sweep", _sweep, summary, rows=True).add_argument
-    add("sql", metavar="SQL")
+    add("sql", metavar="SQL", help="the query to try")
     add(
         "--weight",
         type=between(0.0, 1.0),

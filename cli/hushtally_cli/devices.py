@@ -11,7 +11,7 @@ from hushtally_files.output import as_table, printable, rounded_up
 
 def register(commands: Commands) -> None:
     parser = add_command(commands, "inspect", _inspect, "show what a device has queued and spent")
-    parser.add_argument("state_dir", metavar="STATE_DIR", type=Path)
+    parser.add_argument("state_dir", metavar="STATE_DIR", type=Path, help="the SDK's state folder")
 
 
 def _inspect(args: Namespace) -> None:

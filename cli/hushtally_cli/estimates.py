@@ -39,7 +39,7 @@ def register(commands: Commands) -> None:
 
 def _add_shared(parser: Parser, top: str) -> None:
     add = parser.add_argument
-    add("metric", metavar="METRIC")
+    add("metric", metavar="METRIC", help="its name in the registry")
     parser.add_store()
     add("--app", metavar="A", help="needed only if two apps have such a metric")
     add("--where", metavar="LABEL=VALUE", action="append", help="only reports with this label")

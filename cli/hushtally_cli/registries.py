@@ -20,11 +20,11 @@ def register(commands: Commands) -> None:
 
     summary = "validate a registry, and show what each metric reveals"
     parser = add_command(commands, "check", _check, summary, rows=True)
-    parser.add_argument("registry", metavar="REGISTRY")
+    parser.add_argument("registry", metavar="REGISTRY", help="the file of metrics")
 
     summary = "sample each metric's mechanism, and test its privacy claim"
     parser = add_command(commands, "audit", _audit, summary, rows=True)
-    parser.add_argument("registry", metavar="REGISTRY")
+    parser.add_argument("registry", metavar="REGISTRY", help="the file of metrics")
     parser.add_argument(
         "--samples",
         metavar="N",

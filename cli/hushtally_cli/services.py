@@ -10,7 +10,7 @@ from hushtally_cli.arguments import Commands, Parser, add_command, between
 
 def register(commands: Commands) -> None:
     parser = add_command(commands, "serve", _serve, "run a collector")
-    parser.add_argument("registry", metavar="REGISTRY", type=Path)
+    parser.add_argument("registry", metavar="REGISTRY", type=Path, help="the file of metrics")
     add = parser.add_setting
     add("--listen", metavar="HOST:PORT", default="127.0.0.1:50051", help="port 0 picks a free one")
     _add_shared(parser)

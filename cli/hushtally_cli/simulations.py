@@ -34,8 +34,8 @@ def register(commands: Commands) -> None:
     parser.add_decimal()
     add = parser.add_argument
     add("events", metavar="EVENTS", type=Path, help="CSV, TSV or Parquet; may be gzipped")
-    add("--registry", metavar="R", type=Path, required=True)
-    add("--metric", metavar="M", required=True)
+    add("--registry", metavar="R", type=Path, required=True, help="the file of metrics")
+    add("--metric", metavar="M", required=True, help="its name in the registry")
     add("--value", metavar="COLUMN", required=True, help="holds each event's true value")
     add("--device", metavar="COLUMN", help="says whose event it is; else each row is a device")
     add("--label", metavar="LABEL=VALUE", action="append", help="for every report")

@@ -13,7 +13,7 @@ def register(commands: Commands) -> None:
     add_command(commands, "status", _status, summary, rows=True).add_store()
 
     parser = add_command(commands, "retire", _retire, "stop accepting a version of a metric")
-    parser.add_argument("metric", metavar="METRIC")
+    parser.add_argument("metric", metavar="METRIC", help="its name in the registry")
     parser.add_store()
     parser.add_argument("--app", metavar="A", help="needed only if two apps have such a metric")
     which = parser.add_mutually_exclusive_group()

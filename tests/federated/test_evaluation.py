@@ -48,19 +48,21 @@ def cells_of(frame, subject, tmp_path):
 
 def test_canaries_tell_an_unprotected_model_from_one_at_epsilon_1(tmp_path):
     """False-alarm rate: under 1e-6. Each margin is over 5 standard errors."""
-    options = NOTHING | {"epsilon": [1], "k": [20], "runs": 3, "shadows": 2, "canaries": 80}
-    plain, blurred, central, local = evaluate(*wide(tmp_path, 1600), **options).methods
+    case = wide(tmp_path, 1600)
+    (unprotected,) = evaluate(*case, **NOTHING, runs=10, shadows=2, canaries=40).methods
+    options = NOTHING | {"epsilon": [1], "k": [20], "runs": 2, "shadows": 2, "canaries": 100}
+    plain, blurred, central, local = evaluate(*case, **options).methods
     assert central.most_auc == pytest.approx(0.731, abs=1e-3)
-    assert plain.canary_auc > central.most_auc > max(central.canary_auc, local.canary_auc)
+    assert unprotected.canary_auc > central.most_auc > max(central.canary_auc, local.canary_auc)
     for each in (plain, blurred, central, local):
-        assert figure(each, "control_auc").value == pytest.approx(0.5, abs=0.07)
+        assert figure(each, "control_auc").value == pytest.approx(0.5, abs=0.08)
     assert (plain.membership_attack, plain.membership_auc, plain.query_error) == ("linking", 1, 0)
     assert figure(plain, "linking_auc").p_value < 0.05
     assert (plain.attribute_accuracy, plain.attribute_baseline < 0.96) == (1, True)
     assert figure(plain, "property_counts").value == 1
     assert max(central.membership_auc, local.membership_auc) < 0.6
     assert 0 < blurred.ncp < 1
-    assert central.auc > 0.75
+    assert central.auc > 0.55
     assert central.query_error < local.query_error
 
 

@@ -182,3 +182,18 @@ def test_the_synthetic_table_passes_its_check_and_a_noisy_one_fails_it(tmp_path)
         gaps[epsilon] = [float(line.split()[1]) for line in out.splitlines()[1:]]
     assert (len(gaps[5]), max(gaps[5]) < 0.06 < max(gaps[0.001])) == (7, True)
     assert "differs" in out
+
+
+def leaves(parser, words=()):
+    groups = [each for each in parser._actions if isinstance(each.choices, dict)]
+    if not groups:
+        yield " ".join(words), parser
+    for name, child in groups[0].choices.items() if groups else ():
+        yield from leaves(child, (*words, name))
+
+
+def test_every_command_is_in_the_reference_takes_format_and_explains_its_arguments():
+    for name, parser in leaves(build_parser()):
+        assert re.search(rf"(?m)^\|[^|]*`{name}[ `]", PAGES["commands.md"].read_text()), name
+        assert any("--format" in each.option_strings for each in parser._actions), name
+        assert all(each.help for each in parser._actions), name
