@@ -42,7 +42,7 @@ def register(commands: Commands) -> None:
     add("--k", metavar="K,…", help="default 5,25,100", **several(between(2, 20_000)))
     add("--l", metavar="L,…", help="default 2", **several(between(1.0, 1e4)))
     add("--t", metavar="T,…", help="default 0.2", **several(between(0.0, 1.0)))
-    add("--epsilon", metavar="E,…", help="default 0.3,1,3,10", **several(between(0.1, 100.0)))
+    add("--epsilon", metavar="E,…", help="default 0.3,1,3,10,30", **several(between(0.1, 100.0)))
     add("--rows", metavar="N", type=between(25, 20_000), help="in each release (default 2000)")
     add("--runs", metavar="N", type=between(2, 100), help="default 5")
     add("--shadows", metavar="N", type=between(2, 100), help="the attacker's models (default 10)")

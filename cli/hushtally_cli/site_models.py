@@ -42,7 +42,7 @@ def register(group: Commands) -> None:
     add("--sample", metavar="P", type=between(1e-4, 1.0), help="of the sites, each round (1)")
     add("--batch", metavar="P", type=between(1e-6, 1.0), help="of a site's rows, each round")
     add("--local-steps", metavar="N", type=between(1, 1000), help="of a client, each round (4)")
-    add("--clip", metavar="C", type=between(1e-4, 1e4), help="the clipping norm (1)")
+    add("--clip", metavar="C", type=between(0.01, 1e4), help="the clipping norm (1)")
     add("--adaptive-clip", action="store_true", help="move it toward the median length")
     add(
         "--learning-rate",
@@ -127,6 +127,7 @@ def _finish(args: Namespace, found: "Learned", path: Path, text: str) -> None:
     lines = [
         f"ε = {found.epsilon:g}{f' and δ = {found.delta:g}' * bool(found.delta)}"
         f" cover{'s' * (not found.delta)} one {found.unit}, against {whom}.",
+        *["A ledger counts rows, for which that is twice the ε."] * (found.unit == "client"),
         site_flags.payment(found),
         *[_scores(found.accuracy, found.auc)] * bool(args.test),
         printable(f"Wrote {path}."),

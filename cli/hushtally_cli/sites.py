@@ -99,5 +99,6 @@ def _join(args: Namespace) -> None:
         args.file, args.to, key=site_flags.site_key(), max_epsilon=args.max_epsilon, **options
     )
     cost = f"ε = {done.epsilon:g}" + f" and δ = {done.delta:g}" * bool(done.delta)
-    text = f"{done.name} paid {cost} for `sites {done.study}`. ε left: {done.remaining:.10g}."
+    text = f"{done.name} paid {cost} for `sites {done.study}`, under {done.trust} trust."
+    text += f" ε left: {done.remaining:.10g}."
     show(args.format, done, printable(text))

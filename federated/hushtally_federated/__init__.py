@@ -12,7 +12,8 @@ if TYPE_CHECKING:
     from hushtally_federated.itemsets.mining import find_itemsets
     from hushtally_federated.models import Model, load_model
     from hushtally_federated.sites.accounts import site_budget
-    from hushtally_federated.sites.places import Network, Trial
+    from hushtally_federated.sites.places import Network
+    from hushtally_federated.sites.trials import Trial
     from hushtally_federated.training.ablation import ablate
     from hushtally_federated.training.accounting import account
     from hushtally_federated.training.running import Training, train
@@ -40,7 +41,8 @@ _HOMES = {
     "itemsets.mining": ("find_itemsets",),
     "models": ("Model", "load_model"),
     "sites.accounts": ("site_budget",),
-    "sites.places": ("Network", "Trial"),
+    "sites.places": ("Network",),
+    "sites.trials": ("Trial",),
     "training.ablation": ("ablate",),
     "training.accounting": ("account",),
     "training.running": ("Training", "train"),

@@ -9,9 +9,10 @@ from hushtally.errors import InputError
 from hushtally_curator.schema import Schema
 from hushtally_federated.models import Model, read_test
 from hushtally_federated.rows import Problem, Rows, Table
-from hushtally_federated.sites.accounts import is_same
+from hushtally_federated.sites.accounts import is_same, table_of
 from hushtally_federated.sites.federation import Federation, Payer
-from hushtally_federated.sites.places import Sites, Trial, files_of
+from hushtally_federated.sites.places import Sites, files_of
+from hushtally_federated.sites.trials import Trial
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -32,7 +33,8 @@ class Learned:
 
 def held_out(test: Table | None, sites: Sites, problem: Problem) -> Rows | None:
     """Read before any ε is spent."""
-    if isinstance(test, str | PathLike) and any(is_same(Path(test), f) for f in files_of(sites)):
+    tables = map(table_of, files_of(sites))
+    if isinstance(test, str | PathLike) and any(is_same(Path(test), each) for each in tables):
         raise InputError(
             f"{test} is also learned from, and its score would have no noise. Test on other rows."
         )

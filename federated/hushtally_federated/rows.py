@@ -1,6 +1,5 @@
 """A table as numbers. Each cell is read on its own, so one row can change no other."""
 
-import logging
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from os import PathLike
@@ -15,13 +14,11 @@ from hushtally_curator.cells import misread, read_cells, rows_within
 from hushtally_curator.columns import Codes, Floats
 from hushtally_curator.frames import read_frame
 from hushtally_curator.schema import Field, Schema
+from hushtally_federated.notices import log
 
 Table: TypeAlias = str | PathLike[str] | pd.DataFrame
 
 MAX_CLASSES = 100
-
-# Warnings about a file hold true counts, so they go to its holder's log and into no result.
-log = logging.getLogger("hushtally.sites")
 
 
 @dataclass(frozen=True)
@@ -59,13 +56,14 @@ class Rows:
     fields: tuple[Field, ...]
     cells: Floats
     """A number, or a category's place. NaN if empty, and -1 if not listed."""
+    by_person: bool = False
 
     def __len__(self) -> int:
         return len(self.cells)
 
     @property
-    def public(self) -> list[dict[str, Any]]:
-        return describe(self.fields)
+    def public(self) -> dict[str, Any]:
+        return public_of(self.fields, self.by_person)
 
     def take(self, places: Codes) -> "Rows":
         return replace(self, cells=self.cells[places])
@@ -78,6 +76,11 @@ class Rows:
         """The inputs and the class of each row that has a class."""
         labels = self.columns([problem.label])[:, 0]
         return self.columns(problem.inputs)[labels >= 0], labels[labels >= 0].astype(np.intp)
+
+
+def public_of(fields: Sequence[Field], by_person: bool) -> dict[str, Any]:
+    """What a site and its coordinator must agree on."""
+    return {"columns": describe(fields), "by_person": by_person}
 
 
 def describe(fields: Sequence[Field]) -> list[dict[str, Any]]:
@@ -120,7 +123,8 @@ def read_rows(
             outside = f"{reading.clamped:,} cells of {field.name} are outside its range"
             log.warning("%s: %s, and count as its ends.", where, outside)
     cells = np.column_stack(columns)
-    return Rows(tuple(fields), cells[rows_within(frame, person, 1)[1]] if person else cells)
+    kept = cells[rows_within(frame, person, 1)[1]] if person else cells
+    return Rows(tuple(fields), kept, bool(person))
 
 
 def row_reader(schema: Schema) -> Callable[[Table, Schema | None], Rows]:

@@ -8,8 +8,8 @@ from hushtally.errors import HushtallyError, InputError
 from hushtally_curator import BudgetError, Dataset
 from hushtally_federated import Trial, find_itemsets, grow_tree
 from hushtally_federated.sites.accounts import open_account
-from hushtally_federated.sites.places import dealt
 from hushtally_federated.sites.site import Site, Terms
+from hushtally_federated.sites.trials import dealt
 from hushtally_federated.trees import counting
 from tests.rigs.collectors import HUSHTALLY
 from tests.rigs.sites import (
@@ -43,6 +43,7 @@ def test_each_site_has_a_budget_of_its_own_and_none_pays_if_one_cannot(tmp_path)
         ("s0.toml", "s0.csv", "columns.toml"),
         ("own.toml", "own.toml", "columns.toml"),
         ("own.toml", "s0.csv", "own.toml"),
+        ("own.toml", "s0.csv", "columns.toml"),
         ("s0.toml", "link.csv", "columns.toml"),
     ],
 )
@@ -160,3 +161,25 @@ def test_sites_budget_shows_each_site_and_table_budget_does_not_pretend_to(cli, 
     found = cli.json("sites", "budget", *files, "--schema", "columns.toml")["sites"]
     assert [(each["spent"], each["remaining"]) for each in found] == [(1.5, 98.5), (0, 100)]
     assert "sites budget" in cli("table", "budget", "columns.toml").err
+
+
+def test_leaving_out_the_schema_does_not_raise_a_budget(tmp_path):
+    file = write_baskets(tmp_path / "shop.txt", baskets(50))
+    find_itemsets(file, ITEMS, epsilon=1, schema=write_schema(tmp_path, "epsilon = 1"))
+    with pytest.raises(BudgetError, match="has 0 left"):
+        find_itemsets(file, ITEMS, epsilon=0.1)
+
+
+def test_a_sites_own_dataset_file_is_held_to(tmp_path):
+    write_sites(tmp_path, 1, 50)
+    head = 'source = "s0.csv"\nepsilon = 9'
+    write_schema(tmp_path, head + '\nperson = "id"\nmax_rows = 1', "own.toml")
+    with pytest.raises(InputError, match="or person"):
+        grow_tree("s0.csv", "columns.toml", "ill", epsilon=1)
+    with pytest.raises(InputError, match="also learned from"):
+        grow_tree("own.toml", "own.toml", "ill", epsilon=1, test="s0.csv")
+    write_schema(tmp_path, head, "second.toml")
+    with pytest.raises(InputError, match="two dataset files"):
+        grow_tree("s0.csv", "columns.toml", "ill", epsilon=1)
+    with pytest.raises(InputError, match="a budget for rows"):
+        find_itemsets("second.toml", ["a"], epsilon=1, basket="id", item="ward")

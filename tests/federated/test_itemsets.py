@@ -87,7 +87,12 @@ def test_the_radius_is_exact_on_a_coarse_lattice(monkeypatch):
 
 @given(
     st.lists(st.sets(st.integers(0, 5)), min_size=1, max_size=6),
-    st.lists(st.lists(st.integers(0, 5), min_size=1, max_size=3), min_size=1, max_size=12),
+    st.lists(
+        st.lists(st.integers(0, 5), min_size=1, max_size=3),
+        min_size=1,
+        max_size=12,
+        unique_by=frozenset,
+    ),
     st.integers(1, 4),
 )
 def test_one_basket_moves_no_answer_by_more_than_its_noise_allows(found, itemsets, cap):
@@ -106,8 +111,10 @@ def test_one_basket_moves_no_answer_by_more_than_its_noise_allows(found, itemset
 
 def test_capped_noise_grows_with_the_cap():
     """False-alarm rate: under 1e-9. The margin is over 6 standard errors."""
-    site = paid_site(Baskets("", csr_array((0, 1), dtype=np.int32)), STUDY)
-    noise = site.answer({"ask": "capped", "itemsets": [[0]] * 4000, "cap": 3, "parts": 5000})
+    site = paid_site(Baskets("", csr_array((0, 4000), dtype=np.int32)), STUDY)
+    noise = site.answer(
+        {"ask": "capped", "itemsets": [[n] for n in range(4000)], "cap": 3, "parts": 5000}
+    )
     assert np.abs(noise).mean() == pytest.approx(6, rel=0.1)
 
 
@@ -136,7 +143,7 @@ def test_consistent_supports_are_the_nearest(noisy):
         "tea,café,tea\n\nsoy milk\nsoy milk,tea\n".encode(),
         "tea; café;;\r\nsoy milk;;\r\n;;\r\nsoy milk;tea;\r\n".encode("cp1252"),
         "tea\tcafe\u0301\nsoy milk\nsoy milk\ttea".encode("utf-16"),
-        gzip.compress('tea café\n"soy milk"\n"soy milk" tea\n'.encode("utf-8-sig")),
+        gzip.compress('tea café\n"soy milk"\n"soy milk" tea\n'.encode("utf-8-sig"), mtime=0),
     ],
 )
 def test_baskets_read_alike_however_they_were_saved(tmp_path, data):

@@ -10,13 +10,13 @@ from torch import nn
 from hushtally.errors import HushtallyError, InputError
 from hushtally_curator import BudgetError, noise
 from hushtally_curator.schema import read_schema
-from hushtally_federated import Training, Trial, account, load_model, train
+from hushtally_federated import Training, Trial, account, load_model, site_budget, train
 from hushtally_federated.rows import Problem
 from hushtally_federated.sites.accounts import open_account
-from hushtally_federated.sites.places import on_trial
 from hushtally_federated.sites.site import Site, Terms
+from hushtally_federated.sites.trials import on_trial
 from hushtally_federated.training import accounting, draws, rounds
-from hushtally_federated.training.network import built, mlp, weights_of
+from hushtally_federated.training.modules import built, mlp, weights_of
 from hushtally_federated.training.running import planned, study_of
 from tests.rigs.browsers import PHONE, browser_page, overflows
 from tests.rigs.sites import paid_site, rows_of, wards, write_schema, write_sites
@@ -82,6 +82,7 @@ def test_only_a_secret_poisson_sample_amplifies(trust, unit, turns, rate):
     plan = planned(Training(trust=trust, unit=unit, rounds=100, sample=0.1, batch=batch), 1, 1e-5)
     assert (plan.turns, plan.rate) == (turns, rate)
     assert set(rounds._schedule(plan, 9).sum(axis=0)) == {turns}
+    assert set(rounds._schedule(plan, 30).sum(axis=1)) == {30 * turns // 100}
 
 
 def test_the_noise_is_gaussian_on_a_grid_and_the_sample_is_poisson():
@@ -151,13 +152,45 @@ def test_one_row_moves_the_sum_by_just_under_one(schema, module, adaptive):
 
 @pytest.mark.parametrize("how", [{"unit": "client"}, {"unit": "row", "batch": 1.0}])
 @pytest.mark.parametrize("module", [None, mlp])
-@pytest.mark.parametrize("scale", [1, 1e19, 1e38, math.nan, 1e-30])
+@pytest.mark.parametrize("scale", [1, 63, 1e-30])
 def test_no_weights_make_an_answer_longer_or_not_finite(schema, how, module, scale):
     _, study, question = setting(schema, trust="central", adaptive_clip=True, **how)
     size = 1 if "batch" in how else 500
     site = paid_site(rows_of(wards(size), schema), study, central=True, module=module)
-    found = site.answer(question | {"weights": question["weights"] * scale}, summed=True)
-    assert np.linalg.norm(found) <= 1.0001
+    found = site.answer(question | {"weights": np.sign(question["weights"]) * scale}, summed=True)
+    assert np.linalg.norm(found) <= 1 + 1e-9
+    for wild in (65, 1e12, math.nan):
+        with pytest.raises(InputError, match="largest weight"):
+            site.answer(question | {"weights": question["weights"] * 0 + wild}, summed=True)
+
+
+def test_weights_made_to_cancel_do_not_let_one_row_move_the_others(schema):
+    _, study, question = setting(schema, trust="central", batch=1.0)
+    whole, dice = rows_of(wards(70), schema), np.random.default_rng(1)
+    sites = [paid_site(whole.take(np.arange(n)), study, central=True) for n in (1, 2, 64, 65)]
+    for _ in range(40):
+        weights = dice.choice([-64, 64, 63.999, 1e-6, 1e-20], len(question["weights"]))
+        sums = [site.answer(question | {"weights": weights}, summed=True) for site in sites]
+        assert np.linalg.norm([sums[1] - sums[0], sums[3] - sums[2]], axis=1).max() < 1.0001
+
+
+def test_a_study_that_covers_clients_charges_the_ledger_for_a_row(tmp_path):
+    files, how = write_sites(tmp_path, 1, 20), Training(unit="client", rounds=1)
+    assert train(files, "columns.toml", "ill", epsilon=1, training=how).epsilon == 1
+    spent = site_budget(files[0], "columns.toml")
+    assert (spent.spent, spent.spent_delta) == (2, 4e-5)
+
+
+def test_a_remote_site_is_not_left_alone_in_a_sum(schema):
+    _, study, _ = setting(schema, trust="central")
+    site = paid_site(
+        rows := rows_of(wards(5), schema), study | {"sites": 2}, central=True, remote=True
+    )
+    with pytest.raises(HushtallyError, match="more than was paid"):
+        site.answer({"rest": True}, summed=True)
+    study = setting(schema, trust="central", sample=0.5)[1] | {"sites": 3}
+    with pytest.raises(InputError, match="under two sites"):
+        paid_site(rows, study, central=True, remote=True)
 
 
 def test_both_ways_of_clipping_agree(schema):
@@ -194,6 +227,9 @@ def test_a_site_gives_nothing_without_noise_unless_it_agreed_to_a_sum(schema, tm
     for switch in ("noised", "clipped"):
         with pytest.raises(InputError, match="Only a trial"):
             site.consider(study | {"plan": study["plan"] | {switch: False}})
+    for odd in (-1, math.nan, 50):
+        with pytest.raises(InputError, match="true or false"):
+            site.consider(study | {"plan": study["plan"] | {"adaptive": odd}})
     site.consider(study)
     site.pay()
     with pytest.raises(HushtallyError, match="another way"):
@@ -223,6 +259,25 @@ def test_adaptive_clipping_comes_down_from_a_norm_that_is_far_too_large(schema):
     assert train(Trial(wards(500)), schema, "ill", epsilon=1000, training=how).clip < 5
 
 
+class Remembering(nn.Module):
+    def __init__(self, width):
+        super().__init__()
+        self.register_buffer("mean", torch.zeros(width))
+
+    def forward(self, inputs):
+        before, self.mean = self.mean, inputs.mean(dim=0).detach()
+        return inputs - before
+
+
+class Folding(nn.Module):
+    def __init__(self, width, classes):
+        super().__init__()
+        self.layer = nn.Linear(width // 2, classes)
+
+    def forward(self, inputs):
+        return self.layer(inputs.reshape(2 * len(inputs), -1)).reshape(len(inputs), 2, -1).sum(1)
+
+
 class Centred(nn.Linear):
     def forward(self, inputs):
         return super().forward(inputs - inputs.mean(dim=0).detach())
@@ -233,6 +288,8 @@ class Centred(nn.Linear):
     [
         (lambda n, k: nn.Sequential(nn.BatchNorm1d(n), nn.Linear(n, k)), "mixes rows"),
         (Centred, "mixes rows"),
+        (lambda n, k: nn.Sequential(Remembering(n), nn.Linear(n, k)), "keeps statistics"),
+        (Folding, "first axis"),
         (nn.Linear(3, 2), "batch of 14 inputs"),
         (lambda n, k: nn.Linear(n, 5), "into 2 scores"),
         (lambda n, k: nn.Linear(n, k).requires_grad_(False), "no weight"),

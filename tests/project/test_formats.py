@@ -10,12 +10,14 @@ import shutil
 from base64 import b64decode
 from pathlib import Path
 
+import pandas as pd
 import pytest
 
 import hushtally
 from hushtally_collector import definitions, import_store, open_store
 from hushtally_collector.checks import check
 from hushtally_curator import Dataset
+from hushtally_federated import load_model
 from hushtally_proto.v1 import collector_pb2 as wire
 from tests.rigs.collectors import stored_counts, stored_reports
 
@@ -86,3 +88,16 @@ def test_ledger_1_with_its_snapshot(tmp_path):
     assert (repeat.cached, fresh.cached) == (True, False)
     for answer in (repeat, fresh):
         assert [row.values[0].value for row in answer.rows] == pytest.approx([70, 50], abs=1)
+
+
+@pytest.mark.parametrize(
+    ("kind", "chances"),
+    [("tree", [0.00092, 0.00092, 0.98196]), ("network", [1e-05, 0.43846, 0.99449])],
+)
+def test_model_1_predicts_as_it_did(tmp_path, kind, chances):
+    """Made apart from the rest, from made-up rows."""
+    (tmp_path / "model.json").write_bytes(sample(f"{kind}-1.json"))
+    model = load_model(tmp_path)
+    rows = pd.DataFrame({"age": [30, 58, None], "ward": ["a", "b", "c"], "id": [1, 2000, None]})
+    assert model.predict(rows).p_yes.tolist() == pytest.approx(chances, abs=2e-5)
+    assert (model.promise.epsilon, model.promise.unit) == (1, "row")

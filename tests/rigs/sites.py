@@ -4,9 +4,9 @@ import numpy as np
 import pandas as pd
 
 from hushtally_curator.schema import read_schema
-from hushtally_federated.rows import describe, read_rows
-from hushtally_federated.sites.places import on_trial
+from hushtally_federated.rows import read_rows
 from hushtally_federated.sites.site import Terms
+from hushtally_federated.sites.trials import on_trial
 
 COLUMNS = """
 [columns]
@@ -58,6 +58,5 @@ def rows_of(frame, schema):
 
 def paid_site(holding, study, **terms):
     federation = on_trial([holding], Terms(**terms))
-    public = describe(holding.fields) if hasattr(holding, "fields") else holding.public
-    federation.begin(study | {"public": public})
+    federation.begin(study | {"public": holding.public})
     return federation._sites[0]

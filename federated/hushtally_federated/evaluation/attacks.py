@@ -10,7 +10,7 @@ from hushtally_curator.columns import Codes, Floats
 from hushtally_federated.evaluation.protections import Release
 from hushtally_federated.evaluation.subject import Subject
 from hushtally_federated.training.features import features
-from hushtally_federated.training.network import mlp
+from hushtally_federated.training.modules import mlp
 
 JUDGE_UNITS = 64
 

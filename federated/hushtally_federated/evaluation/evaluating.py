@@ -34,7 +34,7 @@ def evaluate(
     k: Sequence[int] = (5, 25, 100),
     l: Sequence[float] = (2,),
     t: Sequence[float] = (0.2,),
-    epsilon: Sequence[float] = (0.3, 1, 3, 10),
+    epsilon: Sequence[float] = (0.3, 1, 3, 10, 30),
     rows: int = 2000,
     runs: int = 5,
     shadows: int = 10,

@@ -1,7 +1,9 @@
 """An evaluation's figures. docs/choosing.md explains each."""
 
+from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, fields, replace
+from itertools import chain
 
 from hushtally_analysis.frames import Rows, Tabular
 from hushtally_federated.evaluation import figures
@@ -58,14 +60,20 @@ class Evaluation(Tabular):
 
 
 def summarised(outcomes: Mapping[tuple[str, float | None], Outcome]) -> tuple[Method, ...]:
-    """Every p-value is corrected for all the tests in the evaluation."""
+    """Each p-value is corrected for the tests of the same measure on every method."""
     found = {key: _figures(each, outcomes["none", None]) for key, each in outcomes.items()}
-    chances = [f.p_value for each in found.values() for f in each if f.p_value is not None]
-    corrected = iter(figures.holm(chances))
+    families = defaultdict[str, list[float]](list)
+    for figure in chain(*found.values()):
+        if figure.p_value is not None:
+            families[figure.measure].append(figure.p_value)
+    corrected = {measure: iter(figures.holm(each)) for measure, each in families.items()}
     return tuple(
         _method(
             *key,
-            [f if f.p_value is None else replace(f, p_value=next(corrected)) for f in each],
+            [
+                f if f.p_value is None else replace(f, p_value=next(corrected[f.measure]))
+                for f in each
+            ],
             outcomes[key].peak_mib,
         )
         for key, each in found.items()

@@ -22,7 +22,7 @@ from hushtally_curator.columns import Floats
 from hushtally_curator.ledger import BudgetError
 from hushtally_federated.flower.parcels import Parcel, pack, unpack_answer
 from hushtally_federated.flower.secure_sum import secure_sum
-from hushtally_federated.rows import log
+from hushtally_federated.notices import log
 from hushtally_federated.sites.federation import Federation
 from hushtally_federated.sites.places import Network
 from hushtally_federated.sites.site import Question, Study

@@ -23,15 +23,17 @@ from hushtally_curator.schema import read_schema
 from hushtally_federated.flower.parcels import Parcel, pack_answer, unpack
 from hushtally_federated.flower.secure_sum import Masker
 from hushtally_federated.itemsets.baskets import BasketReader, Items
-from hushtally_federated.rows import log, row_reader
+from hushtally_federated.notices import log
+from hushtally_federated.rows import row_reader
 from hushtally_federated.sites.places import Reader, open_sites
-from hushtally_federated.sites.site import MAX_EPSILON, Site, Study, Terms
+from hushtally_federated.sites.site import MAX_EPSILON, Site, Study, Terms, cost_of
 
 
 @dataclass(frozen=True)
 class Joined:
     name: str
     study: str
+    trust: str
     epsilon: float
     delta: float
     remaining: float
@@ -73,9 +75,9 @@ class _Member:
                 return {}
             case "pay" if not self.paid:
                 left, study = self._site.pay() or 0.0, self._study
-                self.paid = Joined(
-                    self._name, study["kind"], study["epsilon"], study["delta"], left
-                )
+                cost, trust = cost_of(study), study.get("trust", "local")
+                spent = float(cost.epsilon), float(cost.delta)
+                self.paid = Joined(self._name, study["kind"], trust, *spent, left)
                 self._masker = Masker(self._site, study["sites"])
                 log.info("Taking part in `sites %s`.", study["kind"])
                 return {"remaining": left}

@@ -10,8 +10,6 @@ from hushtally_federated.sites.site import Question
 
 Parcel = dict[str, Any]
 
-SUM_MODULUS = 2**40  # room for 1,024 sites
-
 
 def pack(question: Question) -> Parcel:
     plain = {key: value for key, value in question.items() if key != "weights"}

@@ -19,8 +19,8 @@ from flwr.supercore.task_identity import TaskIdentity
 
 from hushtally.errors import HushtallyError
 from hushtally_curator.columns import Floats
-from hushtally_federated.flower.parcels import SUM_MODULUS, pack, unpack
-from hushtally_federated.sites.federation import SUM_LEVELS, SUM_RANGE
+from hushtally_federated.flower.parcels import pack, unpack
+from hushtally_federated.sites.federation import SUM_LEVELS, SUM_MODULUS, SUM_RANGE
 from hushtally_federated.sites.site import Question, Site
 
 _FIRST_NODE = 10  # Flower keeps the lowest ids for itself

@@ -22,7 +22,8 @@ from hushtally.textfile import normal, read_list
 from hushtally_curator.columns import Codes, as_text, is_unanswered, names_in
 from hushtally_curator.frames import read_frame
 from hushtally_curator.schema import Schema
-from hushtally_federated.rows import Table, log
+from hushtally_federated.notices import log
+from hushtally_federated.rows import Table
 from hushtally_files.columns import name_key
 from hushtally_files.headless import text_lines
 
@@ -69,6 +70,11 @@ class BasketReader:
             raise InputError(
                 f"{own.path.name} promises ε for each {own.person}, so each must have one basket."
                 f" Give --basket {own.person}."
+            )
+        if own and own.source and own.fields and self._columns and not own.person:
+            raise InputError(
+                f"{own.path.name} has a budget for rows, and this ε is for baskets. Add"
+                f' person = "{self._columns[0]}" and max_rows to it.'
             )
         pairs = self._pairs(table, *self._columns) if self._columns else self._lines(table)
         rows, slots, unlisted, size = array("q"), array("q"), Counter[str](), 0

@@ -13,6 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
+from hushtally.errors import InputError
 from hushtally_analysis.trials import require
 from hushtally_curator.columns import Floats
 from hushtally_curator.noise import TICKS, laplace
@@ -35,6 +36,8 @@ class Duty:
         epsilon, itemsets = self._meter.spend(question, summed=summed), question["itemsets"]
         most = MOST_WHOLE if question["ask"] == "whole" else MAX_ITEMS
         require("The number of itemsets", len(itemsets), 1, most)
+        if len({*map(frozenset, itemsets)}) < len(itemsets):  # or its time would show a support
+            raise InputError("The coordinator asked for one itemset twice.")
         if question["ask"] == "sizes":
             counts = np.zeros(len(CAPS), np.int64)
             for found in self._matches(itemsets):

@@ -11,8 +11,9 @@ from hushtally_curator.schema import read_schema
 from hushtally_federated.itemsets.baskets import BasketReader, Items
 from hushtally_federated.itemsets.search import SCREENS, Found, Key, Search, ranked
 from hushtally_federated.sites.federation import Payer
-from hushtally_federated.sites.places import Sites, Trial, convened
+from hushtally_federated.sites.places import Sites, convened
 from hushtally_federated.sites.site import Terms
+from hushtally_federated.sites.trials import Trial
 
 MAX_TOP = 1000
 

@@ -7,12 +7,15 @@ from os import PathLike
 from pathlib import Path
 
 from hushtally.errors import InputError
-from hushtally_curator.ledger import OWNER, BudgetError, Cost
+from hushtally.settings import read_settings
+from hushtally_curator.ledger import OWNER, Book, BudgetError, Cost
 from hushtally_curator.queries.state import State
 from hushtally_curator.schema import Schema, read_schema
+from hushtally_federated.notices import log
 
 DEFAULT_BUDGET = 10
 
+_TOTAL = "site total"
 _ENDING = re.compile(r"(\.(csv|tsv|txt|dat|parquet))?(\.gz)?$", re.IGNORECASE)
 
 
@@ -38,7 +41,8 @@ class Account:
 
     def budget(self) -> SiteBudget:
         with State(self.dataset).book(write=False) as book:
-            costs = self.total, book.spent(), book.left(self.total, None)
+            total = self._total(book)
+            costs = total, book.spent(), book.left(total, None)
         return SiteBudget(self.name, *(float(x) for each in costs for x in vars(each).values()))
 
     def check(self, cost: Cost, study: str) -> None:
@@ -48,14 +52,20 @@ class Account:
         """What is left. The charge is on disk when this returns."""
         return self._settle(cost, study, charge=True)
 
+    def _total(self, book: Book) -> Cost:
+        """With no dataset file, the last one's total stands, so leaving it out raises nothing."""
+        noted = None if self.declared else book.note(_TOTAL)
+        return Cost(*map(Fraction, noted.split())) if noted else self.total
+
     def _settle(self, cost: Cost, study: str, *, charge: bool) -> Cost:
         with State(self.dataset).book() as book:
-            before = book.left(self.total, None)
-            short = book.shortfall(cost, self.total, None)
+            before = book.left(total := self._total(book), None)
+            short = book.shortfall(cost, total, None)
             if short:
                 book.record(OWNER, "refused", study)
             elif charge:
                 book.record(OWNER, "answered", study, cost)
+                book.set_note(_TOTAL, f"{total.epsilon} {total.delta}")
         if not short:
             return before.less(cost)
         name, asked, there = (
@@ -67,7 +77,7 @@ class Account:
         fix = (
             f"To set its total, put {key} = … at the top of {self.declared.path.name}."
             if self.declared
-            else f"With no dataset file, its total is {DEFAULT_BUDGET}. To set another, put"
+            else f"With no dataset file, its total is {float(total.epsilon):g}. To set another, put"
             f" epsilon = … in {self.dataset.name}."
         )
         raise BudgetError(
@@ -84,31 +94,39 @@ def site_budget(file: str | PathLike[str], schema: str | PathLike[str] | None = 
 
 def open_account(given: Path, shared: Schema | None) -> tuple[Path, Account]:
     """The table, and its account. `given` is the table or its dataset file."""
-    if given.suffix.lower() == ".toml":
-        own = read_schema(given.resolve())
-        return own.table, Account(own.table.name, own.path, own.total, own)
-    file = given.resolve()
-    beside = file.with_name(_ENDING.sub("", file.name) + ".toml")
-    near = read_schema(beside.resolve()) if beside.is_file() else None
-    owners = {
-        each.path.resolve(): each
-        for each in (near, shared)
-        if each and (is_same(each.source, file) if each.source else each is near)
-    }
+    named = read_schema(given.resolve()) if given.suffix.lower() == ".toml" else shared
+    table = table_of(given)
+    file, name = table.resolve(), table.name
+    owners = [each for each in sorted(file.parent.glob("*.toml")) if _names(each, file)]
+    if named and named.source and is_same(named.source, file):
+        if others := [each.name for each in owners if not is_same(each, named.path)]:
+            log.warning("%s also has a budget in %s, so its ε is their sum.", name, others[0])
+        return table, Account(name, named.path.resolve(), named.total, named)
     if len(owners) > 1:
         raise InputError(
-            f"{given} has two dataset files, {' and '.join(each.name for each in owners)}, and so"
-            " two budgets. Keep one, or remove source from the one that all sites share."
+            f"{given} has two dataset files, {owners[0].name} and {owners[1].name}, and so two"
+            " budgets. Keep one."
         )
-    for path, own in owners.items():
-        return given, Account(given.name, path, own.total, own)
-    if near:  # it is another table's
+    beside = file.with_name(_ENDING.sub("", file.name) + ".toml")
+    if not owners and beside.is_file() and read_schema(beside).source:  # it is another table's
         beside = file.with_name(f"{file.name}.toml")
-        if beside.is_file():
-            own = read_schema(beside)
-            return given, Account(given.name, beside, own.total, own)
+    if (path := (owners or [beside])[0].resolve()).is_file():
+        own = read_schema(path)
+        return table, Account(name, path, own.total, own)
     total = shared.total if shared else Cost(Fraction(DEFAULT_BUDGET))
-    return given, Account(given.name, beside, total, shared)
+    return table, Account(name, beside, total, shared)
+
+
+def table_of(given: Path) -> Path:
+    return read_schema(given.resolve()).table if given.suffix.lower() == ".toml" else given
+
+
+def _names(dataset: Path, table: Path) -> bool:
+    try:
+        source = read_settings(dataset, "").text("source")
+        return is_same(dataset.resolve().parent / source, table)
+    except (InputError, OSError, ValueError):  # it is some other file
+        return False
 
 
 def is_same(one: Path, other: Path) -> bool:

@@ -12,6 +12,7 @@ from hushtally_federated.sites.site import FORMAT, Question, Site, Study
 
 # A secure sum clamps each place of a site's vector to ±SUM_RANGE, and rounds it to SUM_STEP.
 SUM_RANGE, SUM_LEVELS = 4096.0, 2**30
+SUM_MODULUS = 2**40  # room for 1,024 sites
 SUM_STEP = 2 * SUM_RANGE / SUM_LEVELS
 
 

@@ -2,46 +2,26 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import KW_ONLY, dataclass, field, replace
+from dataclasses import KW_ONLY, dataclass, field
 from itertools import combinations
 from os import PathLike
 from pathlib import Path
 
-import numpy as np
 import pandas as pd
 
 from hushtally.errors import HushtallyError, InputError
 from hushtally_analysis.trials import require
-from hushtally_curator.columns import Codes
 from hushtally_curator.schema import Schema
-from hushtally_federated.rows import Rows, Table, log
+from hushtally_federated.notices import log
+from hushtally_federated.rows import Table
 from hushtally_federated.sites.accounts import is_same, open_account
 from hushtally_federated.sites.federation import Federation, InProcess
 from hushtally_federated.sites.site import Holding, Site, Study, Terms
+from hushtally_federated.sites.trials import Trial, dealt, on_trial
 
-MAX_TRIAL_SITES = 10_000
 MAX_REMOTE_SITES = 500
 
 Reader = Callable[[Table, Schema | None], Holding]  # with the dataset file that names its people
-
-
-@dataclass(frozen=True)
-class Trial:
-    """One table, dealt at random into `split` sites. No ledger is charged.
-
-    With `dirichlet` (α), each class is spread unevenly over the sites: the smaller, the more so.
-    """
-
-    table: Table
-    split: int = 1
-    dirichlet: float | None = None
-
-    def __post_init__(self) -> None:
-        if not isinstance(self.table, str | PathLike | pd.DataFrame):
-            raise InputError("A trial takes a file's path or a pandas DataFrame.")
-        require("split", self.split, 1, MAX_TRIAL_SITES)
-        if self.dirichlet is not None:
-            require("dirichlet", self.dirichlet, 0.01, 1e6)
 
 
 @dataclass(frozen=True)
@@ -125,7 +105,7 @@ def read_trial(trial: Trial, read: Reader, schema: Schema | None) -> Holding:
     if isinstance(trial.table, pd.DataFrame):
         return read(trial.table, schema)
     table, account = open_account(Path(trial.table), schema)
-    return read(table, _with_people(account.declared, schema))
+    return read(table, account.declared)
 
 
 def open_sites(
@@ -138,38 +118,6 @@ def open_sites(
         if first.dataset == second.dataset:
             raise InputError(f"{one} and {other} would share a ledger. Rename one.")
     return [
-        Site(account.name, read(table, _with_people(account.declared, schema)), account, terms)
+        Site(account.name, read(table, account.declared), account, terms)
         for table, account in found
     ]
-
-
-def dealt(trial: Trial, whole: Holding, label: str | None) -> list[Holding]:
-    """Each row's site is drawn on its own, so one row moves no other."""
-    dice, size = np.random.default_rng(), trial.split
-    owners = dice.integers(size, size=len(whole))
-    if trial.dirichlet:
-        classes = _classes(whole, label)
-        for each in np.unique(classes):
-            chances = dice.dirichlet([trial.dirichlet] * size)
-            owners[classes == each] = dice.choice(size, (classes == each).sum(), p=chances)
-    hands = np.split(np.argsort(owners), np.bincount(owners, minlength=size).cumsum()[:-1])
-    return list(map(whole.take, hands))
-
-
-def on_trial(hands: Sequence[Holding], terms: Terms) -> Federation:
-    free = replace(terms, trial=True)
-    return InProcess([Site(f"site {n}", hand, None, free) for n, hand in enumerate(hands, 1)])
-
-
-def _classes(whole: Holding, label: str | None) -> Codes:
-    if not isinstance(whole, Rows):
-        return np.zeros(len(whole), np.intp)
-    column = whole.columns([each for each in whole.fields if each.name == label])[:, 0]
-    return np.nan_to_num(column, nan=-1).astype(np.intp)
-
-
-def _with_people(own: Schema | None, shared: Schema | None) -> Schema | None:
-    """A site's own dataset file, but its rows are grouped by person if either file says so."""
-    if own and shared and not own.person:
-        return replace(own, person=shared.person)
-    return own

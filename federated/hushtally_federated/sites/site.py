@@ -4,6 +4,7 @@ A site pays for a whole study before it answers anything, and then answers only 
 It adds noise by its own arithmetic, so no coordinator can get more than the ε that was charged.
 """
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from fractions import Fraction
@@ -75,6 +76,16 @@ class Meter:
         return self._epsilon * parts / PARTS
 
 
+def cost_of(study: Study) -> Cost:
+    """A ledger's promise is for a row. A new row changes a client, which is to remove it and add
+    another. So a study that covers clients costs what two such steps do.
+    """
+    epsilon, delta = exact(study["epsilon"]), exact(study["delta"])
+    if study.get("unit") != "client":
+        return Cost(epsilon, delta)
+    return Cost(2 * epsilon, delta * (2 + math.floor(math.exp(min(float(epsilon), 50)))))
+
+
 class Site:
     def __init__(self, name: str, holding: Holding, account: Account | None, terms: Terms) -> None:
         assert terms.trial == (account is None)
@@ -89,16 +100,17 @@ class Site:
             raise HushtallyError("The two ends' versions of hushtally differ. Install the same.")
         require("epsilon", study["epsilon"], MIN_EPSILON, MAX_EPSILON)
         require("delta", study["delta"], 0.0, 0.1)
-        if study["epsilon"] > self._terms.most_epsilon:
-            raise BudgetError(f"The site allows a study ε = {self._terms.most_epsilon:g} at most.")
         if study["public"] != self._holding.public:
             raise InputError(
-                "The site's columns or items differ from the coordinator's. Give both the same"
-                " --schema for rows, or the same --items for baskets."
+                f"The columns, items or person of {self.name} differ from the coordinator's. Give"
+                " both the same --schema for rows, or the same --items for baskets."
             )
         duty = import_module(_DUTIES[study["kind"]]).Duty(study, self._holding, self._terms)
-        cost = Cost(exact(study["epsilon"]), exact(study["delta"]))
-        entry = " ".join(str(study[key]) for key in ("kind", "label", "trust") if key in study)
+        cost = cost_of(study)
+        if cost.epsilon > exact(self._terms.most_epsilon) and self._account:
+            raise BudgetError(f"The site allows a study ε = {self._terms.most_epsilon:g} at most.")
+        named = (study.get(key) for key in ("kind", "label", "trust", "unit"))
+        entry = " ".join(map(str, filter(None, named)))
         if self._account:
             self._account.check(cost, f"sites {entry:.200}")
         self._offer = duty, cost, f"sites {entry:.200}"

@@ -10,15 +10,9 @@ from hushtally.errors import InputError
 from hushtally_curator.schema import read_schema
 from hushtally_federated.results import held_out
 from hushtally_federated.rows import Problem, Table, row_reader
-from hushtally_federated.sites.places import (
-    Network,
-    Sites,
-    Trial,
-    dealt,
-    files_of,
-    read_trial,
-)
+from hushtally_federated.sites.places import Network, Sites, files_of, read_trial
 from hushtally_federated.sites.site import MAX_EPSILON, MIN_EPSILON
+from hushtally_federated.sites.trials import Trial, dealt
 from hushtally_federated.training.running import Training, planned, trial_network
 from hushtally_files.page import check_page, write_page
 

@@ -17,6 +17,7 @@ from hushtally_federated.training.opacus import PRVAccountant, RDPAccountant, pr
 
 _ORDERS = (*RDPAccountant.DEFAULT_ALPHAS, 11, 96, 128, 192, 256, 512, 1024)
 _MOST_POINTS = 2**22
+_LEAST_SIGMA = 0.3  # so that a change of 1 stays far inside the tails that can be drawn
 
 
 def account(rate: float, sigma: float, steps: int, delta: float, *, tight: bool = True) -> float:
@@ -45,13 +46,17 @@ def calibrate(epsilon: float, delta: float, rate: float, steps: int) -> float:
     if not delta:
         raise InputError("Training needs a δ above 0, such as --delta 1e-5.")
     whole = noise.sigma(epsilon, delta) * math.sqrt(steps)  # exact, where every row is in each step
-    if rate == 1 or whole < 0.3 or account(rate, whole, steps, delta, tight=False) > epsilon:
-        return whole
-    if account(rate, 0.3, steps, delta, tight=False) <= epsilon:
-        return 0.3
+    if (
+        rate == 1
+        or whole < _LEAST_SIGMA
+        or account(rate, whole, steps, delta, tight=False) > epsilon
+    ):
+        return max(whole, _LEAST_SIGMA)
+    if account(rate, _LEAST_SIGMA, steps, delta, tight=False) <= epsilon:
+        return _LEAST_SIGMA
     safe = 1.002 * brentq(
         lambda sigma: account(rate, sigma, steps, delta, tight=False) - epsilon,
-        0.3,
+        _LEAST_SIGMA,
         whole,
         rtol=1e-3,
     )

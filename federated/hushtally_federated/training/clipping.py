@@ -57,7 +57,9 @@ class EachRow:
         found = [(getattr(w, "grad_sample", None), w.numel()) for w in self._weights]
         return bound.sum_of(
             [
-                torch.zeros(len(labels), size) if each is None else each.reshape(len(labels), size)
+                inputs.new_zeros(len(labels), size)
+                if each is None
+                else each.reshape(len(labels), size)
                 for each, size in found
             ]
         )

@@ -1,8 +1,8 @@
 """Training's noise and sampling, from the operating system's secure generator. No seed reaches it.
 
-An exact sampler is too slow for millions of draws. These Gaussians are doubles made from 64 random
-bits each, and every noisy value is rounded to σ / 1024. So its low bits, where floating point could
-tell one input from another, never leave.
+An exact sampler is too slow for millions of draws. These Gaussians are doubles made from 64 or more
+random bits, and every noisy value is rounded to σ / 1024. So its low bits, where floating point
+could tell one input from another, never leave.
 """
 
 import math
@@ -30,7 +30,10 @@ def poisson_sample(size: int, rate: float) -> Codes:
 
 def noised(values: Floats, sigma: float) -> Floats:
     words = _words(len(values))
-    # From the lower half only, where doubles are dense, and so both tails reach 9σ.
-    size = ndtri(((words >> np.uint64(1)).astype(float) + 0.5) / 2**64)
+    # From the lower half only, where doubles are dense. With more bits there, tails reach 13σ.
+    places = (words >> np.uint64(1)).astype(float)
+    far = np.flatnonzero(places < 2**53)
+    places[far] += (_words(len(far)) + 0.5) / 2**64
+    size = ndtri(places / 2**64)
     noise = np.where(words & np.uint64(1), size, -size)
     return np.asarray(np.rint((values / sigma + noise) * _GRID) * (sigma / _GRID) + 0.0)

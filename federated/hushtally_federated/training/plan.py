@@ -10,7 +10,7 @@ from hushtally_federated.training.accounting import calibrate
 TRUSTS, UNITS = ("local", "central"), ("row", "client")
 MAX_ROUNDS = 100_000
 
-# Far more than single precision can add to a clipped vector's length.
+# Far more than rounding can add to a clipped vector's length.
 SLACK = 1.001
 
 
@@ -34,6 +34,8 @@ class Plan:
         for name, value, known in (("trust", self.trust, TRUSTS), ("unit", self.unit, UNITS)):
             if value not in known:
                 raise InputError(f"Unknown {name} {value!r:.40}. {choices(str(value), known)}")
+        if {type(self.adaptive), type(self.clipped), type(self.noised)} != {bool}:
+            raise InputError("A plan's switches must be true or false.")
         require("rounds", self.rounds, 1, MAX_ROUNDS)
         require("sample", self.sample, 1e-4, 1.0)
         require("batch", self.batch, 1e-6, 1.0)

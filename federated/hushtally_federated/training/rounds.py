@@ -14,7 +14,7 @@ from tqdm import tqdm
 from hushtally_curator.columns import Floats
 from hushtally_federated.sites.federation import SUM_STEP, Federation
 from hushtally_federated.training import draws
-from hushtally_federated.training.network import set_weights, weights_of
+from hushtally_federated.training.modules import MAX_WEIGHT, set_weights, weights_of
 from hushtally_federated.training.plan import SLACK, Plan
 from hushtally_federated.training.updates import MAX_CLIP, MIN_CLIP
 
@@ -34,6 +34,7 @@ def fit(federation: Federation, plan: Plan, module: nn.Module, clip: float, rate
             total, noise = _noisy_sum(federation, plan, due, question)
             weights.grad = torch.from_numpy(total[:-1]).float().nan_to_num(0, 0, 0) * free
             adam.step()
+            weights.clamp_(-MAX_WEIGHT, MAX_WEIGHT)
             if plan.adaptive:  # toward the median length
                 step = _CLIP_STEP * float(np.clip(np.nan_to_num(total[-1] / (3 * noise)), -1, 1))
                 clip = min(max(clip * math.exp(step), MIN_CLIP), MAX_CLIP)
@@ -46,8 +47,9 @@ def fit(federation: Federation, plan: Plan, module: nn.Module, clip: float, rate
 
 def _schedule(plan: Plan, sites: int) -> np.ndarray:
     """For each round, the sites that are asked. It is public, and amplifies nothing."""
-    turns = np.tile(np.arange(plan.rounds)[:, None] < plan.turns, sites)
-    return np.random.default_rng().permuted(turns, axis=0)
+    turns, due = np.arange(sites * plan.turns), np.zeros((plan.rounds, sites), bool)
+    due[turns * plan.rounds // len(turns), turns % sites] = True
+    return due
 
 
 def _noisy_sum(

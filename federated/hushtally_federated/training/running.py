@@ -14,10 +14,12 @@ from hushtally_analysis.trials import require
 from hushtally_curator.schema import read_schema
 from hushtally_federated.models import Promise
 from hushtally_federated.results import Learned, held_out, outcome, row_unit
-from hushtally_federated.rows import Problem, Table, describe, row_reader
-from hushtally_federated.sites.places import Network, Sites, convened, count_of, on_trial
+from hushtally_federated.rows import Problem, Table, public_of, row_reader
+from hushtally_federated.sites.places import Sites, convened, count_of
 from hushtally_federated.sites.site import MAX_EPSILON, MIN_EPSILON, Holding, Study, Terms
-from hushtally_federated.training.network import Factory, Net, built
+from hushtally_federated.sites.trials import on_trial
+from hushtally_federated.training.modules import Factory, built
+from hushtally_federated.training.network import Net
 from hushtally_federated.training.plan import MAX_ROUNDS, Plan, turns_of
 from hushtally_federated.training.rounds import fit
 from hushtally_federated.training.updates import MAX_CLIP, MIN_CLIP
@@ -72,10 +74,10 @@ def train(
     shared, how = read_schema(Path(schema)), training or Training()
     problem, count = Problem.of(shared, label), count_of(sites)
     plan = planned(how, epsilon, delta)
-    if plan.trust == "central" and isinstance(sites, Network) and count < 2:
-        raise InputError("A secure sum needs two sites or more. Use --trust local.")
     tested, module = held_out(test, sites, problem), built(problem, how.module)
-    study = study_of(plan, problem, module) | {"public": describe(shared.fields)}
+    study = study_of(plan, problem, module) | {
+        "public": public_of(shared.fields, bool(shared.person))
+    }
     with convened(sites, study, row_reader(shared), shared, terms_of(how, module)) as federation:
         clip = fit(federation, plan, module, how.clip, _pace(how, plan))
     unit = row_unit(shared) if plan.unit == "row" else "client"
@@ -140,7 +142,7 @@ def _pace(how: Training, plan: Plan) -> float:
 
 def study_of(plan: Plan, problem: Problem, module: nn.Module) -> Study:
     terms: dict[str, Any] = asdict(plan)
-    return {key: terms.pop(key) for key in ("epsilon", "delta", "trust")} | {
+    return {key: terms.pop(key) for key in ("epsilon", "delta", "trust", "unit")} | {
         "kind": "train",
         "label": problem.label.name,
         "plan": terms,

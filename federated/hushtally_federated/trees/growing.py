@@ -17,7 +17,7 @@ from hushtally_curator.columns import Floats
 from hushtally_curator.schema import read_schema
 from hushtally_federated.models import Promise
 from hushtally_federated.results import Learned, held_out, outcome, row_unit
-from hushtally_federated.rows import Problem, Table, describe, row_reader
+from hushtally_federated.rows import Problem, Table, public_of, row_reader
 from hushtally_federated.sites.federation import Federation
 from hushtally_federated.sites.places import Sites, convened
 from hushtally_federated.sites.site import PARTS, Terms
@@ -51,7 +51,7 @@ def grow_tree(
     problem = Problem.of(shared, label)
     tested, splits = held_out(test, sites, problem), candidates(problem.inputs)
     study = {"kind": "tree", "epsilon": epsilon, "label": problem.label.name}
-    study["public"] = describe(shared.fields)
+    study["public"] = public_of(shared.fields, bool(shared.person))
     with convened(sites, study, row_reader(shared), shared, Terms()) as federation:
         sizes = np.array(federation.ask_all({"ask": "count", "splits": [], "parts": _SIZING}))
         most = min(2**depth - 1, MOST_SPLITS, len(splits))

@@ -1,0 +1,5 @@
+"""The log for whoever runs a site. It may hold true counts, so none of it goes into a result."""
+
+import logging
+
+log = logging.getLogger("hushtally.sites")
