@@ -8,7 +8,7 @@ PROTO := proto/hushtally_proto/v1/collector.proto
 .PHONY: help demo test lint format proto chaos installs fuzz accuracy kinds tables queries sites evaluation picture bench scale overload edge clean
 
 help: ## List these targets
-	@sed -n 's/^\([a-z]*\):.*## /\1\t/p' Makefile
+	@awk -F ':.*## ' '/^## / { print "\n" substr($$0, 4) } /^[a-z]+:.*## / { printf "  %-11s %s\n", $$1, $$2 }' Makefile
 
 # $(call environment,FOLDER,ARGUMENTS FOR PIP)
 define environment
@@ -41,10 +41,11 @@ PEERS := pure-ldp==1.2.0 multi-freq-ldpy==0.2.5 opendp==0.16.0 scikit-learn stat
 .tools/tree-peers/ready: pyproject.toml
 	$(call environment,.tools/tree-peers,-e '.[tables]' diffprivlib==0.6.6 'scikit-learn<1.6')
 
+## Everyday
 demo: .venv-demo/ready ## Run the whole pipeline on simulated users (ARGS="--users 1000000")
 	.venv-demo/bin/hushtally demo $(ARGS)
 
-test: lint ## Lint, check types and run every test (ARGS go to pytest)
+test: lint ## Lint, check types and run every test (10 minutes; ARGS go to pytest)
 	$(BIN)/python -m tests.rigs.programs
 	$(BIN)/pytest -n 2 $(ARGS)
 
@@ -61,6 +62,7 @@ format: .venv/ready ## Format the code, and fix what ruff can
 proto: .tools/protoc/ready ## Regenerate code from the .proto file (needs Python 3.11 or 3.12)
 	.tools/protoc/bin/python -m grpc_tools.protoc -Iproto --python_out=proto --pyi_out=proto $(PROTO)
 
+## Longer checks
 chaos: .venv/ready ## Kill everything, over and over, and check every tally
 	$(BIN)/python -m tests.chaos $(ARGS)
 
@@ -72,6 +74,7 @@ fuzz: .venv/ready ## Fuzz the request and registry parsers with atheris
 	$(BIN)/python -m tests.fuzz request -max_total_time=120 $(ARGS)
 	$(BIN)/python -m tests.fuzz registry -max_total_time=120 $(ARGS)
 
+## Measurements
 accuracy: .tools/peers/ready ## Score estimates against the peers and the truth (ARGS: count files)
 	.tools/peers/bin/python -m benchmarks.shares $(ARGS)
 	.tools/peers/bin/python -m benchmarks.honesty
@@ -110,5 +113,6 @@ edge: .venv/ready ## Measure the SDK on a slice of a core, and as emulated aarch
 	$(BIN)/hushtally loadtest --profile edge --out hushtally-edge.html
 	$(BIN)/python -m benchmarks.edge
 
+## Tidying
 clean: ## Remove environments, tools and the demo's page
 	rm -rf .venv .venv-demo .tools hushtally-demo

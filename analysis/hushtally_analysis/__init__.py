@@ -1,11 +1,11 @@
 """Debiased estimates with intervals, changes over time, planning, and the audit of privacy."""
 
-from hushtally_analysis.advice import Advice, advise
+from hushtally_analysis.advising.evidence import advise_from
+from hushtally_analysis.advising.rules import Advice, advise
 from hushtally_analysis.auditing import Audit, audit
 from hushtally_analysis.changes import Change, Diff, diff
 from hushtally_analysis.comparison import Comparison, Score, compare
 from hushtally_analysis.estimation import estimate
-from hushtally_analysis.evidence import advise_from
 from hushtally_analysis.google_rappor.decoding import GoogleResult, decode_google_rappor
 from hushtally_analysis.pages.report import write_comparison, write_report
 from hushtally_analysis.planning import Option, Plan, plan

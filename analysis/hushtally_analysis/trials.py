@@ -53,4 +53,5 @@ def require(name: str, value: object, low: float, high: float) -> None:
     kinds = (int, np.integer) if isinstance(low, int) else (int, float, np.integer, np.floating)
     if not isinstance(value, kinds) or not low <= value <= high:
         kind = "a whole number" if isinstance(low, int) else "a number"
-        raise InputError(f"{name} must be {kind} from {low:,} to {high:,}, not {value!r:.60}.")
+        ends = " to ".join(f"{end:,}".removesuffix(".0") for end in (low, high))
+        raise InputError(f"{name} must be {kind} from {ends}, not {value!r:.60}.")

@@ -30,6 +30,13 @@ class Parser(argparse.ArgumentParser):
         # So that -5:5 and -1e3 are values and not flags, as they are from Python 3.14.
         self._negative_number_matcher = re.compile(r"-\.?\d")
 
+    def parse_known_args(self, *given: Any, **named: Any) -> Any:
+        """Refuses the rest here, so that the error points to this command's help."""
+        args, rest = super().parse_known_args(*given, **named)
+        if rest:
+            self.error(f"unrecognized arguments: {' '.join(rest)}")
+        return args, rest
+
     def error(self, message: str) -> NoReturn:
         message = re.sub(r"://\S*@", "://", message)  # a misplaced URL may hold a password
         raise InputError(f"{message}. See `{self.prog} --help`.")
@@ -120,10 +127,19 @@ def between(low: Number, high: Number, hint: str = "") -> Callable[[str], Number
         except ValueError:
             pass
         kind = "a whole number" if isinstance(low, int) else "a number"
-        problem = f"give {kind} from {low} to {high}, not {text!r}"
+        ends = (f"{end:.12g}" if isinstance(end, float) else str(end) for end in (low, high))
+        problem = f"give {kind} from {' to '.join(ends)}, not {text!r}"
         raise argparse.ArgumentTypeError(f"{problem}. {hint}" if hint else problem)
 
     return parse
+
+
+def low_and_high(text: str) -> tuple[float, float]:
+    try:
+        low, high = map(float, text.split(":"))
+    except ValueError:
+        raise argparse.ArgumentTypeError(f"give LOW:HIGH, such as 0:100, not {text!r}") from None
+    return low, high
 
 
 def iso_date(text: str) -> date:
@@ -133,8 +149,11 @@ def iso_date(text: str) -> date:
         raise argparse.ArgumentTypeError(f"give a date as YYYY-MM-DD, not {text!r}") from None
 
 
-def several(parse: Callable[[str], object]) -> dict[str, Any]:
-    """Options for a flag whose values may be set apart by commas or spaces, or given in turn."""
+def several(parse: Callable[[str], object], *, spaces: bool = True) -> dict[str, Any]:
+    """Options for a flag whose values may be set apart by commas, or given in turn.
+
+    `spaces` allows those too. It would swallow a FILE that followed.
+    """
 
     class Extend(argparse.Action):
         def __call__(self, _: Any, args: argparse.Namespace, lists: Any, *__: Any) -> None:
@@ -143,4 +162,4 @@ def several(parse: Callable[[str], object]) -> dict[str, Any]:
     def split(text: str) -> list[object]:
         return [parse(part.strip()) for part in text.rstrip(",").split(",")]
 
-    return {"nargs": "+", "type": split, "action": Extend}
+    return {"nargs": "+" if spaces else 1, "type": split, "action": Extend}

@@ -1,5 +1,6 @@
 """evaluate and advise."""
 
+import shlex
 import sys
 import textwrap
 from argparse import ArgumentTypeError, Namespace
@@ -10,10 +11,17 @@ from typing import Any
 from hushtally.errors import InputError
 from hushtally_cli import site_flags
 from hushtally_cli.arguments import Commands, add_command, between, several
-from hushtally_cli.printing import show, show_result, warn
+from hushtally_cli.printing import page_line, show, show_result, warn
 from hushtally_cli.releases import items
 from hushtally_files.output import as_table, printable
 
+_LEGEND = """\
+NCP          the detail lost from the rows, from 0 to 1
+query error  the part of the rows that counts put in the wrong cell
+AUC          the model's quality; 0.5 is guessing
+member       the AUC of the best attack on who was in the rows; by model: with the model alone
+attribute    the gain in guessing a member's {sensitive}
+property     how often a shift in that column's mix was told; 0.5 is guessing"""
 _WANTS = ("statistics", "model", "rows")
 
 
@@ -39,10 +47,13 @@ def register(commands: Commands) -> None:
     site_flags.add_problem(parser)
     add("--sensitive", metavar="C", required=True, help="the column that should stay unknown")
     add("--quasi", metavar="A,B", action="append", help="that others could know (all the rest)")
-    add("--k", metavar="K,…", help="default 5,25,100", **several(between(2, 20_000)))
-    add("--l", metavar="L,…", help="default 2", **several(between(1.0, 1e4)))
-    add("--t", metavar="T,…", help="default 0.2", **several(between(0.0, 1.0)))
-    add("--epsilon", metavar="E,…", help="default 0.3,1,3,10,30", **several(between(0.1, 100.0)))
+    for flag, parse, text in (
+        ("--k", between(2, 20_000), "for k-anonymity (default 5,25,100)"),
+        ("--l", between(1.0, 1e4), "for l-diversity (default 2)"),
+        ("--t", between(0.0, 1.0), "for t-closeness (default 0.2)"),
+        ("--epsilon", between(0.1, 100.0), "for central and local noise (default 0.3,1,3,10,30)"),
+    ):
+        add(flag, metavar=f"{flag[2].upper()},…", help=text, **several(parse, spaces=False))
     add("--rows", metavar="N", type=between(25, 20_000), help="in each release (default 2000)")
     add("--runs", metavar="N", type=between(2, 100), help="default 5")
     add("--shadows", metavar="N", type=between(2, 100), help="the attacker's models (default 10)")
@@ -92,14 +103,15 @@ def _evaluate(args: Namespace) -> None:
                 f"{each.property_accuracy:.2f}",
             ]
         )
-    text = (
-        f"{as_table(header, rows)}\n\nMeans of {found.runs} runs on {found.rows:,} rows, for the"
-        " owner only. Nothing was charged.\nmember: the AUC of the best attack on who was in the"
-        " rows; 0.5 is guessing. by model: without the rows.\nattribute: the gain in guessing"
-        f" {printable(found.sensitive)}. property: how often a shift in its mix was told; 0.5 is"
-        f" guessing.\nIntervals, tests and plots: {args.out.absolute().as_uri()}"
-    )
-    show_result(args.format, found, lambda: text)
+    parts = [
+        as_table(header, rows),
+        f"Means of {found.runs} runs on {found.rows:,} rows, for the owner only."
+        " Nothing was charged.",
+        _LEGEND.format(sensitive=printable(found.sensitive)),
+        f"To choose one: hushtally advise {printable(shlex.quote(f'--evaluation={args.out}'))}"
+        f"\n{page_line(args.out)}",
+    ]
+    show_result(args.format, found, lambda: "\n\n".join(parts))
     for warning in found.warnings:
         warn(warning)
 
@@ -124,7 +136,7 @@ def _advise(args: Namespace) -> None:
     )
     parts = [
         f"Use {title} = {found.parameter:g}.",
-        textwrap.fill(found.reason, 100),
+        textwrap.fill(printable(found.reason), 100, break_long_words=False, break_on_hyphens=False),
         textwrap.fill(f"Expected error: {found.error:.2g}. That is {found.error_means}.", 100),
         "\n".join(f"    {printable(command)}" for command in found.commands),
     ]

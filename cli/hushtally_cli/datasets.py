@@ -8,7 +8,7 @@ from pathlib import Path
 from hushtally.address import Address
 from hushtally_cli.arguments import Commands, Parser, add_command, between
 from hushtally_cli.pages import announcer
-from hushtally_cli.printing import pick, show, show_result, warn
+from hushtally_cli.printing import page_line, pick, show, show_result, warn
 from hushtally_files.output import as_table, counted, printable
 
 LOG_ROWS = 20
@@ -144,7 +144,7 @@ def _sweep(args: Namespace) -> None:
         "For the owner only: these errors come from the true rows, and cost nothing.\nThey are the"
         f" noise's alone, after clamping and max_rows. The Gaussian has δ = {found.delta:g}.",
         as_table(("mechanism", "ε", "error", "weighted sum", ""), rows),
-        f"Plots: {args.out.absolute().as_uri()}",
+        page_line(args.out),
     ]
     show_result(args.format, found, lambda: "\n\n".join(parts))
 

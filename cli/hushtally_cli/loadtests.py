@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 from hushtally.errors import HushtallyError
 from hushtally_cli.arguments import DEFAULT_STORE, Commands, add_command, between
-from hushtally_cli.printing import show, warn
+from hushtally_cli.printing import page_line, show, warn
 from hushtally_files.output import as_table, counted
 
 if TYPE_CHECKING:
@@ -66,7 +66,7 @@ def _loadtest(args: Namespace) -> None:
     show(args.format, dataclasses.asdict(outcome) | {"page": str(args.out)}, _table(outcome))
     write_load_page(args.out, load, outcome, done)
     if args.format == "table":
-        print(f"\nReport: {args.out.absolute().as_uri()}")
+        print(f"\n{page_line(args.out)}")
     for warning in outcome.warnings:
         warn(warning)
     if outcome.problems:

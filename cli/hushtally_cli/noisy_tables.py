@@ -1,13 +1,13 @@
 """table privatize."""
 
-from argparse import ArgumentTypeError, Namespace
+from argparse import Namespace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from hushtally.errors import InputError
 from hushtally.mechanisms.thresholds import MAX_EPSILON, MIN_EPSILON
-from hushtally_cli.arguments import Commands, add_command, between
-from hushtally_cli.printing import show, warn
+from hushtally_cli.arguments import Commands, add_command, between, low_and_high
+from hushtally_cli.printing import page_line, show, warn
 from hushtally_cli.releases import add_output, fields_of, items, split_names, write_release
 from hushtally_files.output import as_table, measured, percent, printable, rounded_up
 
@@ -25,7 +25,7 @@ def register(commands: Commands) -> None:
         "--column", metavar="NAME", action="append", required=True, help="repeat it for each column"
     )
     for flag, metavar, parse, text in (
-        ("--range", "LOW:HIGH", _range, "of that column's numbers"),
+        ("--range", "LOW:HIGH", low_and_high, "of that column's numbers"),
         ("--categories", "A,B", items, "every value that it could have"),
     ):
         add(
@@ -47,14 +47,6 @@ def register(commands: Commands) -> None:
     add("--report", metavar="FILE", type=Path, help="a page of plots, for the owner only")
     parser.add_decimal()
     add_output(parser)
-
-
-def _range(text: str) -> tuple[float, float]:
-    try:
-        low, high = map(float, text.split(":"))
-    except ValueError:
-        raise ArgumentTypeError(f"give LOW:HIGH, such as 0:100, not {text!r}") from None
-    return low, high
 
 
 def _privatize(args: Namespace) -> None:
@@ -90,8 +82,7 @@ def _privatize(args: Namespace) -> None:
         f" have ε = {rounded_up(found.epsilon)}.",
         "For the owner only: this comparison holds true values.",
         *map(_comparison, found.columns),
-        *[f"Plots, for the owner only: {args.report and args.report.absolute().as_uri()}"]
-        * bool(args.report),
+        *([page_line(args.report)] if args.report else []),
     ]
     places = {"out": str(args.out), "page": args.report and str(args.report), "owner_only": True}
     show(args.format, fields_of(found) | places, "\n\n".join(parts))

@@ -8,7 +8,8 @@ from pathlib import Path
 from hushtally.address import Address
 from hushtally.registry import label_pairs
 from hushtally_cli.arguments import Commands, add_command
-from hushtally_cli.printing import show, warn
+from hushtally_cli.printing import page_line, show, warn
+from hushtally_files.output import counted
 
 
 def register(commands: Commands) -> None:
@@ -52,7 +53,7 @@ def _report(args: Namespace) -> None:
             store, args.out, app=args.app, since=args.since, until=args.until, where=where
         )
     names = [f"{each.app}/{each.metric}" for each in results]
-    text = f"Wrote {len(names):,} metric{'s' * (len(names) != 1)} to {args.out.absolute().as_uri()}"
+    text = f"Wrote {counted(len(names), 'metric')}.\n{page_line(args.out)}"
     show(args.format, {"page": str(args.out), "metrics": names}, text)
     for name, result in zip(names, results, strict=True):
         for warning in result.warnings:

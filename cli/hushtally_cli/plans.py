@@ -1,6 +1,6 @@
 """plan and compare."""
 
-from argparse import Namespace
+from argparse import ArgumentTypeError, Namespace
 from pathlib import Path
 
 from hushtally.errors import InputError
@@ -8,8 +8,8 @@ from hushtally.exposure import WEAK_ABOVE
 from hushtally.mechanisms.discover import DEFAULT_BYTES, MAX_BYTES
 from hushtally.mechanisms.randomiser import MAX_CATEGORIES
 from hushtally.mechanisms.thresholds import MAX_EPSILON, MIN_EPSILON
-from hushtally_cli.arguments import Commands, add_command, between, several
-from hushtally_cli.printing import show_result, warn
+from hushtally_cli.arguments import Commands, add_command, between, low_and_high, several
+from hushtally_cli.printing import page_line, show_result, warn
 from hushtally_files.output import as_table, printable, rounded_up
 
 _CATEGORIES = between(1, MAX_CATEGORIES)
@@ -23,7 +23,7 @@ def register(commands: Commands) -> None:
     parser = add_command(commands, "plan", _plan, summary, rows=True)
     add = parser.add_mutually_exclusive_group(required=True).add_argument
     add("--categories", metavar="D", type=_CATEGORIES, help="for a list of this many values")
-    add("--range", metavar=("LOW", "HIGH"), nargs=2, type=float, help="for the mean of numbers")
+    add("--range", metavar="LOW:HIGH", nargs="+", help="for the mean of numbers; or LOW HIGH")
     add(
         "--max-bytes",
         metavar="N",
@@ -65,8 +65,12 @@ def _plan(args: Namespace) -> None:
             "Give exactly two of --epsilon, --reports and --error. It finds the third."
         )
 
+    try:
+        args.range = args.range and low_and_high(":".join(args.range))
+    except ArgumentTypeError as error:
+        raise InputError(f"--range: {error}.") from None
     if args.range and not args.range[0] < args.range[1]:
-        raise InputError("--range takes the lower number first, as in --range 0 100.")
+        raise InputError("--range takes the lower number first, as in --range 0:100.")
     if (args.error or 0) > 1 and not args.range:
         raise InputError(f"--error cannot be {args.error:g}. {_FRACTION}.")
 
@@ -137,6 +141,6 @@ def _compare(args: Namespace) -> None:
         f"{found.reports:,} reports of {printable(data)}: means of {found.runs:,} simulated runs,"
         " with 95% intervals.",
         as_table(("mechanism", "ε", "MAE", "MAE of raw", f"top-{found.top} recall", "bytes"), rows),
-        f"Plots: {args.out.absolute().as_uri()}",
+        page_line(args.out),
     ]
     show_result(args.format, found, lambda: "\n\n".join(parts))

@@ -3,6 +3,7 @@
 import io
 import sys
 from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from hushtally_files.output import as_csv, as_json, printable
@@ -44,6 +45,10 @@ def _print_csv(text: str) -> None:
 
 def pick(rows: Iterable[Any], columns: str) -> list[list[Any]]:
     return [[getattr(row, name) for name in columns.split()] for row in rows]
+
+
+def page_line(page: Path) -> str:
+    return f"Page: {page.absolute().as_uri()}"
 
 
 def warn(message: str) -> None:

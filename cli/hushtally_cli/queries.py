@@ -88,9 +88,10 @@ def _explanation(told: "Explanation") -> str:
     size = (
         "" if told.rows_per_group is None else f"About {told.rows_per_group:,.0f} rows in a group. "
     )
+    basis = f"{size}{told.basis}\n" * any(each.scale is None for each in told.values)
     return (
         f"{as_table(('', 'expected error', '95% margin', 'scale of the noise'), rows)}\n\n"
-        f"{size}{told.basis}\nIt would cost {_cost(told.epsilon, told.delta)}, of"
+        f"{basis}It would cost {_cost(told.epsilon, told.delta)}, of"
         f" {_cost(told.remaining, told.remaining_delta)} left. Nothing was spent."
         + " It would be refused."
         * (told.epsilon > told.remaining or told.delta > told.remaining_delta)

@@ -10,7 +10,7 @@ from hushtally.registry import label_pairs, label_problem, read_registry
 from hushtally.textfile import normal
 from hushtally.upload.endpoint import Endpoint
 from hushtally_cli.arguments import Commands, add_command, between
-from hushtally_cli.printing import show, warn
+from hushtally_cli.printing import page_line, show, warn
 from hushtally_files.output import as_table, rounded_up
 
 
@@ -75,7 +75,7 @@ def _demo(args: Namespace) -> None:
         f"{demo.users:,} simulated users made {demo.events:,} events. The commonest ten:",
         as_table(("value", "true", *(trial.mechanism for trial in demo.trials)), shares),
         as_table(("mechanism", "ε", "reports", "MAE", "top-10 recall", "bytes per user"), rows),
-        f"Plots: {page.absolute().as_uri()}",
+        page_line(page),
     ]
     if args.store:
         parts.append(f"The tallies are in the store, under --app {demo.app}")

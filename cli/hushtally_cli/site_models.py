@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from hushtally.errors import InputError
 from hushtally_cli import site_flags
 from hushtally_cli.arguments import Commands, Parser, between
-from hushtally_cli.printing import show, show_rows
+from hushtally_cli.printing import page_line, show, show_rows
 from hushtally_cli.releases import fields_of
 from hushtally_files.output import as_table, printable
 
@@ -116,7 +116,7 @@ def _ablate(args: Namespace, how: "Training") -> None:
     parts = [
         as_table(("protection", "σ", "ε", "accuracy", "AUC"), rows),
         "Only both together have an ε. These figures are for the owner only, and nothing was"
-        f" charged.\nPlots: {page.absolute().as_uri()}",
+        f" charged.\n{page_line(page)}",
     ]
     show(args.format, {"variants": found, "page": str(page)}, "\n\n".join(parts))
 

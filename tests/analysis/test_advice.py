@@ -9,6 +9,7 @@ import pytest
 from hushtally.errors import InputError
 from hushtally_analysis import advise, advise_from, plan
 from hushtally_cli.main import build_parser
+from hushtally_cli.releases import items
 from hushtally_curator import anonymize
 
 
@@ -49,31 +50,52 @@ def test_too_small_a_crowd_gets_a_warning():
     assert not advise(0, "statistics", 10**6, 1).warnings
 
 
-def test_an_evaluation_gives_the_most_useful_method_within_both_limits(tmp_path):
+def evaluation(tmp_path, **changed):
     keys = ("method", "parameter", "ncp", "auc", "query_error", "membership_auc")
     methods = [
         ("none", None, 0, 0.9, 0, 1),
         ("k-anonymity", 5, 0.1, 0.89, 0.05, 0.9),
         ("k-anonymity", 50, 0.3, 0.85, 0.1, 0.58),
-        ("t-closeness", 0.2, 0.5, 0.7, 0.3, 0.54),
+        ("t-closeness", 0.2, 0.6, 0.7, 0.3, 0.54),
         ("central", 1, None, 0.87, 0.06, 0.5),
         ("central", 10, None, 0.89, 0.01, 0.51),
+        ("local", 2, None, 0.51, 0.4, 0.5),
     ]
     found = {"file": "my rows.csv", "schema": "s.toml", "label": "y", "sensitive": "z", "rows": 9}
     found |= {"quasi": ["a", "b"], "methods": [dict(zip(keys, m, strict=True)) for m in methods]}
-    (file := tmp_path / "e.json").write_text(json.dumps(found))
+    found |= {"columns": list("abzy"), "categorical": list("bzy"), "undeclared": [], "source": None}
+    (file := tmp_path / "e.json").write_text(json.dumps(found | changed))
+    return file
+
+
+def test_an_evaluation_gives_the_most_useful_method_within_both_limits(tmp_path):
+    file = evaluation(tmp_path)
     assert (advise_from(file).parameter, advise_from(file).error) == (1, pytest.approx(0.03))
-    assert advise_from(file, epsilon=10).parameter == 10
-    assert (
-        "'my rows.csv' --quasi a,b --sensitive z --k 50" in advise_from(file, 1, "rows").commands[0]
-    )
+    assert (advise_from(file, epsilon=10).parameter, advise_from(file).warnings) == (10, ())
+    assert advise_from(file, 1, "rows").parameter == 50
     strict = advise_from(file, 1, "rows", max_membership=0.5)
     assert (strict.method, "least leaky" in strict.warnings[0]) == ("t-closeness", True)
+    assert "Little of use" in strict.warnings[-1]
     with pytest.raises(InputError, match="no local method"):
         advise_from(file, 0)
     file.write_text("[]")
     with pytest.raises(InputError, match="not an evaluation"):
         advise_from(file)
+
+
+def test_advised_parts_of_epsilon_add_up_to_no_more_than_the_whole(tmp_path):
+    central = advise_from(evaluation(tmp_path), 1, "statistics")
+    assert (central.commands[0][-15:], "shared by 3" in central.reason) == ("--epsilon 0.333", True)
+    assert f'add source = "{tmp_path / "my rows.csv"}"' in central.reason
+    local = advise_from(evaluation(tmp_path), 0, epsilon=2)
+    assert ("epsilon = 0.5 " in local.reason, "not rows" in local.warnings[-1]) == (True, True)
+
+
+def test_an_advised_release_drops_every_column_that_was_not_evaluated(tmp_path):
+    others = ["-id", 'a "b", c']
+    (command,) = advise_from(evaluation(tmp_path, undeclared=others), 1, "rows").commands
+    args = build_parser().parse_args(shlex.split(command)[1:])
+    assert (args.file.name, items(*args.drop), args.categorical) == ("my rows.csv", others, ["b,z"])
 
 
 def test_the_command_asks_at_a_terminal_and_otherwise_names_the_flags(cli, monkeypatch):

@@ -198,3 +198,13 @@ def test_inspect_shows_the_queue_and_the_spending(cli, tmp_path):
     client.opt_out()
     (found,) = cli.json("inspect", "state")["apps"]
     assert (found["opted_out"], found["queued"], len(found["spent"])) == (True, [], 2)
+
+
+def test_an_unknown_flag_points_to_its_own_commands_help(cli):
+    assert "`hushtally table init --help`" in cli("table", "init", "a.csv", "--nope").err
+
+
+def test_a_range_is_written_with_a_colon_or_a_space(cli):
+    plan = ("plan", "--epsilon", 1, "--reports", 1000, "--range")
+    assert cli.json(*plan, "-5:20") == cli.json(*plan, -5, 20)
+    assert "LOW:HIGH" in cli(*plan, 5).err

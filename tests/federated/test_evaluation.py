@@ -10,8 +10,7 @@ from hypothesis import strategies as st
 from hushtally.errors import InputError
 from hushtally_curator.schema import read_schema
 from hushtally_federated import evaluate
-from hushtally_federated.evaluation import attacks, figures, protections
-from hushtally_federated.evaluation.evaluating import _cells, _subject
+from hushtally_federated.evaluation import attacks, figures, protections, reading
 from hushtally_federated.evaluation.protections import Release, release
 from hushtally_federated.models import auc_of
 from tests.rigs.browsers import PHONE, browser_page, overflows
@@ -39,11 +38,11 @@ def figure(method, measure):
 
 @pytest.fixture
 def subject(tmp_path):
-    return _subject(read_schema(write_schema(tmp_path)), "ill", "ill", None)
+    return reading.subject_of(read_schema(write_schema(tmp_path)), "ill", "ill", None)
 
 
 def cells_of(frame, subject, tmp_path):
-    return _cells(frame, subject, read_schema(tmp_path / "columns.toml"))
+    return reading.cells_of(frame, subject, read_schema(tmp_path / "columns.toml"))
 
 
 def test_canaries_tell_an_unprotected_model_from_one_at_epsilon_1(tmp_path):
@@ -91,7 +90,7 @@ def test_the_judge_and_the_loss_find_members_of_a_model_that_remembers_and_of_no
 
 def test_inversion_reads_a_secret_out_of_a_model_that_remembers_it(tmp_path):
     """False-alarm rate: under 1e-9."""
-    subject = _subject(read_schema(write_schema(tmp_path)), "ill", "ward", None)
+    subject = reading.subject_of(read_schema(write_schema(tmp_path)), "ill", "ward", None)
     members, others = np.split(subject.canaries(2000, np.random.default_rng(1)), 2)
     known = {tuple(row[:2]): row[2] for row in members}
 
@@ -156,7 +155,7 @@ def test_intervals_cover_and_tests_keep_their_level():
     ("size", "options", "cause"),
     [
         (99, {}, "100 or more"),
-        (200, {"quasi": ["ill"]}, "besides the label"),
+        (200, {"quasi": ["ill"]}, "'ill' is the label"),
         (200, {"k": 5}, "as a list"),
         (200, {"epsilon": [0]}, "epsilon must be"),
         (200, {"page": "columns.toml"}, "would be overwritten"),
@@ -179,7 +178,8 @@ def test_the_command_writes_a_page_that_advise_reads_and_whose_advice_runs(cli, 
         *[("none", None), ("k-anonymity", 5), ("l-diversity", 2), ("t-closeness", 0.3)],
         *[("central", 1), ("local", 1)],
     ]
-    assert "l-diversity at 9 is left out" in found["warnings"][0]
+    assert "100 rows and not 2,000" in found["warnings"][0]
+    assert "l-diversity at 9 is left out" in found["warnings"][-1]
     assert not list(tmp_path.glob("*.hushtally"))
     with browser_page(viewport=PHONE) as page:
         page.goto((tmp_path / "page.html").as_uri())
@@ -191,3 +191,14 @@ def test_the_command_writes_a_page_that_advise_reads_and_whose_advice_runs(cli, 
         advice = cli.json("advise", "--evaluation", "page.html", "--want", want)
         assert advice == cli.json("advise", "--evaluation", "found.json", "--want", want)
         assert cli(*shlex.split(advice["commands"][0])[1:]).status == 0
+    assert set(pd.read_csv("shared.csv")) == set(found["columns"])
+    assert found["undeclared"] == ["id"]
+
+
+def test_a_thin_table_gets_cautions(subject, tmp_path):
+    frame = wards(400).assign(ill=lambda rows: rows.ill.where(rows.id < 30, rows.ill[0]))
+    cells = cells_of(frame.assign(ill=frame.ill.mask(frame.id % 10 == 9)), subject, tmp_path)
+    left_out, rare = reading.cautions(subject, cells, 400, 90, 90)
+    assert (left_out[:14], "merge rare classes" in rare) == ("40 of 400 rows", True)
+    whole = cells_of(wards(4000), subject, tmp_path)
+    assert not list(reading.cautions(subject, whole, 4000, 1000, 1000))

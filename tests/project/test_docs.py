@@ -1,5 +1,6 @@
 """The docs' examples, links and vectors, and the apps in examples/."""
 
+import argparse
 import hashlib
 import json
 import os
@@ -16,6 +17,7 @@ from google.protobuf import json_format
 from hushtally import load_registry
 from hushtally.periods import period_start
 from hushtally_cli.main import build_parser
+from hushtally_curator import Dataset
 from hushtally_proto.v1 import collector_pb2 as wire
 from tests.rigs.collectors import accepted, stored_counts, stored_reports
 from tests.rigs.network import free_port
@@ -179,13 +181,19 @@ def test_the_synthetic_table_passes_its_check_and_a_noisy_one_fails_it(tmp_path)
         out = python(
             EXAMPLES / "synthetic.py", "people.toml", f"{epsilon}.csv", "--epsilon", epsilon
         )
-        gaps[epsilon] = [float(line.split()[1]) for line in out.splitlines()[1:]]
+        gaps[epsilon] = [float(line.split()[1]) for line in out.splitlines()[3:]]
     assert (len(gaps[5]), max(gaps[5]) < 0.06 < max(gaps[0.001])) == (7, True)
     assert "differs" in out
+    with Dataset(tmp_path / "people.toml") as dataset:
+        left = dataset.budget().remaining
+        for words in (["no/such.csv"], ["more.csv", "--epsilon", "6"], ["5.csv"]):
+            command = [sys.executable, EXAMPLES / "synthetic.py", "people.toml", *words]
+            assert subprocess.run(command, capture_output=True).returncode == 2
+        assert dataset.budget().remaining == left
 
 
 def leaves(parser, words=()):
-    groups = [each for each in parser._actions if isinstance(each.choices, dict)]
+    groups = [each for each in parser._actions if each.nargs == argparse.PARSER]
     if not groups:
         yield " ".join(words), parser
     for name, child in groups[0].choices.items() if groups else ():

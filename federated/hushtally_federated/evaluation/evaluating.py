@@ -4,24 +4,23 @@ from collections.abc import Iterable, Sequence
 from os import PathLike
 from pathlib import Path
 
-import numpy as np
 import pandas as pd
 from tqdm import tqdm
 
 from hushtally.errors import InputError
 from hushtally.mechanisms.thresholds import MAX_EPSILON
+from hushtally_analysis.advising.steps import DIVERSE_K
 from hushtally_analysis.trials import require
-from hushtally_curator.columns import Floats
-from hushtally_curator.schema import Schema, read_schema
+from hushtally_curator.columns import names_in
+from hushtally_curator.frames import read_frame
+from hushtally_curator.schema import read_schema
 from hushtally_federated.evaluation.experiment import Experiment
-from hushtally_federated.evaluation.protections import DIVERSE_K
+from hushtally_federated.evaluation.reading import FEWEST_ROWS, cautions, cells_of, subject_of
 from hushtally_federated.evaluation.results import Evaluation, summarised
-from hushtally_federated.evaluation.subject import Subject
-from hushtally_federated.rows import Problem, Table, read_rows
+from hushtally_federated.rows import Table
 from hushtally_files.page import check_page, write_page
 
-FEWEST_ROWS, MOST_ROWS = 25, 20_000  # in one model's training
-MAX_COLUMNS = 100
+MOST_ROWS = 20_000  # in one model's training
 
 
 def evaluate(
@@ -59,16 +58,18 @@ def evaluate(
     if page:
         check_page(Path(page))
     declared = read_schema(Path(schema))
-    subject = _subject(declared, label, sensitive, quasi)
-    cells = _cells(table, subject, declared)
-    rows = min(rows, len(cells) // 4)
+    subject = subject_of(declared, label, sensitive, quasi)
+    columns = tuple(each.name for each in subject.fields)
+    frame = table if isinstance(table, pd.DataFrame) else read_frame(table, expect=columns)
+    cells, used = cells_of(frame, subject, declared), names_in(frame, columns)
+    asked, rows = rows, min(rows, len(cells) // 4)
     experiment = Experiment(
         subject, cells, rows=rows, runs=runs, shadows=shadows, canaries=canaries
     )
     named = {"k-anonymity": k, "l-diversity": l, "t-closeness": t}
     named |= {"central": epsilon, "local": epsilon}
     wanted = [(method, each) for method, values in named.items() for each in sorted(set(values))]
-    outcomes, warnings = {}, []
+    outcomes, warnings = {}, list(cautions(subject, cells, len(frame), rows, asked))
     for method, value in tqdm(
         [("none", None), *wanted], unit=" methods", leave=False, disable=None
     ):
@@ -85,52 +86,18 @@ def evaluate(
         label=subject.problem.label.name,
         sensitive=subject.fields[subject.sensitive].name,
         quasi=tuple(subject.fields[place].name for place in subject.quasi),
+        columns=columns,
+        categorical=tuple(each.name for each in subject.fields if each.categories),
+        undeclared=tuple(str(name) for name in frame.columns if name not in used),
+        source=str(declared.source) if declared.source else None,
         rows=rows,
         runs=runs,
         shadows=shadows,
         canaries=canaries,
         methods=summarised(outcomes),
         warnings=tuple(warnings),
+        page=str(page) if page else None,
     )
     if page:
         write_page(Path(page), "hushtally_federated", "evaluation.html", found=found, k=DIVERSE_K)
     return found
-
-
-def _subject(schema: Schema, label: str, sensitive: str, quasi: Iterable[str] | None) -> Subject:
-    problem = Problem.of(schema, label)
-    require("The number of declared columns", len(schema.fields), 2, MAX_COLUMNS)
-    fields = [*problem.inputs, problem.label]
-    secret = fields.index(schema.field(sensitive))
-    if quasi is None:
-        known = [place for place in range(len(problem.inputs)) if place != secret]
-    else:
-        names = [quasi] if isinstance(quasi, str) else quasi
-        known = sorted({fields.index(schema.field(name)) for name in names})
-    if not known or {secret, len(fields) - 1} & set(known):
-        raise InputError(
-            "The quasi-identifiers must be one column or more, besides the label and the sensitive"
-            " one. Declare more columns, or change --quasi."
-        )
-    return Subject(problem, secret, tuple(known))
-
-
-def _cells(table: Table, subject: Subject, schema: Schema) -> Floats:
-    cells = read_rows(table, subject.fields, schema.decimal, schema.person).cells
-    for field, column in zip(subject.fields, cells.T, strict=True):
-        column[:] = (
-            column.clip(*field.range) if field.range else np.where(column < 0, np.nan, column)
-        )
-    cells = cells[~np.isnan(cells[:, [subject.sensitive, -1]]).any(axis=1)]
-    if len(cells) < 4 * FEWEST_ROWS:
-        raise InputError(
-            f"Only {len(cells):,} rows have both a label and a sensitive value. Give a table with"
-            f" {4 * FEWEST_ROWS} or more."
-        )
-    for place in (subject.sensitive, -1):
-        if len(set(subject.steps(cells)[:, place].tolist())) < 2:
-            name = subject.fields[place].name
-            raise InputError(
-                f"{name} is alike in every row. Choose another column, or give it bins."
-            )
-    return cells

@@ -8,6 +8,7 @@ from fractions import Fraction
 import numpy as np
 import pandas as pd
 
+from hushtally_analysis.advising.steps import DIVERSE_K
 from hushtally_curator import anonymize, privatize
 from hushtally_curator.columns import Floats
 from hushtally_curator.noise import TICKS, laplace
@@ -17,7 +18,6 @@ from hushtally_federated.rows import Rows
 from hushtally_federated.training.running import Training, planned, trial_network
 
 DELTA = 1e-5
-DIVERSE_K = 5  # under l and t
 
 _TRAINING = Training(rounds=150)
 

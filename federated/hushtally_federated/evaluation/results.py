@@ -47,12 +47,20 @@ class Evaluation(Tabular):
     label: str
     sensitive: str
     quasi: tuple[str, ...]
+    columns: tuple[str, ...]
+    """Those that the schema declares."""
+    categorical: tuple[str, ...]
+    undeclared: tuple[str, ...]
+    """The table's other columns. No release had them, so a real one must drop them."""
+    source: str | None
+    """The table that the schema names, if it is a dataset file."""
     rows: int
     runs: int
     shadows: int
     canaries: int
     methods: tuple[Method, ...]
     warnings: tuple[str, ...]
+    page: str | None
 
     def _rows(self) -> Rows:
         header = [each.name for each in fields(Method) if each.name != "figures"]

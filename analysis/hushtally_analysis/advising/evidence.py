@@ -2,18 +2,22 @@
 
 import json
 import re
-import shlex
+from collections.abc import Iterator
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
 from hushtally.errors import InputError
 from hushtally.textfile import read_text
-from hushtally_analysis.advice import Advice, check_case
+from hushtally_analysis.advising import steps
+from hushtally_analysis.advising.rules import Advice, check_case
 from hushtally_analysis.trials import require
 
 _EMBEDDED = re.compile(r'<script type="application/json" id="evaluation">(.*?)</script>', re.DOTALL)
 _BLURRED = ("k-anonymity", "l-diversity", "t-closeness")
+_NEAR_CHANCE = 0.55  # as an AUC
+_MOSTLY_LOST = 0.5  # as NCP
+_MOSTLY_NOISE = 0.25  # as query error
 
 
 def advise_from(
@@ -36,7 +40,7 @@ def advise_from(
         return _best(found, holders, want, epsilon, max_membership)
     except InputError:
         raise
-    except (ValueError, LookupError, TypeError, RecursionError):
+    except (ValueError, LookupError, TypeError, AttributeError, ArithmeticError, RecursionError):
         raise InputError(
             f"{evaluation} is not an evaluation. Give the page or the JSON of `hushtally evaluate`."
         ) from None
@@ -59,16 +63,20 @@ def _best(found: dict[str, Any], holders: int, want: str, epsilon: float, most: 
 
     safe = [each for each in tried if each["membership_auc"] <= most]
     best = min(safe, key=error) if safe else min(tried, key=lambda each: each["membership_auc"])
-    warnings = [f"Every one leaked more than {most:g}, so this is the least leaky."] * (not safe)
-    warnings += ["This has no ε, so a stronger attack may do better."] * (kinds == _BLURRED)
-    warnings += ["This is for one table. Several sites will have more error."] * (holders > 1)
+    among = f"Of the {len(tried)} tried that fit this case,"
+    if len(tried) == 1:
+        why = "It is the only one tried that fits this case."
+    else:
+        why = (
+            f"{among} it {'lost the least within the limit on leaks' if safe else 'leaked least'}."
+        )
+    how, commands = steps.to_apply(found, best["method"], best["parameter"], want)
+    warnings = [*_doubts(best, plain, measure, most), *steps.doubts(commands, holders, want)]
     return Advice(
         method=best["method"],
         parameter=best["parameter"],
-        reason=f"Of the {len(tried)} tried that fit this case, it lost the least"
-        f"{' within the limit on leaks' if safe else ' to attack'}. The strongest membership"
-        f" attack had an AUC of {best['membership_auc']:.3f}, against {plain['membership_auc']:.3f}"
-        " with no protection and 0.5 for guessing.",
+        reason=f"{why} The strongest membership attack had an AUC of {best['membership_auc']:.3f},"
+        f" against {plain['membership_auc']:.3f} with no protection and 0.5 for guessing. {how}",
         error=error(best),
         error_means={
             "ncp": "the detail lost (NCP)",
@@ -76,25 +84,26 @@ def _best(found: dict[str, Any], holders: int, want: str, epsilon: float, most: 
             "query_error": "the part of the rows that counts put in the wrong cell",
         }[measure]
         + f", on {found['rows']:,} rows. More rows lose less",
-        commands=_commands(found, best["method"], best["parameter"], want),
+        commands=commands,
         warnings=tuple(warnings),
     )
 
 
-def _commands(found: dict[str, Any], method: str, value: float, want: str) -> tuple[str, ...]:
-    file, schema, label = found["file"] or "FILE", found["schema"], found["label"]
-    if method == "local":
-        return "hushtally init", "hushtally serve metrics.toml"
-    if method in _BLURRED:
-        quasi = ",".join(f'"{name}"' if "," in name else name for name in found["quasi"])
-        demand = ["--k", "5"] * (method != "k-anonymity") + [f"--{method[0]}", f"{value:g}"]
-        words = ["table", "anonymize", file, "--quasi", quasi, "--sensitive", found["sensitive"]]
-        words += [*demand, "--out", "shared.csv"]
-    elif want == "model":
-        words = ["sites", "train", file, "--schema", schema, "--label", label]
-        words += ["--epsilon", f"{value:g}", "--out", "model"]
-    else:
-        column = '"{}"'.format(label.replace('"', '""'))
-        words = ["table", "query", schema, f"SELECT {column}, COUNT(*) FROM data GROUP BY {column}"]
-        words += ["--epsilon", f"{value / len(found['quasi']):.2g}"]
-    return (shlex.join(["hushtally", *words]),)
+def _doubts(
+    best: dict[str, Any], plain: dict[str, Any], measure: str, most: float
+) -> Iterator[str]:
+    if best["membership_auc"] > most:
+        yield (
+            f"None that fits kept the attack's AUC within {most:g}, so this is only the least"
+            " leaky. Evaluate stronger settings, or release statistics in place of rows."
+        )
+    if measure == "ncp":
+        yield "This has no ε, so a stronger attack may do better."
+    if measure == "auc" and plain["auc"] < _NEAR_CHANCE:
+        yield "Even with no protection the model only guesses, so its loss says nothing."
+    elif {
+        "auc": best["auc"] < _NEAR_CHANCE,
+        "ncp": (best["ncp"] or 0) > _MOSTLY_LOST,
+        "query_error": best["query_error"] > _MOSTLY_NOISE,
+    }[measure]:
+        yield "Little of use was left. It needs more rows, fewer columns or weaker protection."

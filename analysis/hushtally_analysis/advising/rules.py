@@ -11,6 +11,11 @@ from hushtally_analysis.planning import plan
 WANTS = ("statistics", "model", "rows")
 MOST_QUASI = 15
 USUAL_K = 10
+LOCAL_COMMANDS = ("hushtally init", "hushtally serve metrics.toml")
+LOCAL_LOSS = (
+    "Local noise leaves each row mostly noise, so expect shares and means, not rows or a model."
+)
+NEEDS_DELTA = "Training also spends δ = 1e-5, so the dataset file needs a delta to pay from."
 
 _TOO_NOISY = 0.5  # of an even share
 
@@ -52,23 +57,25 @@ def check_case(holders: int, want: str) -> None:
         raise InputError(f"{want!r:.40} cannot be wanted. {choices(str(want), WANTS)}")
 
 
+def share_among(epsilon: float, parts: int) -> float:
+    """Rounded down, to what prints exactly, so that the parts never add up to more."""
+    return math.floor(epsilon / parts * 1000 + 1e-9) / 1000
+
+
 def _local(want: str, people: int, columns: int, epsilon: float, categories: int) -> Advice:
-    each = math.floor(epsilon / columns * 1000 + 1e-9) / 1000
+    each = share_among(epsilon, columns)
     planned = plan(categories, epsilon=each, reports=people)
     (error,) = (o.mae or 0.0 for o in planned.mechanisms if o.mechanism == planned.recommended)
-    lost = (
-        "Local noise leaves each row mostly noise, so expect shares and means, not rows or a model."
-    )
     return Advice(
         method="local",
         parameter=epsilon,
         reason="No one may hold the true values, so each device must add its own noise. Declare a"
         f' metric for each column, with epsilon = {each:g}, mechanism = "{planned.recommended}"'
         " and max_reports = 1.",
-        error=error,
+        error=min(error, 1.0),
         error_means=f"the mean error of a share, in a column of {categories:,} values",
-        commands=("hushtally init", "hushtally serve metrics.toml"),
-        warnings=(*[lost] * (want != "statistics"), *_noisy(error, categories)),
+        commands=LOCAL_COMMANDS,
+        warnings=(*[LOCAL_LOSS] * (want != "statistics"), *_noisy(error, categories)),
     )
 
 
@@ -79,15 +86,14 @@ def _anonymous(holders: int, people: int, columns: int) -> Advice:
         method="k-anonymity",
         parameter=USUAL_K,
         reason=f"Rows must be shared, and with fewer than {MOST_QUASI} columns that others could"
-        " know, they can be blurred into groups and keep some detail."
-        + " Each site releases its own."
-        * (holders > 1),
+        " know, they can be blurred into groups and keep some detail. Every other column stays as"
+        " it is, so drop names and ids." + " Each site releases its own." * (holders > 1),
         error=side * (USUAL_K - 1) / (USUAL_K + 1),
         error_means="the detail lost (NCP) if the columns were unrelated and evenly spread; real"
         " tables usually lose much less",
         commands=(
             f"hushtally table anonymize FILE --quasi A,B --k {USUAL_K} --sensitive C --l 2"
-            " --out shared.csv",
+            " --drop NAME,ID --out shared.csv",
         ),
         warnings=("This has no ε. It does not hide who is in the table, or survive two releases.",),
     )
@@ -104,13 +110,14 @@ def _central(
     commands = [
         "hushtally table init FILE",
         'hushtally table query DATASET "SELECT A, COUNT(*) FROM data GROUP BY A"'
-        f" --epsilon {math.floor(epsilon / columns * 1e4 + 1e-9) / 1e4:g}",
+        f" --epsilon {share_among(epsilon, columns):g}",
     ]
     if want == "model":
         files = "FILE" if holders == 1 else "FILE FILE"
         commands[1] = f"hushtally sites train {files} --schema S --label C --epsilon {epsilon:g}"
         commands[1] += " --out model"
-        means += ". That is a guide only: `hushtally evaluate` measures a model's own loss"
+        reason += f" {NEEDS_DELTA}"
+        means += ". It is only a guide: `hushtally evaluate` measures a model's own loss"
     elif holders > 1:
         reason += " Run the query at every site, and add up the counts."
     if want == "rows":
@@ -123,7 +130,7 @@ def _central(
         method="central",
         parameter=epsilon,
         reason=reason,
-        error=error,
+        error=min(error, 1.0),
         error_means=means,
         commands=tuple(commands),
         warnings=_noisy(error, categories),

@@ -1,0 +1,1 @@
+"""Recommends a protection, by rule of thumb or from an evaluation."""
