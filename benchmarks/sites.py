@@ -127,7 +127,9 @@ def training(folder, scratch):
     _trained(data, "4 sites, local", 4)
     _trained(data, "4 sites, central", 4, trust="central", unit="row")
     for tight in (False, True):
-        print(f"tight={tight}: {federated.account(0.01, 1.2, 1000, 1e-5, tight=tight):.4f}")
+        print(
+            f"tight={tight}: {federated.training_epsilon(0.01, 1.2, 1000, 1e-5, tight=tight):.4f}"
+        )
 
 
 def clients(folder, scratch):

@@ -3,30 +3,23 @@
 from hushtally_analysis.advising.evidence import advise_from
 from hushtally_analysis.advising.rules import Advice, advise
 from hushtally_analysis.auditing import Audit, audit
-from hushtally_analysis.changes import Change, Diff, diff
-from hushtally_analysis.comparison import Comparison, Score, compare
+from hushtally_analysis.changes import Diff, diff
+from hushtally_analysis.comparison import Comparison, compare
 from hushtally_analysis.estimation import estimate
 from hushtally_analysis.google_rappor.decoding import GoogleResult, decode_google_rappor
 from hushtally_analysis.pages.report import write_comparison, write_report
-from hushtally_analysis.planning import Option, Plan, plan
-from hushtally_analysis.results import Bin, Estimate, Quantile, Result, Version
+from hushtally_analysis.planning import Plan, plan
+from hushtally_analysis.results import Result
 from hushtally_analysis.stored import estimate_stored
 
 __all__ = [
     "Advice",
     "Audit",
-    "Bin",
-    "Change",
     "Comparison",
     "Diff",
-    "Estimate",
     "GoogleResult",
-    "Option",
     "Plan",
-    "Quantile",
     "Result",
-    "Score",
-    "Version",
     "advise",
     "advise_from",
     "audit",

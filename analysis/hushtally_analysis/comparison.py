@@ -5,13 +5,11 @@ event came from a new device, and gives them to the real estimator. So a run cos
 number of reports, and makes no report.
 """
 
-import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import stdtrit
 from tqdm import tqdm
 
 from hushtally.errors import InputError, choices
@@ -22,6 +20,8 @@ from hushtally_analysis import scores, trials
 from hushtally_analysis.decoders import DECODERS
 from hushtally_analysis.estimation import from_counts
 from hushtally_analysis.frames import Rows, Tabular, rows_of
+from hushtally_analysis.intervals import student_margin
+from hushtally_analysis.limits import require
 
 EPSILONS = (0.5, 1.0, 2.0, 4.0)
 MAX_RUNS = 10_000
@@ -71,8 +71,8 @@ def compare(
 
     reports: the events in a run; by default the sum of `counts`, or 100,000.
     """
-    trials.require("runs", runs, 2, MAX_RUNS)
-    trials.require("The number of epsilons", len(epsilons), 1, MAX_EPSILONS)
+    require("runs", runs, 2, MAX_RUNS)
+    require("The number of epsilons", len(epsilons), 1, MAX_EPSILONS)
     values, events = _data(counts, categories, reports)
     if top >= len(values):  # then the recall could hardly be anything but 1
         top = max(1, len(values) // 2)
@@ -112,10 +112,10 @@ def _data(
         true[OTHER] = true.get(OTHER, 0) + true.pop("", 0)
         if not (values := tuple(value for value in true if value != OTHER)):
             raise InputError("No count has a value. Give each its value, as text.")
-        trials.require("The number of values", len(values), 1, MAX_CATEGORIES)
+        require("The number of values", len(values), 1, MAX_CATEGORIES)
         shares = np.array([true.get(value, 0) for value in (*values, OTHER)])
     size = size if reports is None else reports
-    trials.require("reports", size, 1, trials.MAX_REPORTS)
+    require("reports", size, 1, trials.MAX_REPORTS)
     return values, np.diff(np.round(np.r_[0, shares.cumsum()] * size)).astype(np.int64)
 
 
@@ -140,6 +140,5 @@ def _run(
 
 
 def _mean_with_interval(samples: Sequence[float]) -> tuple[float, float, float]:
-    mean, runs = float(np.mean(samples)), len(samples)
-    reach = float(stdtrit(runs - 1, 0.975) * np.std(samples, ddof=1)) / math.sqrt(runs)
+    mean, reach = float(np.mean(samples)), student_margin(samples)
     return mean, max(mean - reach, 0.0), mean + reach

@@ -1,10 +1,12 @@
 """What is known for sure: intervals, which shares are above 0, and which ranks are settled."""
 
+import math
+from collections.abc import Sequence
 from functools import cache
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import ndtr, ndtri
+from scipy.special import ndtr, ndtri, stdtrit
 
 from hushtally_analysis.decoders.decoder import Decoded, Floats
 from hushtally_analysis.tails import chance_of
@@ -72,3 +74,9 @@ def ranks(low: Floats, high: Floats) -> tuple[NDArray[np.intp], NDArray[np.intp]
     surely_above = len(low) - np.searchsorted(np.sort(low), high, side="right")
     surely_below = np.searchsorted(np.sort(high), low, side="left")
     return 1 + surely_above, len(low) - surely_below
+
+
+def student_margin(samples: Sequence[float], least_spread: float = 0) -> float:
+    """Half the width of a 95% interval for their mean."""
+    spread = max(float(np.std(samples, ddof=1)), least_spread)
+    return float(stdtrit(len(samples) - 1, 0.975)) * spread / math.sqrt(len(samples))

@@ -18,6 +18,7 @@ from hushtally_analysis.decoders import DECODERS
 from hushtally_analysis.discovery import least_findable
 from hushtally_analysis.frames import Rows, Tabular, rows_of
 from hushtally_analysis.intervals import Z_95
+from hushtally_analysis.limits import require
 from hushtally_analysis.versions import span
 
 # A mechanism this near the best is as good, and the one with fewer bytes is recommended.
@@ -72,7 +73,7 @@ def plan(
     if [epsilon, reports, error].count(None) != 1:
         raise InputError("Give exactly two of epsilon, reports and error. The third is worked out.")
     if reports is not None:
-        trials.require("reports", reports, 1, trials.MAX_REPORTS)
+        require("reports", reports, 1, trials.MAX_REPORTS)
     if categories is not None:
         values = trials.numbered(categories)
         makers = [partial(trials.trial_metric, m, values) for m in trials.mechanisms_for(values)]
@@ -83,7 +84,7 @@ def plan(
         makers = [partial(trials.trial_metric, "discover", (), max_bytes=max_bytes)]
     if error is not None:
         bottom, top = span([makers[0](1.0)])
-        trials.require("error", error, 1e-9 * (top - bottom), top - bottom)
+        require("error", error, 1e-9 * (top - bottom), top - bottom)
     options = tuple(_option(make, epsilon, reports, error) for make in makers)
     solved = "mae" if error is None else "reports" if reports is None else "epsilon"
     costs = {each: getattr(each, solved) for each in options if each.mae is not None}

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from hushtally.errors import InputError
 from hushtally.mechanisms.randomiser import OTHER, plain_text
-from hushtally_files import open_table
+from hushtally_files.table import open_table
 
 
 def read_truth(path: Path) -> dict[str, float]:

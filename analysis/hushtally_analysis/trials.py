@@ -5,7 +5,6 @@ from pathlib import Path
 
 import numpy as np
 
-from hushtally.errors import InputError
 from hushtally.mechanisms import MECHANISMS
 from hushtally.mechanisms.randomiser import MAX_CATEGORIES, OTHER, CategoryRandomiser
 from hushtally.mechanisms.thresholds import MAX_EPSILON, MIN_EPSILON
@@ -13,6 +12,7 @@ from hushtally.metric import Metric
 from hushtally.registry import MAX_CANDIDATES
 from hushtally.settings import Settings
 from hushtally_analysis.decoders.decoder import Floats
+from hushtally_analysis.limits import require
 
 ZIPF_EXPONENT = 1.1
 MAX_REPORTS = 10**12
@@ -46,12 +46,3 @@ def trial_metric(mechanism: str, values: tuple[str, ...], epsilon: float, **keys
         return Metric("trial", mechanism, kind.over((*values, OTHER), epsilon), "event", "day", 1)
     randomiser = kind.from_settings(Settings({"epsilon": epsilon} | keys, Path("The plan")))
     return Metric("trial", mechanism, randomiser, "event", "day", 1, candidates=values)
-
-
-def require(name: str, value: object, low: float, high: float) -> None:
-    """A whole number if `low` is one."""
-    kinds = (int, np.integer) if isinstance(low, int) else (int, float, np.integer, np.floating)
-    if not isinstance(value, kinds) or not low <= value <= high:
-        kind = "a whole number" if isinstance(low, int) else "a number"
-        ends = " to ".join(f"{end:,}".removesuffix(".0") for end in (low, high))
-        raise InputError(f"{name} must be {kind} from {ends}, not {value!r:.60}.")

@@ -66,7 +66,7 @@ def register(commands: Commands) -> None:
     add = parser.add_argument
     for name, (kind, question) in _QUESTIONS.items():
         add(f"--{name}", metavar="WHAT" if name == "want" else "N", type=kind, help=question)
-    text = "the most to spend, on all columns together (default 1)"
+    text = "the most to spend, on one answer for every column (default 1)"
     add("--epsilon", metavar="E", type=between(0.1, 100.0), default=1.0, help=text)
     add("--categories", metavar="D", type=between(2, 10_000), help="in a column (default 10)")
     add("--evaluation", metavar="FILE", type=Path, help="decide by this page or JSON of `evaluate`")
@@ -112,6 +112,8 @@ def _evaluate(args: Namespace) -> None:
         f"\n{page_line(args.out)}",
     ]
     show_result(args.format, found, lambda: "\n\n".join(parts))
+    if args.format == "csv":
+        warn("These figures come from the true rows, so they are for the owner only.")
     for warning in found.warnings:
         warn(warning)
 

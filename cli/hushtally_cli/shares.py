@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 from hushtally_files.output import as_table, percent
 
 if TYPE_CHECKING:
-    from hushtally_analysis import Estimate, Result
+    from hushtally_analysis.results import Estimate, Result
 
 _VALUES_IN_A_GROUP = 3  # unless --top says otherwise
 _COLUMNS = ("share", "95% interval", "rank", "")

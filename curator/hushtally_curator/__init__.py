@@ -5,7 +5,7 @@ from hushtally_curator.frames import read_frame, write_frame
 from hushtally_curator.hierarchies import read_hierarchy
 from hushtally_curator.ledger import BudgetError, RateError
 from hushtally_curator.noise_page import write_noise_report
-from hushtally_curator.privatizing import Noised, Privatized, privatize
+from hushtally_curator.privatizing import Privatized, privatize
 from hushtally_curator.queries.dataset import Dataset
 from hushtally_curator.queries.drafts import draft_dataset
 from hushtally_curator.queries.results import Answer, Budget, Explanation
@@ -19,7 +19,6 @@ __all__ = [
     "BudgetError",
     "Dataset",
     "Explanation",
-    "Noised",
     "Privatized",
     "RateError",
     "Risk",

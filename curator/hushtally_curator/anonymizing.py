@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from hushtally.errors import InputError
-from hushtally_analysis.trials import require
+from hushtally_analysis.limits import require
 from hushtally_curator.classes.dimensions import Choice, Dimension, Interval, Tree
 from hushtally_curator.classes.diversity import Demand
 from hushtally_curator.classes.mondrian import partition

@@ -17,9 +17,9 @@ import pandas as pd
 
 from hushtally.errors import InputError
 from hushtally_curator.columns import MARKS
-from hushtally_files import open_table
 from hushtally_files.numbers import is_number
 from hushtally_files.output import inert
+from hushtally_files.table import open_table
 
 _ROWS_AT_A_TIME = 4096
 # It begins like a formula but can call nothing, as with a telephone number.

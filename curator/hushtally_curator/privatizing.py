@@ -19,7 +19,7 @@ from hushtally.mechanisms.thresholds import MAX_EPSILON, MIN_EPSILON, SCALE
 from hushtally.settings import Settings
 from hushtally.textfile import normal
 from hushtally_analysis.decoders.numbers import stands_for
-from hushtally_analysis.trials import require
+from hushtally_analysis.limits import require
 from hushtally_collector import counting
 from hushtally_curator.columns import (
     Codes,

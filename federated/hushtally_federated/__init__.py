@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from hushtally_federated.sites.places import Network
     from hushtally_federated.sites.trials import Trial
     from hushtally_federated.training.ablation import ablate
-    from hushtally_federated.training.accounting import account
+    from hushtally_federated.training.accounting import training_epsilon
     from hushtally_federated.training.running import Training, train
     from hushtally_federated.trees.growing import grow_tree
 
@@ -25,7 +25,6 @@ __all__ = [
     "Training",
     "Trial",
     "ablate",
-    "account",
     "evaluate",
     "find_itemsets",
     "grow_tree",
@@ -33,6 +32,7 @@ __all__ = [
     "load_model",
     "site_budget",
     "train",
+    "training_epsilon",
 ]
 
 _HOMES = {
@@ -44,7 +44,7 @@ _HOMES = {
     "sites.places": ("Network",),
     "sites.trials": ("Trial",),
     "training.ablation": ("ablate",),
-    "training.accounting": ("account",),
+    "training.accounting": ("training_epsilon",),
     "training.running": ("Training", "train"),
     "trees.growing": ("grow_tree",),
 }

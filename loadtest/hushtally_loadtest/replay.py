@@ -14,7 +14,7 @@ from hushtally.errors import HushtallyError, InputError
 from hushtally.mechanisms.randomiser import plain_text
 from hushtally.metric import Metric
 from hushtally.upload.endpoint import Endpoint
-from hushtally_files import open_table
+from hushtally_files.table import open_table
 from hushtally_loadtest.fleet import Fleet
 
 _DEVICES_AT_A_TIME = 20_000

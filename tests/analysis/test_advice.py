@@ -46,8 +46,9 @@ def test_the_expected_errors_are_those_of_the_methods():
 
 
 def test_too_small_a_crowd_gets_a_warning():
-    assert "drown" in advise(0, "statistics", 200, 10).warnings[0]
-    assert not advise(0, "statistics", 10**6, 1).warnings
+    assert "drown" in advise(0, "statistics", 200, 10).warnings[-1]
+    (only,) = advise(0, "statistics", 10**6, 1).warnings
+    assert "every later report adds its ε" in only
 
 
 def evaluation(tmp_path, **changed):
@@ -63,6 +64,10 @@ def evaluation(tmp_path, **changed):
     ]
     found = {"file": "my rows.csv", "schema": "s.toml", "label": "y", "sensitive": "z", "rows": 9}
     found |= {"quasi": ["a", "b"], "methods": [dict(zip(keys, m, strict=True)) for m in methods]}
+    for each in found["methods"]:
+        each |= {"model_membership_auc": 0.52, "counts_membership_auc": each["membership_auc"]}
+        each |= {"attribute_accuracy": 0.8, "attribute_baseline": 0.8 - 0.1 * (each["ncp"] == 0.1)}
+    found |= {"person": None}
     found |= {"columns": list("abzy"), "categorical": list("bzy"), "undeclared": [], "source": None}
     (file := tmp_path / "e.json").write_text(json.dumps(found | changed))
     return file
@@ -89,6 +94,18 @@ def test_advised_parts_of_epsilon_add_up_to_no_more_than_the_whole(tmp_path):
     assert f'add source = "{tmp_path / "my rows.csv"}"' in central.reason
     local = advise_from(evaluation(tmp_path), 0, epsilon=2)
     assert ("epsilon = 0.5 " in local.reason, "not rows" in local.warnings[-1]) == (True, True)
+
+
+def test_advice_judges_by_the_attack_on_what_is_released(tmp_path):
+    file = evaluation(tmp_path)
+    assert "0.520, against 0.520" in advise_from(file, 1, "model").reason
+    assert "0.500, against 1.000" in advise_from(file, 1, "statistics").reason
+    assert "10% more" in advise_from(file, 1, "rows", max_membership=1).warnings[-1]
+
+
+def test_rows_are_not_advised_where_a_person_can_have_several(tmp_path):
+    with pytest.raises(InputError, match="one row for each person"):
+        advise_from(evaluation(tmp_path, person="id"), 1, "rows")
 
 
 def test_an_advised_release_drops_every_column_that_was_not_evaluated(tmp_path):

@@ -183,3 +183,35 @@ def test_a_sites_own_dataset_file_is_held_to(tmp_path):
         grow_tree("s0.csv", "columns.toml", "ill", epsilon=1)
     with pytest.raises(InputError, match="a budget for rows"):
         find_itemsets("second.toml", ["a"], epsilon=1, basket="id", item="ward")
+    write_schema(tmp_path, name="s0.toml")
+    for each in ("own.toml", "second.toml"):
+        (tmp_path / each).unlink()
+    with pytest.raises(InputError, match="a budget for rows"):
+        find_itemsets("s0.csv", ["a"], epsilon=1, basket="id", item="ward")
+
+
+OWN = 'source = "s0.csv"\nepsilon = 1'
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "schema", "cause"),
+    [
+        ({"study.toml": OWN}, {"study.toml": OWN + "\nrows = 2,000"}, "columns.toml", "may hold"),
+        ({"s0.toml": "epsilon = 1"}, {"study.toml": OWN}, "study.toml", "has spent ε = 1"),
+        ({}, {"study.toml": OWN}, "columns.toml", "has spent ε = 1"),
+        ({"study.toml": OWN}, {"next.toml": OWN}, "next.toml", "has spent ε = 1"),
+        ({}, {"s0.toml": OWN}, "columns.toml", "has 0 left"),
+    ],
+)
+def test_no_new_or_broken_dataset_file_gives_a_second_budget(
+    tmp_path, before, after, schema, cause
+):
+    write_sites(tmp_path, 1, 50)
+    (tmp_path / "unrelated.toml").write_text("not = = toml")
+    for name, head in before.items():
+        write_schema(tmp_path, head, name)
+    grow_tree("s0.csv", "columns.toml", "ill", epsilon=1)
+    for name, head in after.items():
+        write_schema(tmp_path, head, name)
+    with pytest.raises(HushtallyError, match=cause):
+        grow_tree("s0.csv", schema, "ill", epsilon=1)

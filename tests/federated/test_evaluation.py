@@ -110,8 +110,38 @@ def test_every_member_fits_k_released_rows(subject, tmp_path, monkeypatch, metho
     shown = release(subject, cells, method, value).shown
     for asked in (cells, shown.cells):
         assert (np.vstack(list(shown.fits(asked, [0, 1]))) == 2).sum(axis=1).min() >= 5
-    assert attacks.by_linking(Release(None, [], shown), cells).tolist() == [3] * 300
-    assert attacks.by_linking(Release(None, [], shown), cells + 500).max() < 3
+    members, strays = (
+        attacks.by_linking(Release(None, [], shown), c, cells) for c in (cells, cells + 500)
+    )
+    assert members.min() > 0 > strays.max()
+
+
+def test_linking_finds_the_members_whose_values_end_an_interval(subject, tmp_path, monkeypatch):
+    """False-alarm rate: none, since it is seeded. Fit alone finds under 5%."""
+    monkeypatch.setattr(protections, "_model", lambda *_: None)
+    frame = wards(6000).assign(age=np.random.default_rng(1).uniform(0, 100, 6000).round(3))
+    asked, strangers = np.split(cells_of(frame, subject, tmp_path), [2000])
+    scores = attacks.by_linking(release(subject, asked[:1000], "k-anonymity", 5), asked, strangers)
+    assert figures.true_rate(scores, np.arange(2000) < 1000) > 0.2
+
+
+def test_counts_and_calibration_find_members_where_they_show_and_nowhere_else():
+    """False-alarm rate: none, since it is seeded."""
+    dice, members = np.random.default_rng(1), np.arange(2000) < 1000
+    steps = np.column_stack([dice.integers(4000, size=2000), dice.integers(2, size=2000)])
+    usual = dice.normal(0, 3, 2000)
+
+    def made(held):
+        table = np.zeros((4000, 2))
+        np.add.at(table, tuple(steps[held].T), 1)
+        yes = 1 / (1 + np.exp(-(usual + held) * (2 * steps[:, 1] - 1)))
+        return Release(lambda _: np.column_stack([1 - yes, yes]), [table])
+
+    shadows, expected = [made(np.zeros(2000, bool))], [np.full((4000, 2), 1 / 8)]
+    for held, least, most in ((members, 0.9, 1), (dice.permutation(members), 0.45, 0.55)):
+        by_counts = attacks.by_counts(made(held), steps, expected, shadows)
+        by_model = attacks.by_calibration(made(held), steps.astype(float), shadows)
+        assert all(least < auc_of(each, members) <= most for each in (by_counts, by_model))
 
 
 def test_local_counts_are_unbiased(subject, tmp_path, monkeypatch):
@@ -128,6 +158,9 @@ def test_holm_and_the_rate_at_a_low_false_rate():
     members = np.arange(400) < 200
     assert figures.true_rate(np.zeros(400), members) == pytest.approx(0.01)
     assert figures.true_rate(1.0 * (np.arange(400) < 100), members) == pytest.approx(0.505)
+    guesses = np.random.default_rng(1).random((4000, 50))
+    rates = [figures.true_rate(each, np.arange(50) < 25) for each in guesses]
+    assert np.mean(rates) == pytest.approx(0.01, abs=0.001)
 
 
 @given(st.floats(0.1, 5))
@@ -137,17 +170,19 @@ def test_randomised_response_reaches_the_bounds_and_does_not_pass_them(epsilon):
     members = np.arange(100_000) < 50_000
     assert auc_of(scores, members) == pytest.approx(figures.most_auc(epsilon, 0), abs=1e-4)
     assert figures.true_rate(scores, members) == pytest.approx(
-        figures.most_true_rate(epsilon, 0), rel=2e-3
+        figures.most_true_rate(epsilon, 0),
+        rel=4e-3,  # the edge is 500 others down: one rank, and rounding
     )
 
 
 def test_intervals_cover_and_tests_keep_their_level():
     """False-alarm rate: none, since it is seeded."""
     draws = np.random.default_rng(1).normal(0.5, 0.02, (1000, 5)).tolist()
-    found = [figures.mean_of("control_auc", each, [0.5] * 5) for each in draws]
+    found = [figures.mean_of("control_auc", each, [0.5] * 5, 1e-4) for each in draws]
     assert np.mean([each.low <= 0.5 <= each.high for each in found]) == pytest.approx(
         0.95, abs=0.02
     )
+    assert figures.mean_of("loss_auc", [0.52, 0.52], [0.5] * 2, 1 / 100).p_value > 0.05
     assert all((each.p_value < 0.05) != (each.low <= 0.5 <= each.high) for each in found)
 
 
@@ -179,7 +214,8 @@ def test_the_command_writes_a_page_that_advise_reads_and_whose_advice_runs(cli, 
         *[("central", 1), ("local", 1)],
     ]
     assert "100 rows and not 2,000" in found["warnings"][0]
-    assert "l-diversity at 9 is left out" in found["warnings"][-1]
+    assert "l-diversity at 9 is left out" in found["warnings"][-2]
+    assert ("twice that ε" in found["warnings"][-1], found["owner_only"]) == (True, True)
     assert not list(tmp_path.glob("*.hushtally"))
     with browser_page(viewport=PHONE) as page:
         page.goto((tmp_path / "page.html").as_uri())

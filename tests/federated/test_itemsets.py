@@ -109,6 +109,13 @@ def test_one_basket_moves_no_answer_by_more_than_its_noise_allows(found, itemset
             assert np.abs(moved).sum() <= bound + 1e-9 if bound else set(moved) <= {0, 1}
 
 
+@pytest.mark.parametrize("itemsets", [[[1], [1]], [[0.1], [0.2]], [[-1]], [[3]]])
+def test_a_site_refuses_itemsets_that_repeat_or_are_not_listed(itemsets):
+    site = paid_site(Baskets("", csr_array(np.ones((2, 3), int))), STUDY)
+    with pytest.raises(HushtallyError, match=r"twice|place must be"):
+        site.answer({"ask": "whole", "itemsets": itemsets, "parts": 1})
+
+
 def test_capped_noise_grows_with_the_cap():
     """False-alarm rate: under 1e-9. The margin is over 6 standard errors."""
     site = paid_site(Baskets("", csr_array((0, 4000), dtype=np.int32)), STUDY)

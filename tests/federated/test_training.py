@@ -10,7 +10,7 @@ from torch import nn
 from hushtally.errors import HushtallyError, InputError
 from hushtally_curator import BudgetError, noise
 from hushtally_curator.schema import read_schema
-from hushtally_federated import Training, Trial, account, load_model, site_budget, train
+from hushtally_federated import Training, Trial, load_model, site_budget, train, training_epsilon
 from hushtally_federated.rows import Problem
 from hushtally_federated.sites.accounts import open_account
 from hushtally_federated.sites.site import Site, Terms
@@ -45,12 +45,12 @@ def setting(schema, epsilon=1.0, **how):
 
 
 def test_accounting_gives_the_known_figures():
-    assert account(0.01, 1.2, 1000, 1e-5, tight=False) == pytest.approx(1.453, abs=0.0006)
-    assert 1.299 <= account(0.01, 1.2, 1000, 1e-5) < 1.31
+    assert training_epsilon(0.01, 1.2, 1000, 1e-5, tight=False) == pytest.approx(1.453, abs=0.0006)
+    assert 1.299 <= training_epsilon(0.01, 1.2, 1000, 1e-5) < 1.31
 
 
 def test_accounting_bounds_the_exact_curve_where_there_is_one():
-    assert 1 <= account(1 - 1e-9, noise.sigma(1, 1e-5) * 5, 25, 1e-5) < 1.01
+    assert 1 <= training_epsilon(1 - 1e-9, noise.sigma(1, 1e-5) * 5, 25, 1e-5) < 1.01
 
 
 def test_the_loss_in_the_other_direction_is_what_sampling_shows():
@@ -65,7 +65,7 @@ def test_the_loss_in_the_other_direction_is_what_sampling_shows():
 )
 def test_calibration_spends_nearly_all_of_epsilon_and_no_more(epsilon, rate, steps):
     sigma = accounting.calibrate(epsilon, 1e-5, rate, steps)
-    assert 0.96 * epsilon < account(rate, sigma, steps, 1e-5) <= epsilon
+    assert 0.96 * epsilon < training_epsilon(rate, sigma, steps, 1e-5) <= epsilon
 
 
 @pytest.mark.parametrize(
@@ -172,6 +172,27 @@ def test_weights_made_to_cancel_do_not_let_one_row_move_the_others(schema):
         weights = dice.choice([-64, 64, 63.999, 1e-6, 1e-20], len(question["weights"]))
         sums = [site.answer(question | {"weights": weights}, summed=True) for site in sites]
         assert np.linalg.norm([sums[1] - sums[0], sums[3] - sums[2]], axis=1).max() < 1.0001
+
+
+def test_nor_do_they_in_a_deeper_module_at_a_remote_site(schema):
+    def deep(inputs, classes):
+        return nn.Sequential(nn.Linear(inputs, 32), nn.ReLU(), *mlp(32, classes))
+
+    problem = Problem.of(read_schema(schema), "ill")
+    plan, module = setting(schema, trust="central", batch=1.0)[0], built(problem, deep)
+    study, row = study_of(plan, problem, module) | {"sites": 2}, rows_of(wards(1), schema)
+    terms = {"central": True, "remote": True, "module": deep}
+    sites = [paid_site(row.take(np.zeros(n, int)), study, **terms) for n in (1, 2, 3, 4)]
+    for _ in range(20):
+        with torch.no_grad():  # the second layer's inputs cancel, but for rounding
+            for each in module.parameters():
+                each.uniform_(-60, 60)
+            module[0].weight[16:], module[0].bias[16:] = module[0].weight[:16], module[0].bias[:16]
+            module[2].weight[:, 16:], module[2].bias[:] = -module[2].weight[:, :16], 0
+            module[-1].bias[:] = 0
+        question = {"clip": 1.0, "weights": weights_of(module).numpy()}
+        sums = [site.answer(question, summed=True) for site in sites]
+        assert np.linalg.norm(np.diff(sums, axis=0), axis=1).max() < 1.0001
 
 
 def test_a_study_that_covers_clients_charges_the_ledger_for_a_row(tmp_path):
@@ -318,7 +339,7 @@ def test_the_command_pays_delta_too_and_its_model_predicts(cli, tmp_path):
     files = write_sites(tmp_path, 2, 300)
     found = cli.json(*TRAIN, *files, "--epsilon", 2, "--rounds", 5, "--test", "test.csv")
     assert (found["epsilon"], found["delta"], found["unit"]) == (2, 1e-5, "row")
-    assert account(found["rate"], found["sigma"], found["turns"], 1e-5) <= 2.02
+    assert training_epsilon(found["rate"], found["sigma"], found["turns"], 1e-5) <= 2.02
     assert cli.json("sites", "predict", "net", "--test", "test.csv")["auc"] == found["auc"]
     done = cli(
         *TRAIN, *files, "--epsilon", 1, "--rounds", 2, "--trust", "central", "--unit", "client"

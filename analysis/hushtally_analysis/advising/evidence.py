@@ -10,11 +10,13 @@ from typing import Any
 from hushtally.errors import InputError
 from hushtally.textfile import read_text
 from hushtally_analysis.advising import steps
-from hushtally_analysis.advising.rules import Advice, check_case
-from hushtally_analysis.trials import require
+from hushtally_analysis.advising.rules import ONE_ROW_EACH, Advice, check_case
+from hushtally_analysis.limits import require
 
 _EMBEDDED = re.compile(r'<script type="application/json" id="evaluation">(.*?)</script>', re.DOTALL)
 _BLURRED = ("k-anonymity", "l-diversity", "t-closeness")
+_LEAKS = {"model": "model_membership_auc", "statistics": "counts_membership_auc"}
+_REVEALING = 0.02  # as a gain in accuracy
 _NEAR_CHANCE = 0.55  # as an AUC
 _MOSTLY_LOST = 0.5  # as NCP
 _MOSTLY_NOISE = 0.25  # as query error
@@ -61,8 +63,9 @@ def _best(found: dict[str, Any], holders: int, want: str, epsilon: float, most: 
     def error(each: dict[str, Any]) -> float:
         return float(max(plain["auc"] - each["auc"], 0) if measure == "auc" else each[measure])
 
-    safe = [each for each in tried if each["membership_auc"] <= most]
-    best = min(safe, key=error) if safe else min(tried, key=lambda each: each["membership_auc"])
+    leak = _LEAKS[want] if kinds == ("central",) else "membership_auc"
+    safe = [each for each in tried if each[leak] <= most]
+    best = min(safe, key=error) if safe else min(tried, key=lambda each: each[leak])
     among = f"Of the {len(tried)} tried that fit this case,"
     if len(tried) == 1:
         why = "It is the only one tried that fits this case."
@@ -71,34 +74,40 @@ def _best(found: dict[str, Any], holders: int, want: str, epsilon: float, most: 
             f"{among} it {'lost the least within the limit on leaks' if safe else 'leaked least'}."
         )
     how, commands = steps.to_apply(found, best["method"], best["parameter"], want)
-    warnings = [*_doubts(best, plain, measure, most), *steps.doubts(commands, holders, want)]
+    warnings = [
+        *_doubts(best, plain, measure, best[leak] > most),
+        *steps.doubts(commands, holders, want),
+    ]
     return Advice(
         method=best["method"],
         parameter=best["parameter"],
-        reason=f"{why} The strongest membership attack had an AUC of {best['membership_auc']:.3f},"
-        f" against {plain['membership_auc']:.3f} with no protection and 0.5 for guessing. {how}",
+        reason=f"{why} The strongest membership attack on it had an AUC of {best[leak]:.3f},"
+        f" against {plain[leak]:.3f} with no protection and 0.5 for guessing. {how}",
         error=error(best),
         error_means={
             "ncp": "the detail lost (NCP)",
             "auc": f"the AUC lost, from {plain['auc']:.3f} with no protection",
             "query_error": "the part of the rows that counts put in the wrong cell",
         }[measure]
-        + f", on {found['rows']:,} rows. More rows lose less",
+        + f", on {found['rows']:,} rows. More rows lose less. These figures come from"
+        " the true rows, so they are for the owner only",
         commands=commands,
         warnings=tuple(warnings),
     )
 
 
 def _doubts(
-    best: dict[str, Any], plain: dict[str, Any], measure: str, most: float
+    best: dict[str, Any], plain: dict[str, Any], measure: str, leaky: bool
 ) -> Iterator[str]:
-    if best["membership_auc"] > most:
+    if leaky:
         yield (
-            f"None that fits kept the attack's AUC within {most:g}, so this is only the least"
+            "None that fits kept the attack within --max-membership, so this is only the least"
             " leaky. Evaluate stronger settings, or release statistics in place of rows."
         )
     if measure == "ncp":
-        yield "This has no ε, so a stronger attack may do better."
+        yield f"This has no ε, so a stronger attack may do better. {ONE_ROW_EACH}"
+    if (gain := best["attribute_accuracy"] - best["attribute_baseline"]) > _REVEALING:
+        yield f"It let the sensitive value be guessed for {gain:.0%} more of its members."
     if measure == "auc" and plain["auc"] < _NEAR_CHANCE:
         yield "Even with no protection the model only guesses, so its loss says nothing."
     elif {

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from hushtally.errors import InputError, choices
 from hushtally.mechanisms.thresholds import MAX_EPSILON
 from hushtally_analysis import trials
+from hushtally_analysis.limits import require
 from hushtally_analysis.planning import plan
 
 WANTS = ("statistics", "model", "rows")
@@ -15,6 +16,11 @@ LOCAL_COMMANDS = ("hushtally init", "hushtally serve metrics.toml")
 LOCAL_LOSS = (
     "Local noise leaves each row mostly noise, so expect shares and means, not rows or a model."
 )
+LOCAL_ONCE = (
+    "That ε holds if each person reports each column once. The cap is for a day, and every later"
+    " report adds its ε. It does not hide that a device reported."
+)
+ONE_ROW_EACH = "It needs one row for each person, or someone's own rows can make up their group."
 NEEDS_DELTA = "Training also spends δ = 1e-5, so the dataset file needs a delta to pay from."
 
 _TOO_NOISY = 0.5  # of an even share
@@ -40,10 +46,10 @@ def advise(
     `epsilon` is for all the columns together, and each column has about `categories` values.
     """
     check_case(holders, want)
-    trials.require("people", people, 1, trials.MAX_REPORTS)
-    trials.require("columns", columns, 1, 100)
-    trials.require("epsilon", epsilon, 0.1, MAX_EPSILON)
-    trials.require("categories", categories, 2, 10_000)
+    require("people", people, 1, trials.MAX_REPORTS)
+    require("columns", columns, 1, 100)
+    require("epsilon", epsilon, 0.1, MAX_EPSILON)
+    require("categories", categories, 2, 10_000)
     if not holders:
         return _local(want, people, columns, epsilon, categories)
     if want == "rows" and columns < MOST_QUASI and people >= USUAL_K * holders:
@@ -52,7 +58,7 @@ def advise(
 
 
 def check_case(holders: int, want: str) -> None:
-    trials.require("holders", holders, 0, 10_000)
+    require("holders", holders, 0, 10_000)
     if want not in WANTS:
         raise InputError(f"{want!r:.40} cannot be wanted. {choices(str(want), WANTS)}")
 
@@ -75,7 +81,7 @@ def _local(want: str, people: int, columns: int, epsilon: float, categories: int
         error=min(error, 1.0),
         error_means=f"the mean error of a share, in a column of {categories:,} values",
         commands=LOCAL_COMMANDS,
-        warnings=(*[LOCAL_LOSS] * (want != "statistics"), *_noisy(error, categories)),
+        warnings=(LOCAL_ONCE, *[LOCAL_LOSS] * (want != "statistics"), *_noisy(error, categories)),
     )
 
 
@@ -95,7 +101,10 @@ def _anonymous(holders: int, people: int, columns: int) -> Advice:
             f"hushtally table anonymize FILE --quasi A,B --k {USUAL_K} --sensitive C --l 2"
             " --drop NAME,ID --out shared.csv",
         ),
-        warnings=("This has no ε. It does not hide who is in the table, or survive two releases.",),
+        warnings=(
+            "This has no ε. It does not hide who is in the table, or survive two releases.",
+            ONE_ROW_EACH,
+        ),
     )
 
 

@@ -6,9 +6,11 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
+from hushtally.errors import InputError
 from hushtally_analysis.advising.rules import (
     LOCAL_COMMANDS,
     LOCAL_LOSS,
+    LOCAL_ONCE,
     NEEDS_DELTA,
     share_among,
 )
@@ -36,6 +38,8 @@ def to_apply(
 
 
 def doubts(commands: Sequence[str], holders: int, want: str) -> Iterator[str]:
+    if not holders:
+        yield LOCAL_ONCE
     if not holders and want != "statistics":
         yield LOCAL_LOSS
     if holders > 1:
@@ -47,6 +51,12 @@ def doubts(commands: Sequence[str], holders: int, want: str) -> Iterator[str]:
 def _anonymize(
     found: dict[str, Any], file: str, method: str, value: float
 ) -> tuple[str, list[str]]:
+    if found["person"]:
+        raise InputError(
+            f"The table can have several rows for each {found['person']!r:.60}, and k-anonymity"
+            " would let one person's rows make up a group. Evaluate a table with one row for each"
+            " person, or want statistics or a model."
+        )
     protected = [*found["quasi"], found["sensitive"]]
     words = ["table", "anonymize", file, *_names("--quasi", found["quasi"])]
     words += _names("--sensitive", [found["sensitive"]])

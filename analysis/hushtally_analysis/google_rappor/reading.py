@@ -15,9 +15,9 @@ from hushtally.registry import MAX_CANDIDATES
 from hushtally.textfile import read_list
 from hushtally_analysis.decoders.rappor import MAX_POSITIONS
 from hushtally_collector.counting import Counts
-from hushtally_files import open_table
 from hushtally_files.headless import headless_rows
 from hushtally_files.numbers import parse_numbers
+from hushtally_files.table import open_table
 
 # For each candidate, the cells (cohort × k + bit) that it sets.
 Map = dict[str, NDArray[np.int64]]

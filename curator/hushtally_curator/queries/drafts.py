@@ -17,7 +17,7 @@ source = {source}
 
 # The total that all queries together may ever spend. It is never refilled.
 epsilon = 1.0
-# delta = 1e-6        # needed only for Gaussian noise
+# delta = 1e-5        # needed for Gaussian noise, and for each `sites train`
 {decimal}
 # If someone can have several rows, name the column of their ids. ε then covers the person.
 # person = "id"

@@ -5,7 +5,7 @@ from decimal import ROUND_CEILING, ROUND_FLOOR, Context
 from fractions import Fraction
 
 from hushtally.errors import InputError, choices
-from hushtally_analysis.trials import require
+from hushtally_analysis.limits import require
 from hushtally_curator import noise
 from hushtally_curator.ledger import Cost
 from hushtally_curator.queries import ranks, sums

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from hushtally_analysis.frames import Rows, Tabular, rows_of
-from hushtally_analysis.trials import require
+from hushtally_analysis.limits import require
 from hushtally_curator.ledger import Cost
 from hushtally_curator.queries import answering, forecasts
 from hushtally_curator.queries.dataset import Dataset

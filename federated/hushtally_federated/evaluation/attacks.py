@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 import torch
+from scipy.special import logsumexp
 from torch.nn.functional import cross_entropy
 
 from hushtally_curator.columns import Codes, Floats
@@ -47,11 +48,30 @@ def shadow_judge(
     return lambda found, cells: judge(seen(found, cells))[:, 1]
 
 
-def by_linking(found: Release, cells: Floats) -> Floats:
-    """Membership: how many of a person's cells fit the released row that fits best."""
+def by_calibration(found: Release, cells: Floats, shadows: Sequence[Release]) -> Floats:
+    """Membership: how much surer the model is of a row than models that never saw it."""
+    usual = np.mean([by_loss(each, cells) for each in shadows], axis=0)
+    return np.asarray((by_loss(found, cells) - usual) / (np.abs(usual) + 1))
+
+
+def by_counts(
+    found: Release, steps: Codes, expected: Sequence[Floats], shadows: Sequence[Release]
+) -> Floats:
+    """Membership: whether the counts that a row falls in are above what is `expected`. Each weighs
+    by how little it varies, from sampling and from the noise that the shadows show.
+    """
+    score = np.zeros(len(steps))
+    for at, (table, usual) in enumerate(zip(found.tables, expected, strict=True)):
+        noise = float(np.mean([(each.tables[at] - usual) ** 2 - usual for each in shadows]))
+        score += ((table - usual) / (usual + max(noise, 0) + 0.5))[steps[:, at], steps[:, -1]]
+    return score
+
+
+def by_linking(found: Release, cells: Floats, strangers: Floats) -> Floats:
+    """Membership: the evidence that some released row is this person's, and not a stranger's."""
     assert found.shown
-    counts = found.shown.fits(cells, list(range(cells.shape[1])))
-    return np.concatenate([each.max(axis=1) for each in counts]).astype(float)
+    parts = found.shown.evidence(cells, strangers)
+    return np.concatenate([logsumexp(each, axis=1) for each in parts]).astype(float)
 
 
 class Guesser:

@@ -10,11 +10,12 @@ from tqdm import tqdm
 from hushtally.errors import InputError
 from hushtally.mechanisms.thresholds import MAX_EPSILON
 from hushtally_analysis.advising.steps import DIVERSE_K
-from hushtally_analysis.trials import require
+from hushtally_analysis.limits import require
 from hushtally_curator.columns import names_in
 from hushtally_curator.frames import read_frame
 from hushtally_curator.schema import read_schema
 from hushtally_federated.evaluation.experiment import Experiment
+from hushtally_federated.evaluation.protections import DELTA
 from hushtally_federated.evaluation.reading import FEWEST_ROWS, cautions, cells_of, subject_of
 from hushtally_federated.evaluation.results import Evaluation, summarised
 from hushtally_federated.rows import Table
@@ -80,6 +81,11 @@ def evaluate(
                 raise
             cause = "rows" if method == "k-anonymity" else "sensitive values"
             warnings.append(f"{method} at {value:g} is left out: there are too few {cause}.")
+    if len(epsilon):
+        warnings.append(
+            f"Under central, the model has the whole ε, with δ = {DELTA:g}, and so do the counts."
+            " To publish both would cost twice that ε."
+        )
     found = Evaluation(
         file=None if isinstance(table, pd.DataFrame) else str(table),
         schema=str(schema),
@@ -89,6 +95,7 @@ def evaluate(
         columns=columns,
         categorical=tuple(each.name for each in subject.fields if each.categories),
         undeclared=tuple(str(name) for name in frame.columns if name not in used),
+        person=declared.person,
         source=str(declared.source) if declared.source else None,
         rows=rows,
         runs=runs,

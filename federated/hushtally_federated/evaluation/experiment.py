@@ -39,6 +39,7 @@ class Outcome:
     guesses: dict[str, list[bool]]
     """By attack, whether each guess at a property was right."""
     peak_mib: float
+    rows: int
 
 
 class Experiment:
@@ -51,6 +52,14 @@ class Experiment:
         self._shadows = [self._draw(theirs, rows, canaries) for _ in range(shadows)]
         self._targets = [self._draw(ours, rows, canaries) for _ in range(runs)]
         self._guesser, self._probes = attacks.Guesser(subject, theirs), theirs[:_PROBES]
+        odd = subject.canaries(len(theirs), self._dice)
+        self._strangers = theirs
+        self._expected = [
+            (real * rows + planted * canaries) / len(theirs)
+            for real, planted in zip(
+                *(subject.tables(subject.steps(c)) for c in (theirs, odd)), strict=True
+            )
+        ]
 
     def run(self, method: str, parameter: float | None) -> Outcome:
         def made(cells: Floats, draw: Draw) -> Release:
@@ -68,18 +77,19 @@ class Experiment:
             "counts": attacks.property_judge(shadows, shifted, self._counted),
         }
         runs, guesses = defaultdict[str, list[float]](list), defaultdict[str, list[bool]](list)
-        for number, draw in enumerate(self._targets):
+        for draw in self._targets:
             start = time.process_time()
             found = made(draw.members, draw)
             figures = {"seconds": time.process_time() - start} | self._utility(found, draw)
-            figures |= self._membership(found, draw, judge)
-            figures |= self._attributes(found, shadows[number % len(shadows)], draw.members)
+            opposite = made(draw.others, draw)
+            figures |= self._membership(found, opposite, draw, judge, shadows)
+            figures |= self._attributes(found, opposite, draw.members)
             for measure, value in figures.items():
                 runs[measure].append(value)
             other = made(draw.shifted, draw)
             for name, is_shifted in tellers.items():
                 guesses[f"property_{name}"] += [not is_shifted(found), is_shifted(other)]
-        return Outcome(dict(runs), dict(guesses), peak)
+        return Outcome(dict(runs), dict(guesses), peak, len(first.members))
 
     def _probed(self, found: Release) -> Floats:
         return found.chances(self._probes).reshape(-1)
@@ -110,16 +120,27 @@ class Experiment:
         }
 
     def _membership(
-        self, found: Release, draw: Draw, judge: Callable[[Release, Floats], Floats]
+        self,
+        found: Release,
+        opposite: Release,
+        draw: Draw,
+        judge: Callable[[Release, Floats], Floats],
+        shadows: list[Release],
     ) -> dict[str, float]:
+        """`opposite` is the release of the non-members."""
         asked = np.vstack([draw.members, draw.others])
         scores = {"loss": attacks.by_loss(found, asked), "shadow": judge(found, asked)}
+        scores["calibrated"] = attacks.by_calibration(found, asked, shadows)
+        steps = self._subject.steps(asked)
+        scores["counts"] = attacks.by_counts(found, steps, self._expected, shadows)
         if found.shown:
-            scores["linking"] = attacks.by_linking(found, asked)
+            scores["linking"] = attacks.by_linking(found, asked, self._strangers)
         if len(draw.planted):
             scores["canary"] = attacks.by_loss(found, np.vstack([draw.planted, draw.unplanted]))
-        # Members and non-members swapped at random: a sound test must then find nothing.
-        scores["control"] = self._dice.permutation(scores["shadow"])
+        # Each row changes sides at random, by being judged on the opposite release. An attack that
+        # still told the sides apart would be reading something other than membership.
+        swapped = self._dice.random(len(asked)) < 0.5
+        scores["control"] = np.where(swapped, judge(opposite, asked), scores["shadow"])
         figures: dict[str, float] = {}
         for name, each in scores.items():
             members = np.arange(len(each)) < len(each) // 2

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import stats
 
+from hushtally_analysis.intervals import student_margin
 from hushtally_curator.columns import Floats
 
 LOW_RATE = 0.01  # of false positives
@@ -25,16 +26,21 @@ class Figure:
     p_value: float | None = None
 
 
-def mean_of(measure: str, values: Sequence[float], against: Sequence[float] | None) -> Figure:
-    """With a t-test against `against`, run for run."""
+def mean_of(
+    measure: str, values: Sequence[float], against: Sequence[float] | None, step: float
+) -> Figure:
+    """With a t-test against `against`, run for run.
+
+    One row moves a value by about `step`, so runs that happen to tie are no surer than that.
+    """
     mean, runs = float(np.mean(values)), len(values)
-    reach = float(stats.t.ppf(0.975, runs - 1) * stats.sem(values))
+    reach = student_margin(values, 0 if against is None else step)
     top = math.inf if measure == "seconds" else 1.0
     ends = max(mean - reach, 0.0), min(mean + reach, top)
     if against is None:
         return Figure(measure, mean, *ends)
     gaps = np.subtract(values, against)
-    error = max(float(gaps.std(ddof=1)) / math.sqrt(runs), 1e-9)
+    error = max(float(gaps.std(ddof=1)), step) / math.sqrt(runs)
     chance = float(2 * stats.t.sf(abs(gaps.mean()) / error, runs - 1))
     return Figure(measure, mean, *ends, float(np.mean(against)), chance)
 
@@ -54,11 +60,15 @@ def holm(chances: Sequence[float]) -> list[float]:
 
 
 def true_rate(scores: Floats, members: NDArray[np.bool_]) -> float:
-    """Of members found, where LOW_RATE of the others are accused. Ties are settled at random."""
-    edge = np.sort(scores[~members])[::-1][int(LOW_RATE * (~members).sum())]
-    above, tied = scores > edge, scores == edge
-    part = (LOW_RATE - above[~members].mean()) / tied[~members].mean()
-    return float(above[members].mean() + part * tied[members].mean())
+    """Of members found, where LOW_RATE of the others are accused.
+
+    Each is ranked among the others, with ties settled at random. So a guess gives LOW_RATE on
+    average, however few the rows.
+    """
+    others = np.sort(scores[~members])
+    below, through = (others.searchsorted(scores[members], side) for side in ("left", "right"))
+    room = LOW_RATE * (len(others) + 1) - (len(others) - through)
+    return float((room / (through - below + 1)).clip(0, 1).mean())
 
 
 def most_auc(epsilon: float, delta: float) -> float:

@@ -72,7 +72,10 @@ def _local(subject: Subject, cells: Floats, epsilon: float) -> Release:
         return np.asarray((table * (gain + len(table)) - table.sum(axis=0)) / gain)
 
     tables = [unmixed(unmixed(t, at).T, -1).T for at, t in enumerate(subject.tables(steps))]
-    covers = [step_cover(f, column) for f, column in zip(subject.fields, steps.T, strict=True)]
+    covers = [
+        step_cover(f, steps[:, at], found.columns[at].epsilon)
+        for at, f in enumerate(subject.fields)
+    ]
     return Release(_model(subject, noisy), tables, Shown(covers, noisy))
 
 

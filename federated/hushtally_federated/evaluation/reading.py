@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from hushtally.errors import InputError
-from hushtally_analysis.trials import require
+from hushtally_analysis.limits import require
 from hushtally_curator.columns import Floats
 from hushtally_curator.schema import Schema
 from hushtally_federated.evaluation.subject import Subject

@@ -11,13 +11,14 @@ from hushtally_federated.evaluation.experiment import Outcome
 from hushtally_federated.evaluation.figures import Figure
 from hushtally_federated.evaluation.protections import DELTA
 
-_ON_THE_MODEL = ("loss", "shadow")
+_ON_THE_MODEL = ("loss", "shadow", "calibrated")
 
 
 @dataclass(frozen=True, kw_only=True)
 class Method:
     method: str
     parameter: float | None
+    delta: float | None
     ncp: float | None
     query_error: float
     accuracy: float
@@ -30,6 +31,7 @@ class Method:
     membership_tpr: float
     model_membership_auc: float
     """The strongest on the model alone."""
+    counts_membership_auc: float
     most_auc: float | None
     most_tpr: float | None
     canary_auc: float | None
@@ -52,6 +54,7 @@ class Evaluation(Tabular):
     categorical: tuple[str, ...]
     undeclared: tuple[str, ...]
     """The table's other columns. No release had them, so a real one must drop them."""
+    person: str | None
     source: str | None
     """The table that the schema names, if it is a dataset file."""
     rows: int
@@ -61,6 +64,7 @@ class Evaluation(Tabular):
     methods: tuple[Method, ...]
     warnings: tuple[str, ...]
     page: str | None
+    owner_only: bool = True
 
     def _rows(self) -> Rows:
         header = [each.name for each in fields(Method) if each.name != "figures"]
@@ -97,16 +101,20 @@ def _figures(outcome: Outcome, plain: Outcome) -> list[Figure]:
             against = plain.runs[measure]
         elif attack and kind == "auc":
             against = [0.5] * len(values)
+        elif kind == "tpr":
+            against = [figures.LOW_RATE] * len(values)
         elif attack and kind == "accuracy":
             against = outcome.runs[f"{attack}_baseline"]
         if kind != "baseline":
-            found.append(figures.mean_of(measure, values, against))
+            found.append(figures.mean_of(measure, values, against, 1 / outcome.rows))
     return [*found, *(figures.share_of(*each) for each in outcome.guesses.items())]
 
 
 def _method(method: str, parameter: float | None, found: list[Figure], peak: float) -> Method:
     value = {each.measure: each.value for each in found}
-    strongest = max((*_ON_THE_MODEL, "linking"), key=lambda name: value.get(f"{name}_auc", 0))
+    strongest = max(
+        (*_ON_THE_MODEL, "counts", "linking"), key=lambda name: value.get(f"{name}_auc", 0)
+    )
     guessed = max(
         (each for each in found if each.measure in ("inversion_accuracy", "lookup_accuracy")),
         key=lambda each: each.value - (each.against or 0),
@@ -115,6 +123,7 @@ def _method(method: str, parameter: float | None, found: list[Figure], peak: flo
     return Method(
         method=method,
         parameter=parameter,
+        delta=promise[1] if promise else None,
         ncp=value.get("ncp"),
         query_error=value["query_error"],
         accuracy=value["accuracy"],
@@ -125,6 +134,7 @@ def _method(method: str, parameter: float | None, found: list[Figure], peak: flo
         membership_auc=value[f"{strongest}_auc"],
         membership_tpr=value[f"{strongest}_tpr"],
         model_membership_auc=max(value[f"{name}_auc"] for name in _ON_THE_MODEL),
+        counts_membership_auc=value["counts_auc"],
         most_auc=figures.most_auc(*promise) if promise else None,
         most_tpr=figures.most_true_rate(*promise) if promise else None,
         canary_auc=value.get("canary_auc"),

@@ -17,7 +17,7 @@ from flwr.proto.transport_pb2_grpc import FlowerServiceStub
 from hushtally.errors import HushtallyError, InputError
 from hushtally.upload.endpoint import Endpoint
 from hushtally.upload.transport import TLS_SIGNS
-from hushtally_analysis.trials import require
+from hushtally_analysis.limits import require
 from hushtally_curator.ledger import BudgetError
 from hushtally_curator.schema import read_schema
 from hushtally_federated.flower.parcels import Parcel, pack_answer, unpack

@@ -71,7 +71,7 @@ class BasketReader:
                 f"{own.path.name} promises ε for each {own.person}, so each must have one basket."
                 f" Give --basket {own.person}."
             )
-        if own and own.source and own.fields and self._columns and not own.person:
+        if own and own.fields and self._columns and not own.person:
             raise InputError(
                 f"{own.path.name} has a budget for rows, and this ε is for baskets. Add"
                 f' person = "{self._columns[0]}" and max_rows to it.'

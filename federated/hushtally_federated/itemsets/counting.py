@@ -8,13 +8,14 @@ The itemsets come from the coordinator, who knows only the public items and earl
 """
 
 from collections.abc import Iterator
+from itertools import chain
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
 from hushtally.errors import InputError
-from hushtally_analysis.trials import require
+from hushtally_analysis.limits import require
 from hushtally_curator.columns import Floats
 from hushtally_curator.noise import TICKS, laplace
 from hushtally_federated.itemsets import cube
@@ -36,6 +37,8 @@ class Duty:
         epsilon, itemsets = self._meter.spend(question, summed=summed), question["itemsets"]
         most = MOST_WHOLE if question["ask"] == "whole" else MAX_ITEMS
         require("The number of itemsets", len(itemsets), 1, most)
+        for place in chain(*itemsets):
+            require("An item's place", place, 0, self._held.shape[1] - 1)
         if len({*map(frozenset, itemsets)}) < len(itemsets):  # or its time would show a support
             raise InputError("The coordinator asked for one itemset twice.")
         if question["ask"] == "sizes":

@@ -6,7 +6,7 @@ from os import PathLike
 from pathlib import Path
 
 from hushtally_analysis.frames import Rows, Tabular
-from hushtally_analysis.trials import require
+from hushtally_analysis.limits import require
 from hushtally_curator.schema import read_schema
 from hushtally_federated.itemsets.baskets import BasketReader, Items
 from hushtally_federated.itemsets.search import SCREENS, Found, Key, Search, ranked

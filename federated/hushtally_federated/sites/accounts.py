@@ -1,6 +1,8 @@
 """Finds the ledger and the budget of a site's file."""
 
+import os
 import re
+from contextlib import suppress
 from dataclasses import dataclass
 from fractions import Fraction
 from os import PathLike
@@ -98,23 +100,42 @@ def open_account(given: Path, shared: Schema | None) -> tuple[Path, Account]:
     table = table_of(given)
     file, name = table.resolve(), table.name
     owners = [each for each in sorted(file.parent.glob("*.toml")) if _names(each, file)]
+    beside = file.with_name(_ENDING.sub("", file.name) + ".toml")
+    longer = file.with_name(f"{file.name}.toml")
+    if beside.is_file() and beside not in owners and read_schema(beside).source:  # another table's
+        beside = longer
     if named and named.source and is_same(named.source, file):
-        if others := [each.name for each in owners if not is_same(each, named.path)]:
-            log.warning("%s also has a budget in %s, so its ε is their sum.", name, others[0])
-        return table, Account(name, named.path.resolve(), named.total, named)
-    if len(owners) > 1:
+        account = Account(name, named.path.resolve(), named.total, named)
+    elif len(owners) > 1:
         raise InputError(
             f"{given} has two dataset files, {owners[0].name} and {owners[1].name}, and so two"
             " budgets. Keep one."
         )
-    beside = file.with_name(_ENDING.sub("", file.name) + ".toml")
-    if not owners and beside.is_file() and read_schema(beside).source:  # it is another table's
-        beside = file.with_name(f"{file.name}.toml")
-    if (path := (owners or [beside])[0].resolve()).is_file():
-        own = read_schema(path)
-        return table, Account(name, path, own.total, own)
-    total = shared.total if shared else Cost(Fraction(DEFAULT_BUDGET))
-    return table, Account(name, beside, total, shared)
+    elif (path := (owners or [beside])[0].resolve()).is_file():
+        account = Account(name, path, (own := read_schema(path)).total, own)
+    else:
+        total = shared.total if shared else Cost(Fraction(DEFAULT_BUDGET))
+        account = Account(name, beside, total, shared)
+    for other in dict.fromkeys(each.resolve() for each in (*owners, beside, longer)):
+        _refuse_second_budget(account, other)
+    return table, account
+
+
+def _refuse_second_budget(account: Account, other: Path) -> None:
+    state, mine = State(other), State(account.dataset)
+    if is_same(state.folder, mine.folder):
+        return
+    if state.folder.is_dir():
+        with state.book(write=False) as book:
+            spent = book.spent().epsilon
+        if spent:
+            raise InputError(
+                f"{account.name} has spent ε = {float(spent):g} in {state.folder.name}, which"
+                f" {mine.folder.name} does not count. To keep one budget, take that much off the"
+                f" epsilon in {account.dataset.name}, and move {state.folder.name} away."
+            )
+    if other.is_file():
+        log.warning("%s also has a budget in %s. Keep one.", account.name, other.name)
 
 
 def table_of(given: Path) -> Path:
@@ -123,9 +144,19 @@ def table_of(given: Path) -> Path:
 
 def _names(dataset: Path, table: Path) -> bool:
     try:
-        source = read_settings(dataset, "").text("source")
-        return is_same(dataset.resolve().parent / source, table)
-    except (InputError, OSError, ValueError):  # it is some other file
+        settings = read_settings(dataset, "")
+    except InputError as error:
+        # It may be this table's, and a typo must not buy a new budget.
+        mentioned = False
+        with suppress(OSError), dataset.open("rb") as file:
+            mentioned = os.fsencode(table.name) in file.read(2**20)
+        if mentioned or State(dataset).folder.exists():
+            raise InputError(f"{error} It may hold the budget of {table.name}.") from None
+        return False
+    source = settings.values.get("source")
+    try:
+        return isinstance(source, str) and is_same(dataset.resolve().parent / source, table)
+    except (OSError, ValueError):  # it is some other file
         return False
 
 

@@ -10,7 +10,7 @@ from pathlib import Path
 import pandas as pd
 
 from hushtally.errors import HushtallyError, InputError
-from hushtally_analysis.trials import require
+from hushtally_analysis.limits import require
 from hushtally_curator.schema import Schema
 from hushtally_federated.notices import log
 from hushtally_federated.rows import Table

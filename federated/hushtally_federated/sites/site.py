@@ -12,7 +12,7 @@ from importlib import import_module
 from typing import Any, Protocol
 
 from hushtally.errors import HushtallyError, InputError
-from hushtally_analysis.trials import require
+from hushtally_analysis.limits import require
 from hushtally_curator.columns import Codes, Floats
 from hushtally_curator.ledger import BudgetError, Cost
 from hushtally_curator.schema import exact

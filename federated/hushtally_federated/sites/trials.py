@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from hushtally.errors import InputError
-from hushtally_analysis.trials import require
+from hushtally_analysis.limits import require
 from hushtally_curator.columns import Codes
 from hushtally_federated.rows import Rows, Table
 from hushtally_federated.sites.federation import Federation, InProcess

@@ -10,7 +10,7 @@ from scipy.optimize import brentq
 from scipy.special import ndtr
 
 from hushtally.errors import InputError
-from hushtally_analysis.trials import require
+from hushtally_analysis.limits import require
 from hushtally_curator import noise
 from hushtally_curator.columns import Floats
 from hushtally_federated.training.opacus import PRVAccountant, RDPAccountant, prv
@@ -20,7 +20,9 @@ _MOST_POINTS = 2**22
 _LEAST_SIGMA = 0.3  # so that a change of 1 stays far inside the tails that can be drawn
 
 
-def account(rate: float, sigma: float, steps: int, delta: float, *, tight: bool = True) -> float:
+def training_epsilon(
+    rate: float, sigma: float, steps: int, delta: float, *, tight: bool = True
+) -> float:
     """An upper bound on ε. `sigma` is the noise over the sensitivity, and `rate` the sampling's.
 
     It is by Rényi differential privacy, or if `tight`, by the privacy loss's own distribution
@@ -49,20 +51,20 @@ def calibrate(epsilon: float, delta: float, rate: float, steps: int) -> float:
     if (
         rate == 1
         or whole < _LEAST_SIGMA
-        or account(rate, whole, steps, delta, tight=False) > epsilon
+        or training_epsilon(rate, whole, steps, delta, tight=False) > epsilon
     ):
         return max(whole, _LEAST_SIGMA)
-    if account(rate, _LEAST_SIGMA, steps, delta, tight=False) <= epsilon:
+    if training_epsilon(rate, _LEAST_SIGMA, steps, delta, tight=False) <= epsilon:
         return _LEAST_SIGMA
     safe = 1.002 * brentq(
-        lambda sigma: account(rate, sigma, steps, delta, tight=False) - epsilon,
+        lambda sigma: training_epsilon(rate, sigma, steps, delta, tight=False) - epsilon,
         _LEAST_SIGMA,
         whole,
         rtol=1e-3,
     )
     sigma, best = safe * 0.94, safe
     for _ in range(4):
-        spent = account(rate, sigma, steps, delta)
+        spent = training_epsilon(rate, sigma, steps, delta)
         if spent <= epsilon:
             best = min(best, sigma)
             if spent > 0.99 * epsilon:

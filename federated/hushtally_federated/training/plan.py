@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 
 from hushtally.errors import InputError, choices
-from hushtally_analysis.trials import require
+from hushtally_analysis.limits import require
 from hushtally_federated.training.accounting import calibrate
 
 TRUSTS, UNITS = ("local", "central"), ("row", "client")

@@ -10,7 +10,7 @@ from typing import Any
 from torch import nn
 
 from hushtally.errors import InputError
-from hushtally_analysis.trials import require
+from hushtally_analysis.limits import require
 from hushtally_curator.schema import read_schema
 from hushtally_federated.models import Promise
 from hushtally_federated.results import Learned, held_out, outcome, row_unit

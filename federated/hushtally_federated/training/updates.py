@@ -7,14 +7,15 @@ vote on the norm, inside that same length, so adaptive clipping is paid for by t
 
 The coordinator picks the weights, so rounding must not let it stretch that bound. Weights and
 inputs are limited and put on grids, and the work is in double precision. The default network's
-first layer is then exact, so no row's gradient can jump with the size of its batch.
+first layer is then exact, so no row's gradient can jump with the size of its batch. A deeper one's
+could, so for a coordinator on another machine, any other module takes its rows one at a time.
 """
 
 import numpy as np
 import torch
 
 from hushtally.errors import HushtallyError, InputError
-from hushtally_analysis.trials import require
+from hushtally_analysis.limits import require
 from hushtally_curator.columns import Floats
 from hushtally_federated.rows import Problem, Rows
 from hushtally_federated.sites.site import Question, Study, Terms
@@ -60,6 +61,7 @@ class Duty:
         self._size = sum(each.numel() for each in self._module.parameters())
         kind = Unclipped if not plan.clipped else Ghost if terms.module is None else EachRow
         self._by_row = kind(self._module) if plan.unit == "row" else None
+        self._alone = terms.remote and terms.module is not None
         cells, labels = rows.labelled(problem)
         self._inputs = torch.from_numpy(features(problem.inputs, cells))
         self._inputs.mul_(_INPUT_GRID).round_().div_(_INPUT_GRID)
@@ -94,8 +96,9 @@ class Duty:
         total = np.zeros(self._size + 1)
         sample = draws.poisson_sample(len(self._labels), self._plan.batch)
         assert self._by_row
-        for at in range(0, len(sample), self._by_row.rows_at_a_time):
-            some = torch.from_numpy(sample[at : at + self._by_row.rows_at_a_time])
+        step = 1 if self._alone else self._by_row.rows_at_a_time
+        for at in range(0, len(sample), step):
+            some = torch.from_numpy(sample[at : at + step])
             total += self._by_row(self._inputs[some].double(), self._labels[some], bound)
         return total
 

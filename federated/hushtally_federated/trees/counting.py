@@ -10,7 +10,7 @@ The splits chosen so far cut the rows into cells.
 
 import numpy as np
 
-from hushtally_analysis.trials import require
+from hushtally_analysis.limits import require
 from hushtally_curator.columns import Codes, Floats
 from hushtally_curator.noise import TICKS, Chooser, laplace
 from hushtally_federated.rows import Problem, Rows

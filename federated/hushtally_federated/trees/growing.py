@@ -12,7 +12,7 @@ from pathlib import Path
 
 import numpy as np
 
-from hushtally_analysis.trials import require
+from hushtally_analysis.limits import require
 from hushtally_curator.columns import Floats
 from hushtally_curator.schema import read_schema
 from hushtally_federated.models import Promise
