@@ -92,7 +92,7 @@ def test_advised_parts_of_epsilon_add_up_to_no_more_than_the_whole(tmp_path):
     central = advise_from(evaluation(tmp_path), 1, "statistics")
     assert (central.commands[0][-15:], "shared by 3" in central.reason) == ("--epsilon 0.333", True)
     assert f'add source = "{tmp_path / "my rows.csv"}"' in central.reason
-    local = advise_from(evaluation(tmp_path), 0, epsilon=2)
+    local = advise_from(evaluation(tmp_path), 0, "model", epsilon=2)
     assert ("epsilon = 0.5 " in local.reason, "not rows" in local.warnings[-1]) == (True, True)
 
 

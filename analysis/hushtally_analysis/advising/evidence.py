@@ -25,7 +25,7 @@ _MOSTLY_NOISE = 0.25  # as query error
 def advise_from(
     evaluation: str | PathLike[str],
     holders: int = 1,
-    want: str = "model",
+    want: str | None = None,
     *,
     epsilon: float = 1,
     max_membership: float = 0.6,
@@ -33,7 +33,7 @@ def advise_from(
     """From an evaluation's page or JSON: the most useful protection of the kind that the case
     calls for, whose ε is at most `epsilon` and whose membership AUC at most `max_membership`.
     """
-    check_case(holders, want)
+    check_case(holders, want := want or ("model" if holders else "statistics"))
     require("epsilon", epsilon, 0.0, 1e4)
     require("max_membership", max_membership, 0.5, 1.0)
     text = read_text(Path(evaluation))
@@ -106,8 +106,8 @@ def _doubts(
         )
     if measure == "ncp":
         yield f"This has no ε, so a stronger attack may do better. {ONE_ROW_EACH}"
-    if (gain := best["attribute_accuracy"] - best["attribute_baseline"]) > _REVEALING:
-        yield f"It let the sensitive value be guessed for {gain:.0%} more of its members."
+        if (gain := best["attribute_accuracy"] - best["attribute_baseline"]) > _REVEALING:
+            yield f"It let the sensitive value be guessed for {gain:.0%} more of its members."
     if measure == "auc" and plain["auc"] < _NEAR_CHANCE:
         yield "Even with no protection the model only guesses, so its loss says nothing."
     elif {

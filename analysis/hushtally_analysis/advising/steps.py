@@ -73,8 +73,9 @@ def _query(found: dict[str, Any], epsilon: float) -> tuple[str, list[str]]:
     queries = len(found["columns"]) - 1
     how = f"That ε is shared by {queries} such queries, one for each column."
     if not found["source"]:
-        table = json.dumps(str(Path(found["file"] or "FILE").resolve()), ensure_ascii=False)
-        how += f" First add source = {table} at the top of {found['schema']}."
+        table = str(Path(found["file"]).resolve()) if found["file"] else "FILE"
+        how += f" First add source = {json.dumps(table, ensure_ascii=False)} at the top"
+        how += f" of {found['schema']}."
     words = [
         "table",
         "query",
