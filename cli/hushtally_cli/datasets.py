@@ -22,7 +22,14 @@ def add_dataset_command(
     *,
     rows: bool = False,
 ) -> Parser:
-    parser = add_command(commands, name, run, summary, rows=rows)
+    def warned(args: Namespace) -> None:
+        from hushtally_curator.queries.neighbours import other_budgets
+
+        for warning in other_budgets(args.dataset):
+            warn(warning)
+        run(args)
+
+    parser = add_command(commands, name, warned, summary, rows=rows)
     parser.set_defaults(extra="tables")
     parser.add_argument(
         "dataset", metavar="DATASET", type=Path, help="the file that `table init` drafts"

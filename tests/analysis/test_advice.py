@@ -91,7 +91,8 @@ def test_an_evaluation_gives_the_most_useful_method_within_both_limits(tmp_path)
 def test_advised_parts_of_epsilon_add_up_to_no_more_than_the_whole(tmp_path):
     central = advise_from(evaluation(tmp_path), 1, "statistics")
     assert (central.commands[0][-15:], "shared by 3" in central.reason) == ("--epsilon 0.333", True)
-    assert f'add source = "{tmp_path / "my rows.csv"}"' in central.reason
+    assert 'copy s.toml to my rows.toml, and add source = "my rows.csv"' in central.reason
+    assert "query 'my rows.toml' " in central.commands[0]
     local = advise_from(evaluation(tmp_path), 0, "model", epsilon=2)
     assert ("epsilon = 0.5 " in local.reason, "not rows" in local.warnings[-1]) == (True, True)
 

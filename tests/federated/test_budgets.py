@@ -200,6 +200,10 @@ OWN = 'source = "s0.csv"\nepsilon = 1'
         ({"s0.toml": "epsilon = 1"}, {"study.toml": OWN}, "study.toml", "has spent ε = 1"),
         ({}, {"study.toml": OWN}, "columns.toml", "has spent ε = 1"),
         ({"study.toml": OWN}, {"next.toml": OWN}, "next.toml", "has spent ε = 1"),
+        ({"a.toml": OWN}, {"a.toml": OWN.replace("s0", "s")}, "columns.toml", "has spent ε = 1"),
+        ({"a.toml": OWN}, {"a.toml": None, "b.toml": OWN}, "columns.toml", "in a.hushtally"),
+        ({"a.toml": OWN}, {"a.toml": None}, "columns.toml", "in a.hushtally"),
+        ({"s0.toml": OWN}, {"s0.toml": OWN.replace("s0", "s")}, "columns.toml", "does not exist"),
         ({}, {"s0.toml": OWN}, "columns.toml", "has 0 left"),
     ],
 )
@@ -212,6 +216,18 @@ def test_no_new_or_broken_dataset_file_gives_a_second_budget(
         write_schema(tmp_path, head, name)
     grow_tree("s0.csv", "columns.toml", "ill", epsilon=1)
     for name, head in after.items():
-        write_schema(tmp_path, head, name)
+        write_schema(tmp_path, head, name) if head else (tmp_path / name).unlink()
     with pytest.raises(HushtallyError, match=cause):
         grow_tree("s0.csv", schema, "ill", epsilon=1)
+
+
+def test_queries_warn_of_what_a_site_spent_and_a_site_refuses_what_they_did(cli, tmp_path):
+    write_sites(tmp_path, 2, 50)
+    grow_tree(["s0.csv", "s1.csv"], "columns.toml", "ill", epsilon=1)
+    write_schema(tmp_path, OWN, "study.toml")
+    asked = cli("table", "query", "study.toml", "SELECT COUNT(*) FROM data", "--epsilon", 0.5)
+    assert (asked.status, asked.err.count("has spent"), "in s0.hush" in asked.err) == (0, 1, True)
+    (tmp_path / "study.toml").unlink()
+    with pytest.raises(InputError, match=r"ε = 0\.5 in study\.hushtally"):
+        grow_tree("s0.csv", "columns.toml", "ill", epsilon=1)
+    assert left(grow_tree("s1.csv", "columns.toml", "ill", epsilon=1)) == [98]

@@ -65,14 +65,14 @@ def _best(found: dict[str, Any], holders: int, want: str, epsilon: float, most: 
 
     leak = _LEAKS[want] if kinds == ("central",) else "membership_auc"
     safe = [each for each in tried if each[leak] <= most]
-    best = min(safe, key=error) if safe else min(tried, key=lambda each: each[leak])
-    among = f"Of the {len(tried)} tried that fit this case,"
+    # A larger ε loses less on average, whatever the luck of a few runs.
+    loss = error if kinds == _BLURRED else lambda each: -each["parameter"]
+    best = min(safe, key=loss) if safe else min(tried, key=lambda each: each[leak])
     if len(tried) == 1:
         why = "It is the only one tried that fits this case."
     else:
-        why = (
-            f"{among} it {'lost the least within the limit on leaks' if safe else 'leaked least'}."
-        )
+        merit = "is the most useful within the limit on leaks" if safe else "leaked least"
+        why = f"Of the {len(tried)} tried that fit this case, it {merit}."
     how, commands = steps.to_apply(found, best["method"], best["parameter"], want)
     warnings = [
         *_doubts(best, plain, measure, best[leak] > most),

@@ -72,16 +72,15 @@ def _query(found: dict[str, Any], epsilon: float) -> tuple[str, list[str]]:
     by = ", ".join('"{}"'.format(name.replace('"', '""')) for name in (*others[:1], found["label"]))
     queries = len(found["columns"]) - 1
     how = f"That ε is shared by {queries} such queries, one for each column."
+    dataset = found["schema"]
     if not found["source"]:
-        table = str(Path(found["file"]).resolve()) if found["file"] else "FILE"
-        how += f" First add source = {json.dumps(table, ensure_ascii=False)} at the top"
-        how += f" of {found['schema']}."
-    words = [
-        "table",
-        "query",
-        _path(found["schema"]),
-        f"SELECT {by}, COUNT(*) FROM data GROUP BY {by}",
-    ]
+        table = Path(found["file"] or "FILE")
+        dataset = str(table.with_name(f"{Path(table.name.removesuffix('.gz')).stem}.toml"))
+        how += (
+            f" If the table has no dataset file yet, copy {found['schema']} to {dataset}, and add"
+            f" source = {json.dumps(table.name, ensure_ascii=False)} at the top."
+        )
+    words = ["table", "query", _path(dataset), f"SELECT {by}, COUNT(*) FROM data GROUP BY {by}"]
     return how, [*words, "--epsilon", f"{share_among(epsilon, queries):g}"]
 
 

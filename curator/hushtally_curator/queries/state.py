@@ -39,6 +39,11 @@ class State:
         if not mark.exists():
             mark.touch()
 
+    def table_note(self, table: Path) -> str:
+        """The name of the note that says which table a ledger is for, gzipped or not."""
+        place = os.path.relpath(table.resolve(), self.folder.resolve().parent)
+        return f"table {json.dumps(place.removesuffix('.gz'))}"
+
     def snapshot(self, schema: Schema, *, owner: bool = True) -> str:
         """The current one's name. The first is taken now, if there is none."""
         with self.book(write=False) as book:
@@ -72,6 +77,7 @@ class State:
                 if noted and only_if_none:
                     return taken
                 book.set_note(_SNAPSHOT, json.dumps([name, schema.reading]))
+                book.set_note(self.table_note(schema.table), "yes")
                 book.forget_notes(COUNT)
                 book.record(ledger.OWNER, "refreshed", schema.table.name)
                 unused = None  # the commit may yet succeed, whatever is raised

@@ -11,6 +11,7 @@ from pathlib import Path
 from hushtally.errors import InputError
 from hushtally.settings import read_settings
 from hushtally_curator.ledger import OWNER, Book, BudgetError, Cost
+from hushtally_curator.queries.neighbours import spent_elsewhere, told
 from hushtally_curator.queries.state import State
 from hushtally_curator.schema import Schema, read_schema
 from hushtally_federated.notices import log
@@ -34,12 +35,16 @@ class SiteBudget:
 
 @dataclass(frozen=True)
 class Account:
-    name: str
+    table: Path
     dataset: Path
     """The ledger is in this dataset file's folder, whether or not the file exists."""
     total: Cost
     declared: Schema | None
     """The dataset file that set the total."""
+
+    @property
+    def name(self) -> str:
+        return self.table.name
 
     def budget(self) -> SiteBudget:
         with State(self.dataset).book(write=False) as book:
@@ -60,7 +65,7 @@ class Account:
         return Cost(*map(Fraction, noted.split())) if noted else self.total
 
     def _settle(self, cost: Cost, study: str, *, charge: bool) -> Cost:
-        with State(self.dataset).book() as book:
+        with (state := State(self.dataset)).book() as book:
             before = book.left(total := self._total(book), None)
             short = book.shortfall(cost, total, None)
             if short:
@@ -68,6 +73,7 @@ class Account:
             elif charge:
                 book.record(OWNER, "answered", study, cost)
                 book.set_note(_TOTAL, f"{total.epsilon} {total.delta}")
+                book.set_note(state.table_note(self.table), "yes")
         if not short:
             return before.less(cost)
         name, asked, there = (
@@ -101,41 +107,32 @@ def open_account(given: Path, shared: Schema | None) -> tuple[Path, Account]:
     file, name = table.resolve(), table.name
     owners = [each for each in sorted(file.parent.glob("*.toml")) if _names(each, file)]
     beside = file.with_name(_ENDING.sub("", file.name) + ".toml")
-    longer = file.with_name(f"{file.name}.toml")
-    if beside.is_file() and beside not in owners and read_schema(beside).source:  # another table's
-        beside = longer
+    if beside.is_file() and beside not in owners and (source := read_schema(beside).source):
+        if not source.exists():
+            raise InputError(
+                f"{beside.name} may hold the budget of {name}, but its source, {source.name}, does"
+                " not exist. Correct that."
+            )
+        beside = file.with_name(f"{file.name}.toml")  # the first is another table's
     if named and named.source and is_same(named.source, file):
-        account = Account(name, named.path.resolve(), named.total, named)
+        account = Account(table, named.path.resolve(), named.total, named)
     elif len(owners) > 1:
         raise InputError(
             f"{given} has two dataset files, {owners[0].name} and {owners[1].name}, and so two"
-            " budgets. Keep one."
+            " budgets. Keep the one that has spent any."
         )
     elif (path := (owners or [beside])[0].resolve()).is_file():
-        account = Account(name, path, (own := read_schema(path)).total, own)
+        account = Account(table, path, (own := read_schema(path)).total, own)
     else:
         total = shared.total if shared else Cost(Fraction(DEFAULT_BUDGET))
-        account = Account(name, beside, total, shared)
-    for other in dict.fromkeys(each.resolve() for each in (*owners, beside, longer)):
-        _refuse_second_budget(account, other)
+        account = Account(table, beside, total, shared)
+    mine = State(account.dataset)
+    for folder, spent in spent_elsewhere(table, mine):
+        raise InputError(told(table, folder, spent, mine))
+    for other in (*owners, beside):
+        if other.is_file() and not is_same(other, account.dataset):
+            log.warning("%s also has a budget in %s. Keep one.", name, other.name)
     return table, account
-
-
-def _refuse_second_budget(account: Account, other: Path) -> None:
-    state, mine = State(other), State(account.dataset)
-    if is_same(state.folder, mine.folder):
-        return
-    if state.folder.is_dir():
-        with state.book(write=False) as book:
-            spent = book.spent().epsilon
-        if spent:
-            raise InputError(
-                f"{account.name} has spent ε = {float(spent):g} in {state.folder.name}, which"
-                f" {mine.folder.name} does not count. To keep one budget, take that much off the"
-                f" epsilon in {account.dataset.name}, and move {state.folder.name} away."
-            )
-    if other.is_file():
-        log.warning("%s also has a budget in %s. Keep one.", account.name, other.name)
 
 
 def table_of(given: Path) -> Path:
@@ -144,7 +141,7 @@ def table_of(given: Path) -> Path:
 
 def _names(dataset: Path, table: Path) -> bool:
     try:
-        settings = read_settings(dataset, "")
+        settings = read_settings(dataset, "hushtally table init")
     except InputError as error:
         # It may be this table's, and a typo must not buy a new budget.
         mentioned = False
