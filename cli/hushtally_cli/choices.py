@@ -81,7 +81,7 @@ def _evaluate(args: Namespace) -> None:
     from hushtally_federated import evaluate
 
     options = _given(args, "k", "l", "t", "epsilon", "rows", "runs", "shadows", "canaries")
-    quasi = args.quasi and [name for text in args.quasi for name in items(text)]
+    quasi = args.quasi and items(*args.quasi)
     found = evaluate(
         args.file, args.schema, args.label, args.sensitive, quasi=quasi, page=args.out, **options
     )

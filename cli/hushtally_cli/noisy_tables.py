@@ -54,7 +54,7 @@ def _privatize(args: Namespace) -> None:
     from hushtally_curator.frames import check_output, refuse_input
     from hushtally_files.page import check_page
 
-    names = [name for text in args.column for name in items(text)]
+    names = items(*args.column)
     if len(names) != len(args.public) or len(set(names)) < len(names):
         raise InputError(
             "Name each --column once, and follow it with its own --range LOW:HIGH or --categories"

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 from hushtally_cli.arguments import Commands, between
 from hushtally_cli.datasets import add_dataset_command
 from hushtally_cli.printing import show_result, warn
-from hushtally_files.output import as_table, measured
+from hushtally_files.output import as_table, measured, priced
 
 if TYPE_CHECKING:
     from hushtally_curator import Answer, Explanation
@@ -99,4 +99,4 @@ def _explanation(told: "Explanation") -> str:
 
 
 def _cost(epsilon: float, delta: float) -> str:
-    return f"ε = {epsilon:.12g}" + f" and δ = {delta:.12g}" * bool(delta)
+    return priced(epsilon, delta, 12)

@@ -19,10 +19,11 @@ def add_output(parser: Parser) -> None:
     add("--exact", action="store_true", help="do not guard cells that a spreadsheet would run")
 
 
-def items(text: str) -> list[str]:
+def items(*texts: str) -> list[str]:
     """Set apart by commas. One that holds a comma goes in double quotes."""
     return [
         item.strip()
+        for text in texts
         for row in csv.reader([text.replace("\n", " ")], skipinitialspace=True)
         for item in row
         if item.strip()
@@ -33,9 +34,7 @@ def split_names(args: Namespace, *flags: str) -> tuple["pandas.DataFrame", dict[
     """The table, and the columns that each of these flags names."""
     from hushtally_curator import read_frame
 
-    names = {
-        flag: [name for text in getattr(args, flag) or () for name in items(text)] for flag in flags
-    }
+    names = {flag: items(*getattr(args, flag) or ()) for flag in flags}
     expected = dict.fromkeys(name for each in names.values() for name in each)
     return read_frame(args.file, expect=tuple(expected)), names
 

@@ -9,11 +9,12 @@ from hushtally_cli import site_flags
 from hushtally_cli.arguments import Commands, Parser, between
 from hushtally_cli.printing import page_line, show, show_rows
 from hushtally_cli.releases import fields_of
-from hushtally_files.output import as_table, printable
+from hushtally_files.output import as_table, priced, printable
 
 if TYPE_CHECKING:
     from hushtally_federated import Training
     from hushtally_federated.results import Learned
+    from hushtally_federated.sites.places import Sites
     from hushtally_federated.trees.growing import Grown
 
 PREDICTION_ROWS = 20
@@ -91,7 +92,7 @@ def _train(args: Namespace) -> None:
     args.out.mkdir(exist_ok=True)
     try:
         if args.ablate:
-            _ablate(args, how)
+            _ablate(args, sites, how)
             return
         check_model_path(args.out / FILE_NAME)
         options = {name: getattr(args, name) for name in ("epsilon", "delta", "test")}
@@ -103,14 +104,13 @@ def _train(args: Namespace) -> None:
             args.out.rmdir()
 
 
-def _ablate(args: Namespace, how: "Training") -> None:
+def _ablate(args: Namespace, sites: "Sites", how: "Training") -> None:
     from hushtally_federated import ablate
 
     if not args.test:
         raise InputError("--ablate scores each model. Give --test too.")
     page = args.out / "ablation.html"
     options = {name: getattr(args, name) for name in ("epsilon", "delta", "test")}
-    sites = site_flags.places_of(args)
     found = ablate(sites, args.schema, args.label, training=how, page=page, **options)
     rows = [[v.variant, v.sigma, v.epsilon, _figure(v.accuracy), _figure(v.auc)] for v in found]
     parts = [
@@ -125,7 +125,7 @@ def _finish(args: Namespace, found: "Learned", path: Path, text: str) -> None:
     found.model.save(path)
     whom = "everyone outside its site" if found.trust == "local" else "all but the coordinator"
     lines = [
-        f"ε = {found.epsilon:g}{f' and δ = {found.delta:g}' * bool(found.delta)}"
+        f"{priced(found.epsilon, found.delta)}"
         f" cover{'s' * (not found.delta)} one {found.unit}, against {whom}.",
         *["A ledger counts rows, for which that is twice the ε."] * (found.unit == "client"),
         site_flags.payment(found),

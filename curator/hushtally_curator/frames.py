@@ -61,10 +61,14 @@ def check_output(path: Path, *inputs: Path | None) -> None:
 
 def refuse_input(path: Path, *inputs: Path | None) -> None:
     for each in filter(None, inputs):
-        if path.resolve() == each.resolve() or (
-            path.exists() and each.exists() and path.samefile(each)
-        ):
+        if is_same(path, each):
             raise InputError(f"{path} would replace {each}. Name another file.")
+
+
+def is_same(one: Path, other: Path) -> bool:
+    return one.resolve() == other.resolve() or (
+        one.exists() and other.exists() and one.samefile(other)
+    )
 
 
 def write_frame(frame: pd.DataFrame, path: str | PathLike[str], *, exact: bool = False) -> int:

@@ -30,6 +30,11 @@ class Field:
     bins: tuple[float, ...] = ()
 
     @property
+    def inner_bins(self) -> list[float]:
+        """The edges that cut its range."""
+        return [edge for edge in self.bins if self.range and self.range[0] < edge < self.range[1]]
+
+    @property
     def sql(self) -> str:
         """Its name in the snapshot. No text of the owner's or an analyst's ever goes into SQL."""
         return f"c{self.place}"

@@ -24,6 +24,10 @@ def rounded_up(value: float | None, places: int = 3) -> str | None:
     return None if value is None else f"{math.ceil(round(value * scale, 9)) / scale:.12g}"
 
 
+def priced(epsilon: float, delta: float, digits: int = 6) -> str:
+    return f"ε = {epsilon:.{digits}g}" + f" and δ = {delta:.{digits}g}" * bool(delta)
+
+
 def counted(count: int, thing: str) -> str:
     return f"{count:,} {thing}{'s' * (count != 1)}"
 

@@ -107,6 +107,8 @@ def open_table(
     `expect` names the columns that must be there, which also finds the header under title rows.
     With `header_optional`, a file of exactly those columns needs no header if its first row is
     plainly data.
+
+    A bad row raises only when it is reached, so read all before doing what cannot be undone.
     """
     path = Path(path)
     with TemporaryDirectory(prefix="hushtally-") as folder:

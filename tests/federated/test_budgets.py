@@ -79,7 +79,7 @@ def test_the_charge_is_on_disk_before_any_answer_and_outlasts_a_failure(tmp_path
 
 def test_a_site_answers_nothing_unpaid_and_one_offer_is_paid_once(tmp_path):
     rows = rows_of(wards(9), write_schema(tmp_path))
-    site = Site("s", rows, open_account(tmp_path / "s.csv", None)[1], Terms())
+    site = Site("s", rows, open_account(tmp_path / "s.csv", None), Terms())
     site.consider(
         {"format": 1, "kind": "tree", "epsilon": 1, "delta": 0, "label": "ill"}
         | {"public": rows.public}

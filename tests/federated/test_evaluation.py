@@ -117,7 +117,7 @@ def test_every_member_fits_k_released_rows(subject, tmp_path, monkeypatch, metho
 
 
 def test_linking_finds_the_members_whose_values_end_an_interval(subject, tmp_path, monkeypatch):
-    """False-alarm rate: none, since it is seeded. Fit alone finds under 5%."""
+    """False-alarm rate: none, since it is seeded."""
     monkeypatch.setattr(protections, "_model", lambda *_: None)
     frame = wards(6000).assign(age=np.random.default_rng(1).uniform(0, 100, 6000).round(3))
     asked, strangers = np.split(cells_of(frame, subject, tmp_path), [2000])

@@ -239,7 +239,7 @@ def test_the_sum_has_the_noise_that_was_accounted(schema, trust):
 
 
 def test_a_site_gives_nothing_without_noise_unless_it_agreed_to_a_sum(schema, tmp_path):
-    rows, owner = rows_of(wards(5), schema), open_account(tmp_path / "s", read_schema(schema))[1]
+    rows, owner = rows_of(wards(5), schema), open_account(tmp_path / "s", read_schema(schema))
     _, study, question = setting(schema, trust="central")
     study |= {"format": 1, "public": rows.public}
     with pytest.raises(InputError, match="has not agreed"):

@@ -13,10 +13,10 @@ WANTS = ("statistics", "model", "rows")
 MOST_QUASI = 15
 USUAL_K = 10
 LOCAL_COMMANDS = ("hushtally init", "hushtally serve metrics.toml")
-LOCAL_LOSS = (
+_LOCAL_LOSS = (
     "Local noise leaves each row mostly noise, so expect shares and means, not rows or a model."
 )
-LOCAL_ONCE = (
+_LOCAL_ONCE = (
     "That ε holds if each person reports each column once. The cap is for a day, and every later"
     " report adds its ε. It does not hide that a device reported."
 )
@@ -68,6 +68,10 @@ def share_among(epsilon: float, parts: int) -> float:
     return math.floor(epsilon / parts * 1000 + 1e-9) / 1000
 
 
+def local_doubts(want: str) -> tuple[str, ...]:
+    return _LOCAL_ONCE, *[_LOCAL_LOSS] * (want != "statistics")
+
+
 def _local(want: str, people: int, columns: int, epsilon: float, categories: int) -> Advice:
     each = share_among(epsilon, columns)
     planned = plan(categories, epsilon=each, reports=people)
@@ -81,7 +85,7 @@ def _local(want: str, people: int, columns: int, epsilon: float, categories: int
         error=min(error, 1.0),
         error_means=f"the mean error of a share, in a column of {categories:,} values",
         commands=LOCAL_COMMANDS,
-        warnings=(LOCAL_ONCE, *[LOCAL_LOSS] * (want != "statistics"), *_noisy(error, categories)),
+        warnings=(*local_doubts(want), *_noisy(error, categories)),
     )
 
 

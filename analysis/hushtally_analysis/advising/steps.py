@@ -7,13 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from hushtally.errors import InputError
-from hushtally_analysis.advising.rules import (
-    LOCAL_COMMANDS,
-    LOCAL_LOSS,
-    LOCAL_ONCE,
-    NEEDS_DELTA,
-    share_among,
-)
+from hushtally_analysis.advising.rules import LOCAL_COMMANDS, NEEDS_DELTA, local_doubts, share_among
 
 DIVERSE_K = 5  # under l and t
 
@@ -39,9 +33,7 @@ def to_apply(
 
 def doubts(commands: Sequence[str], holders: int, want: str) -> Iterator[str]:
     if not holders:
-        yield LOCAL_ONCE
-    if not holders and want != "statistics":
-        yield LOCAL_LOSS
+        yield from local_doubts(want)
     if holders > 1:
         yield "This is for one table. Several sites will have more error."
     if not all(map(str.isprintable, commands)):

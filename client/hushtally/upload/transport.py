@@ -127,20 +127,24 @@ class Transport:
         return [_answer(verdict) for verdict in verdicts]
 
     def _open(self) -> "grpc.Channel":
-        import grpc
+        options = ("grpc.enable_retries", 0), ("grpc.service_config_disable_resolution", 1)
+        return open_channel(self.endpoint, *options)
 
-        address = self.endpoint.address
-        options = [
-            ("grpc.enable_retries", 0),
-            ("grpc.service_config_disable_resolution", 1),
-            # Shared subchannels would carry gRPC's own reconnection delay from call to call.
-            ("grpc.use_local_subchannel_pool", 1),
-            ("grpc.enable_http_proxy", int(not address.is_loopback)),
-        ]
-        if not self.endpoint.tls:
-            return grpc.insecure_channel(f"dns:///{address}", options)
-        credentials = grpc.ssl_channel_credentials(self.endpoint.ca)
-        return grpc.secure_channel(f"dns:///{address}", credentials, options)
+
+def open_channel(endpoint: Endpoint, *own: tuple[str, int]) -> "grpc.Channel":
+    import grpc
+
+    address = endpoint.address
+    options = [
+        *own,
+        # Shared subchannels would carry gRPC's own reconnection delay from call to call.
+        ("grpc.use_local_subchannel_pool", 1),
+        ("grpc.enable_http_proxy", int(not address.is_loopback)),
+    ]
+    if not endpoint.tls:
+        return grpc.insecure_channel(f"dns:///{address}", options)
+    credentials = grpc.ssl_channel_credentials(endpoint.ca)
+    return grpc.secure_channel(f"dns:///{address}", credentials, options)
 
 
 def _answer(verdict: "Verdict") -> Answer:

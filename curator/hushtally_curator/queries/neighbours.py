@@ -10,6 +10,7 @@ from hushtally.errors import HushtallyError
 from hushtally_curator.ledger import Cost
 from hushtally_curator.queries.state import State
 from hushtally_curator.schema import read_schema
+from hushtally_files.output import priced
 
 
 def spent_elsewhere(table: Path, own: State) -> Iterator[tuple[Path, Cost]]:
@@ -28,9 +29,7 @@ def spent_elsewhere(table: Path, own: State) -> Iterator[tuple[Path, Cost]]:
 
 
 def told(table: Path, folder: Path, spent: Cost, own: State) -> str:
-    amount = f"ε = {float(spent.epsilon):g}" + f" and δ = {float(spent.delta):g}" * bool(
-        spent.delta
-    )
+    amount = priced(float(spent.epsilon), float(spent.delta))
     return (
         f"{table.name} has spent {amount} in {os.path.relpath(folder)}, which"
         f" {os.path.relpath(own.folder)} does not count. If a dataset file was renamed or mistyped,"

@@ -51,9 +51,8 @@ class Experiment:
         theirs, ours = np.array_split(self._dice.permutation(cells), 2)
         self._shadows = [self._draw(theirs, rows, canaries) for _ in range(shadows)]
         self._targets = [self._draw(ours, rows, canaries) for _ in range(runs)]
-        self._guesser, self._probes = attacks.Guesser(subject, theirs), theirs[:_PROBES]
+        self._guesser, self._strangers = attacks.Guesser(subject, theirs), theirs
         odd = subject.canaries(len(theirs), self._dice)
-        self._strangers = theirs
         self._expected = [
             (real * rows + planted * canaries) / len(theirs)
             for real, planted in zip(
@@ -92,7 +91,7 @@ class Experiment:
         return Outcome(dict(runs), dict(guesses), peak, len(first.members))
 
     def _probed(self, found: Release) -> Floats:
-        return found.chances(self._probes).reshape(-1)
+        return found.chances(self._strangers[:_PROBES]).reshape(-1)
 
     def _counted(self, found: Release) -> Floats:
         """The rows that its counts give the commonest sensitive value."""

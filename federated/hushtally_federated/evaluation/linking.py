@@ -15,9 +15,8 @@ from hushtally_federated.evaluation.subject import edges_of
 
 _PAIRS_AT_A_TIME = 2**22
 _LEAST_DOUBT = 1e-12
-_MOST_SHARING = (
-    10  # rows that are taken to share a span, since several classes may show the same one
-)
+# Rows that are taken to share a span, since several classes may show the same one.
+_MOST_SHARING = 10
 
 Span = tuple[float, float]  # both ends included; NaN for an empty cell
 

@@ -63,6 +63,5 @@ class Subject:
 
 def edges_of(field: Field) -> Floats:
     assert field.range
-    low, high = field.range
-    inner = [edge for edge in field.bins if low < edge < high]
+    (low, high), inner = field.range, field.inner_bins
     return np.array([low, *inner, high]) if inner else np.linspace(low, high, _STEPS + 1)

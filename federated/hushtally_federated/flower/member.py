@@ -16,7 +16,7 @@ from flwr.proto.transport_pb2_grpc import FlowerServiceStub
 
 from hushtally.errors import HushtallyError, InputError
 from hushtally.upload.endpoint import Endpoint
-from hushtally.upload.transport import TLS_SIGNS
+from hushtally.upload.transport import TLS_SIGNS, open_channel
 from hushtally_analysis.limits import require
 from hushtally_curator.ledger import BudgetError
 from hushtally_curator.schema import read_schema
@@ -141,7 +141,7 @@ def _serve(member: _Member, endpoint: Endpoint, deadline: float) -> None:
     log.info("Joining %s.", endpoint.address)
     while True:
         replies, detail = SimpleQueue[ClientMessage | None](), ""
-        with _channel(endpoint) as channel:
+        with open_channel(endpoint, ("grpc.max_receive_message_length", 2**26)) as channel:
             try:
                 for message in FlowerServiceStub(channel).Join(iter(replies.get, None)):
                     asked = serde.get_properties_ins_from_proto(message.get_properties_ins)
@@ -169,15 +169,3 @@ def _serve(member: _Member, endpoint: Endpoint, deadline: float) -> None:
                 + " If it uses TLS, give --ca-file." * (not endpoint.tls)
             )
         time.sleep(0.3)
-
-
-def _channel(endpoint: Endpoint) -> grpc.Channel:
-    target = f"dns:///{endpoint.address}"
-    options = [
-        ("grpc.enable_http_proxy", int(not endpoint.address.is_loopback)),
-        ("grpc.max_receive_message_length", 2**26),
-        ("grpc.use_local_subchannel_pool", 1),
-    ]
-    if not endpoint.tls:
-        return grpc.insecure_channel(target, options)
-    return grpc.secure_channel(target, grpc.ssl_channel_credentials(endpoint.ca), options)

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from hushtally.errors import InputError
 from hushtally.settings import read_settings
+from hushtally_curator.frames import is_same
 from hushtally_curator.ledger import OWNER, Book, BudgetError, Cost
 from hushtally_curator.queries.neighbours import spent_elsewhere, told
 from hushtally_curator.queries.state import State
@@ -97,11 +98,11 @@ class Account:
 def site_budget(file: str | PathLike[str], schema: str | PathLike[str] | None = None) -> SiteBudget:
     if not Path(file).is_file():
         raise InputError(f"{file} is not a file. Give the site's file, or its dataset file.")
-    return open_account(Path(file), read_schema(Path(schema)) if schema else None)[1].budget()
+    return open_account(Path(file), read_schema(Path(schema)) if schema else None).budget()
 
 
-def open_account(given: Path, shared: Schema | None) -> tuple[Path, Account]:
-    """The table, and its account. `given` is the table or its dataset file."""
+def open_account(given: Path, shared: Schema | None) -> Account:
+    """`given` is the table or its dataset file."""
     named = read_schema(given.resolve()) if given.suffix.lower() == ".toml" else shared
     table = table_of(given)
     file, name = table.resolve(), table.name
@@ -132,7 +133,7 @@ def open_account(given: Path, shared: Schema | None) -> tuple[Path, Account]:
     for other in (*owners, beside):
         if other.is_file() and not is_same(other, account.dataset):
             log.warning("%s also has a budget in %s. Keep one.", name, other.name)
-    return table, account
+    return account
 
 
 def table_of(given: Path) -> Path:
@@ -153,9 +154,5 @@ def _names(dataset: Path, table: Path) -> bool:
     source = settings.values.get("source")
     try:
         return isinstance(source, str) and is_same(dataset.resolve().parent / source, table)
-    except (OSError, ValueError):  # it is some other file
+    except (OSError, ValueError, RuntimeError):  # it is some other file
         return False
-
-
-def is_same(one: Path, other: Path) -> bool:
-    return one.samefile(other) if one.exists() and other.exists() else one == other

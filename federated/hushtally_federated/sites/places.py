@@ -11,10 +11,11 @@ import pandas as pd
 
 from hushtally.errors import HushtallyError, InputError
 from hushtally_analysis.limits import require
+from hushtally_curator.frames import is_same
 from hushtally_curator.schema import Schema
 from hushtally_federated.notices import log
 from hushtally_federated.rows import Table
-from hushtally_federated.sites.accounts import is_same, open_account
+from hushtally_federated.sites.accounts import open_account
 from hushtally_federated.sites.federation import Federation, InProcess
 from hushtally_federated.sites.site import Holding, Site, Study, Terms
 from hushtally_federated.sites.trials import Trial, dealt, on_trial
@@ -104,20 +105,18 @@ def _reached(
 def read_trial(trial: Trial, read: Reader, schema: Schema | None) -> Holding:
     if isinstance(trial.table, pd.DataFrame):
         return read(trial.table, schema)
-    table, account = open_account(Path(trial.table), schema)
-    return read(table, account.declared)
+    account = open_account(Path(trial.table), schema)
+    return read(account.table, account.declared)
 
 
 def open_sites(
     files: Sequence[Path], read: Reader, schema: Schema | None, terms: Terms
 ) -> list[Site]:
     found = [open_account(file, schema) for file in files]
-    for (one, first), (other, second) in combinations(found, 2):
+    for first, second in combinations(found, 2):
+        one, other = first.table, second.table
         if is_same(one, other):
             raise InputError(f"{one} is given twice, which would double its ε. Give it once.")
         if first.dataset == second.dataset:
             raise InputError(f"{one} and {other} would share a ledger. Rename one.")
-    return [
-        Site(account.name, read(table, account.declared), account, terms)
-        for table, account in found
-    ]
+    return [Site(each.name, read(each.table, each.declared), each, terms) for each in found]

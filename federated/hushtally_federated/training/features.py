@@ -23,8 +23,7 @@ def features(inputs: Sequence[Field], cells: Floats) -> NDArray[np.float32]:
         if not field.range:
             parts.append((column[:, None] == np.arange(len(field.categories))).astype(np.float32))
             continue
-        low, high = field.range
-        inner = [edge for edge in field.bins if low < edge < high]
+        (low, high), inner = field.range, field.inner_bins
         knots = np.array([low, *inner, high]) if inner else low + (high - low) * _KNOTS
         ramps = ((column[:, None] - knots[:-1]) / np.diff(knots)).clip(0, 1)
         ramps = np.nan_to_num(ramps - 0.5)  # an empty cell is 0, and has an input of its own
