@@ -17,6 +17,7 @@ from hushtally.errors import HushtallyError, InputError
 from hushtally.textfile import read_text
 from hushtally_curator.columns import Codes, Floats
 from hushtally_federated.rows import Problem, Rows, Table, describe, described, read_rows
+from hushtally_files.paths import replacing
 
 FORMAT = 1
 FILE_NAME = "model.json"
@@ -74,7 +75,7 @@ class Model(ABC):
 
     def save(self, path: str | PathLike[str]) -> None:
         """As JSON, all or nothing."""
-        problem, path = self._problem, Path(path)
+        problem = self._problem
         kept = {
             "format": FORMAT,
             "kind": self._KIND,
@@ -83,14 +84,8 @@ class Model(ABC):
             "inputs": describe(problem.inputs),
             "decimal": problem.decimal,
         }
-        partial = path.with_name(f".{os.urandom(6).hex()}.partial")
-        try:
-            partial.write_text(json.dumps(kept | self._stored(), allow_nan=False) + "\n")
-            partial.replace(path)
-        except OSError as error:
-            raise InputError(f"{path} cannot be written: {error.strerror}. Check it.") from None
-        finally:
-            partial.unlink(missing_ok=True)
+        with replacing(Path(path)) as file:
+            file.write(json.dumps(kept | self._stored(), allow_nan=False).encode() + b"\n")
 
     def _score(self, rows: Rows) -> Score:
         cells, labels = rows.labelled(self._problem)

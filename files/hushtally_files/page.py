@@ -9,6 +9,7 @@ import jinja2
 
 from hushtally.errors import InputError
 from hushtally_files.output import measured, percent, rounded_up
+from hushtally_files.paths import replacing
 
 
 def render(package: str, template: str, *, live: bool = False, **values: object) -> str:
@@ -24,10 +25,8 @@ def render(package: str, template: str, *, live: bool = False, **values: object)
 def write_page(path: Path, package: str, template: str, **values: object) -> None:
     html = render(package, template, live=False, **values)
     check_page(path)
-    try:
-        path.write_text(html, encoding="utf-8", errors="replace")
-    except OSError as error:
-        raise InputError(f"{path} cannot be written: {error.strerror}. Check the folder.") from None
+    with replacing(path) as file:
+        file.write(html.encode("utf-8", "replace"))
 
 
 def check_page(path: Path) -> None:
