@@ -76,8 +76,9 @@ def register(commands: Commands) -> None:
 
 def _init(args: Namespace) -> None:
     from hushtally_curator import draft_dataset
+    from hushtally_files.paths import dataset_beside
 
-    out = args.out or args.file.with_name(f"{Path(args.file.name.removesuffix('.gz')).stem}.toml")
+    out = args.out or dataset_beside(args.file)
     draft_dataset(args.file, out)
     then = f"hushtally table refresh {shlex.quote(str(out))}"
     show(
@@ -124,6 +125,8 @@ def _budget(args: Namespace) -> None:
     if (earlier := len(found.log) - len(log)) > 0:
         parts.append(f"--format csv has the {earlier:,} earlier entries too.")
     show_result(args.format, found, lambda: "\n\n".join(parts))
+    for warning in found.warnings:
+        warn(warning)
 
 
 def _token(args: Namespace) -> None:

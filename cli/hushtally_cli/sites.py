@@ -5,7 +5,7 @@ from pathlib import Path
 
 from hushtally_cli import site_flags, site_models
 from hushtally_cli.arguments import Commands, add_group, between
-from hushtally_cli.printing import pick, show, show_result
+from hushtally_cli.printing import pick, show, show_result, warn
 from hushtally_files.output import as_table, priced, printable
 
 RULE_ROWS = 20
@@ -66,6 +66,9 @@ def _budget(args: Namespace) -> None:
     rows = [[name, *(f"{x:.10g}" for x in rest)] for name, *rest in pick(found, columns)]
     header = ("site", "ε in all", "spent", "left", "δ in all", "spent", "left")
     show(args.format, {"sites": found}, as_table(header, rows), found, columns)
+    for each in found:
+        for warning in each.warnings:
+            warn(f"{each.name}: {warning}")
 
 
 def _itemsets(args: Namespace) -> None:

@@ -15,11 +15,13 @@ from fractions import Fraction
 from pathlib import Path
 
 from hushtally.errors import HushtallyError, InputError
+from hushtally_files.columns import name_key
 
 FORMAT = 1
 OWNER = ""
 
 _LOCK_WAIT = 60.0
+_COVERED = "covered "  # begins the name of each note of the ε that was spent on one unit
 _TABLES = (
     """CREATE TABLE entry (id INTEGER PRIMARY KEY, at REAL NOT NULL, analyst TEXT NOT NULL,
        outcome TEXT NOT NULL, question TEXT NOT NULL, epsilon TEXT NOT NULL, delta TEXT NOT NULL,
@@ -50,6 +52,11 @@ class Cost:
     def less(self, other: "Cost") -> "Cost":
         zero = Fraction(0)
         return Cost(max(self.epsilon - other.epsilon, zero), max(self.delta - other.delta, zero))
+
+    def beyond(self, left: "Cost") -> tuple[str, float, float] | None:
+        """The symbol of a part that `left` cannot pay, with what it asks and what there is."""
+        parts = ("ε", self.epsilon, left.epsilon), ("δ", self.delta, left.delta)
+        return next(((name, float(a), float(b)) for name, a, b in parts if a > b), None)
 
 
 @dataclass(frozen=True)
@@ -102,50 +109,60 @@ class Book:
         self._db.execute("INSERT INTO attempt VALUES (?, ?)", (allowance.analyst, time.time()))
 
     def shortfall(self, cost: Cost, total: Cost, allowance: Allowance | None) -> BudgetError | None:
-        left, whose = self.left(total, allowance), "of your allowance" if allowance else "in all"
-        for name, asked, there in (
-            ("ε", cost.epsilon, left.epsilon),
-            ("δ", cost.delta, left.delta),
-        ):
-            if asked > there:
-                fix = "Ask for less" if there else "Only questions that were asked before are free"
-                return BudgetError(
-                    f"This costs {name} = {float(asked):g}, and the budget has"
-                    f" {float(there):g} left {whose}. Nothing was spent. {fix}."
-                )
-        return None
+        if not (lack := cost.beyond(self.left(total, allowance))):
+            return None
+        name, asked, there = lack
+        fix = "Ask for less" if there else "Only questions that were asked before are free"
+        return BudgetError(
+            f"This costs {name} = {asked:g}, and the budget has {there:g} left"
+            f" {'of your allowance' if allowance else 'in all'}. Nothing was spent. {fix}."
+        )
+
+    def charge(
+        self,
+        analyst: str,
+        question: str,
+        cost: Cost,
+        unit: str | None,
+        kept: tuple[str, str] | None = None,
+    ) -> None:
+        """`unit` is the column whose ids this ε covers, or None for a row. `kept` is the answer's
+        key and the answer.
+        """
+        self._enter(analyst, "answered", question, cost, *(kept or (None, None)))
+        now, name = self.spent(analyst) + cost, _COVERED + name_key(unit or "")
+        self._db.execute(
+            "REPLACE INTO spent VALUES (?, ?, ?)", (analyst, str(now.epsilon), str(now.delta))
+        )
+        self.set_note(name, str(Fraction(self.note(name) or 0) + cost.epsilon))
+
+    def mixed_units(self, *coming: str | None) -> tuple[str, ...]:
+        """A warning, if what was spent and what is `coming` do not all cover the same unit.
+
+        An ε for rows grows with a person's rows. An ε for people can double for a row, since to
+        change a person is to remove one and add another.
+        """
+        query = "SELECT substr(name, length(?1) + 1), value FROM note WHERE instr(name, ?1) = 1"
+        spent = dict(self._db.execute(query, (_COVERED,)))
+        parts = [f"{float(Fraction(e)):g} covered {_each(unit)}" for unit, e in spent.items()]
+        units = [name_key(unit or "") for unit in coming]
+        parts += [f"it now covers {_each(unit)}" for unit in units if unit not in spent]
+        text = f"Of this budget's ε, {', and '.join(parts)}. The total is no bound for any of them."
+        return (text,) * (len(parts) > 1)
 
     def answer(self, key: str) -> str | None:
         found = self._db.execute("SELECT answer FROM entry WHERE key = ?", (key,)).fetchone()
         return found[0] if found else None
 
-    def record(
-        self,
-        analyst: str,
-        outcome: str,
-        question: str,
-        cost: Cost | None = None,
-        kept: tuple[str, str] | None = None,
-    ) -> None:
-        """`kept` is the key and the answer."""
-        paid = cost or Cost()
+    def record(self, analyst: str, outcome: str, question: str) -> None:
+        """Logs something that cost nothing."""
+        self._enter(analyst, outcome, question, Cost(), None, None)
+
+    def _enter(self, who: str, outcome: str, question: str, cost: Cost, *kept: str | None) -> None:
         self._db.execute(
             "INSERT INTO entry VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?)",
-            (
-                time.time(),
-                analyst,
-                outcome,
-                question,
-                str(paid.epsilon),
-                str(paid.delta),
-                *(kept or (None, None)),
-            ),
+            (time.time(), who, outcome, question, str(cost.epsilon), str(cost.delta), *kept),
         )
-        if cost:
-            now = self.spent(analyst) + cost
-            self._db.execute(
-                "REPLACE INTO spent VALUES (?, ?, ?)", (analyst, str(now.epsilon), str(now.delta))
-            )
 
     def entries(self, analyst: str | None = None, most: int = -1) -> list[Entry]:
         """The latest, in order."""
@@ -207,6 +224,10 @@ def opened(path: Path, *, write: bool = True) -> Iterator[Book]:
             f"The ledger {path} cannot be used ({error}), so nothing is answered."
             " Check its disk and permissions, or restore it from a backup."
         ) from None
+
+
+def _each(unit: str) -> str:
+    return f"each {unit!r:.60}" if unit else "each row"
 
 
 def _digest(token: str) -> bytes:

@@ -56,14 +56,14 @@ class Rows:
     fields: tuple[Field, ...]
     cells: Floats
     """A number, or a category's place. NaN if empty, and -1 if not listed."""
-    by_person: bool = False
+    unit: str | None = None
 
     def __len__(self) -> int:
         return len(self.cells)
 
     @property
     def public(self) -> dict[str, Any]:
-        return public_of(self.fields, self.by_person)
+        return public_of(self.fields, bool(self.unit))
 
     def take(self, places: Codes) -> "Rows":
         return replace(self, cells=self.cells[places])
@@ -124,7 +124,7 @@ def read_rows(
             log.warning("%s: %s, and count as its ends.", where, outside)
     cells = np.column_stack(columns)
     kept = cells[rows_within(frame, person, 1)[1]] if person else cells
-    return Rows(tuple(fields), kept, bool(person))
+    return Rows(tuple(fields), kept, person)
 
 
 def row_reader(schema: Schema) -> Callable[[Table, Schema | None], Rows]:

@@ -179,3 +179,16 @@ def test_twenty_processes_racing_and_dying_never_overspend(path, tmp_path):
     # Every answer that was seen was paid for, and no question got two different ones.
     assert {sql for sql, _ in shown} <= set(paid)
     assert len({sql for sql, _ in shown}) == len(shown)
+
+
+def test_naming_a_person_after_rows_were_paid_for_is_warned_of(cli, tmp_path):
+    dataset = Dataset(path := write_dataset(tmp_path, patients(50)))
+    write_dataset(tmp_path, person="id", max_rows=2)
+    assert dataset.budget().warnings == ()
+    write_dataset(tmp_path)
+    dataset.query("SELECT COUNT(*) FROM data", 0.5)
+    assert (dataset.budget().warnings, dataset.refresh().warnings) == ((), ())
+    write_dataset(tmp_path, person="id", max_rows=2)
+    assert "0.5 covered each row, and it now covers each 'id'" in cli("table", "refresh", path).err
+    dataset.query("SELECT COUNT(*) FROM data", 2)
+    assert "each row, and 2 covered each 'id'" in cli("table", "budget", path).err

@@ -231,3 +231,15 @@ def test_queries_warn_of_what_a_site_spent_and_a_site_refuses_what_they_did(cli,
     with pytest.raises(InputError, match=r"ε = 0\.5 in study\.hushtally"):
         grow_tree("s0.csv", "columns.toml", "ill", epsilon=1)
     assert left(grow_tree("s1.csv", "columns.toml", "ill", epsilon=1)) == [98]
+
+
+def test_a_site_warns_where_its_ledger_would_mix_rows_and_baskets(cli, tmp_path):
+    write_sites(tmp_path, 1, 50)
+    (tmp_path / "items.txt").write_text("a\nb\nc")
+    itemsets = ("sites", "itemsets", "s0.csv", "--items", "items.txt", "--item", "ward")
+    for spelling in ("id", "ID"):
+        done = cli(*itemsets, "--basket", spelling, "--epsilon", 0.25)
+        assert (done.status, "no bound" in done.err) == (0, False)
+    said = cli(*TREE, "s0.csv", "--epsilon", 1).err
+    assert "0.5 covered each 'id', and it now covers each row. The total is no bound" in said
+    assert "each 'id', and 1 covered each row" in cli("sites", "budget", "s0.csv").err

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import statistics
+from dataclasses import replace
 from itertools import product
 from os import PathLike
 from pathlib import Path
@@ -65,7 +66,7 @@ class Dataset:
                 if stored or refusal:
                     book.record(who, "repeated" if stored else "refused", text)
                 elif fresh:
-                    book.record(who, "answered", text, cost, (key, fresh))
+                    book.charge(who, text, cost, schema.person, (key, fresh))
                     _note_count(book, question, json.loads(fresh)["answers"])
                 if alias and not refusal and (stored or fresh):
                     book.set_note(alias, key)
@@ -118,11 +119,14 @@ class Dataset:
                 book.left(schema.total, own),
             )
             (epsilon, delta), spent, left = map(_floats, costs)
-            return Budget(epsilon, delta, *spent, *left, accounts, tuple(book.entries(analyst)))
+            log, warnings = tuple(book.entries(analyst)), book.mixed_units(schema.person)
+        return Budget(epsilon, delta, *spent, *left, accounts, log, () if own else warnings)
 
     def refresh(self) -> snapshots.Refreshed:
         """Take a new snapshot of the source. What was spent stays spent, and repeats cost again."""
-        return self._state.refresh(self._schema())
+        taken = self._state.refresh(schema := self._schema())
+        with self._state.book(write=False) as book:
+            return replace(taken, warnings=taken.warnings + book.mixed_units(schema.person))
 
     def new_token(self, analyst: str) -> str:
         """For the web page and its API. The analyst's last one stops working."""

@@ -85,6 +85,7 @@ class Budget(Tabular):
     remaining_delta: float
     analysts: tuple[Account, ...]
     log: tuple[Entry, ...]
+    warnings: tuple[str, ...]
 
     def _rows(self) -> Rows:
         return rows_of(Entry, self.log)

@@ -39,6 +39,7 @@ class Baskets:
     """A digest of the items."""
     held: csr_array
     """A row for each basket, with 1 under each of its items."""
+    unit: str | None = None
 
     def __len__(self) -> int:
         return int(self.held.shape[0])
@@ -89,7 +90,7 @@ class BasketReader:
         ones = np.ones(len(rows), np.int32)
         held = csr_array((ones, (rows, slots)), shape=(size, len(self.items)))
         held.data[:] = 1  # an item that a basket repeats was added up
-        return Baskets(self.public, held)
+        return Baskets(self.public, held, self._columns[0] if self._columns else None)
 
     def _review(self, where: str, listed: int, unlisted: Counter[str]) -> None:
         """Before any ε is spent on a file that was misread."""

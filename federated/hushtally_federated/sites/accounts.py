@@ -1,7 +1,6 @@
 """Finds the ledger and the budget of a site's file."""
 
 import os
-import re
 from contextlib import suppress
 from dataclasses import dataclass
 from fractions import Fraction
@@ -10,17 +9,16 @@ from pathlib import Path
 
 from hushtally.errors import InputError
 from hushtally.settings import read_settings
-from hushtally_curator.frames import is_same
 from hushtally_curator.ledger import OWNER, Book, BudgetError, Cost
 from hushtally_curator.queries.neighbours import spent_elsewhere, told
 from hushtally_curator.queries.state import State
 from hushtally_curator.schema import Schema, read_schema
 from hushtally_federated.notices import log
+from hushtally_files.paths import dataset_beside, is_same
 
 DEFAULT_BUDGET = 10
 
 _TOTAL = "site total"
-_ENDING = re.compile(r"(\.(csv|tsv|txt|dat|parquet))?(\.gz)?$", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -32,6 +30,7 @@ class SiteBudget:
     spent_delta: float
     remaining: float
     remaining_delta: float
+    warnings: tuple[str, ...]
 
 
 @dataclass(frozen=True)
@@ -49,39 +48,42 @@ class Account:
 
     def budget(self) -> SiteBudget:
         with State(self.dataset).book(write=False) as book:
-            total = self._total(book)
-            costs = total, book.spent(), book.left(total, None)
-        return SiteBudget(self.name, *(float(x) for each in costs for x in vars(each).values()))
+            total, mixed = self._total(book), book.mixed_units()
+            epsilon, delta, spent, spent_delta, left, left_delta = (
+                float(part)
+                for cost in (total, book.spent(), book.left(total, None))
+                for part in (cost.epsilon, cost.delta)
+            )
+        return SiteBudget(self.name, epsilon, delta, spent, spent_delta, left, left_delta, mixed)
 
-    def check(self, cost: Cost, study: str) -> None:
-        self._settle(cost, study, charge=False)
+    def check(self, cost: Cost, study: str, unit: str | None) -> None:
+        """`unit` is the column whose ids the study covers, or None for a row."""
+        self._settle(cost, study, unit, charge=False)
 
-    def pay(self, cost: Cost, study: str) -> Cost:
+    def pay(self, cost: Cost, study: str, unit: str | None) -> Cost:
         """What is left. The charge is on disk when this returns."""
-        return self._settle(cost, study, charge=True)
+        return self._settle(cost, study, unit, charge=True)
 
     def _total(self, book: Book) -> Cost:
         """With no dataset file, the last one's total stands, so leaving it out raises nothing."""
         noted = None if self.declared else book.note(_TOTAL)
         return Cost(*map(Fraction, noted.split())) if noted else self.total
 
-    def _settle(self, cost: Cost, study: str, *, charge: bool) -> Cost:
+    def _settle(self, cost: Cost, study: str, unit: str | None, *, charge: bool) -> Cost:
         with (state := State(self.dataset)).book() as book:
             before = book.left(total := self._total(book), None)
-            short = book.shortfall(cost, total, None)
-            if short:
+            if lack := cost.beyond(before):
                 book.record(OWNER, "refused", study)
             elif charge:
-                book.record(OWNER, "answered", study, cost)
+                book.charge(OWNER, study, cost, unit)
                 book.set_note(_TOTAL, f"{total.epsilon} {total.delta}")
                 book.set_note(state.table_note(self.table), "yes")
-        if not short:
+            else:
+                for warning in book.mixed_units(unit):
+                    log.warning("%s: %s", self.name, warning)
+        if not lack:
             return before.less(cost)
-        name, asked, there = (
-            ("ε", cost.epsilon, before.epsilon)
-            if cost.epsilon > before.epsilon
-            else ("δ", cost.delta, before.delta)
-        )
+        name, asked, there = lack
         key = "epsilon" if name == "ε" else "delta"
         fix = (
             f"To set its total, put {key} = … at the top of {self.declared.path.name}."
@@ -90,8 +92,7 @@ class Account:
             f" epsilon = … in {self.dataset.name}."
         )
         raise BudgetError(
-            f"This costs {name} = {float(asked):g}, and {self.name} has {float(there):g} left."
-            f" {fix}"
+            f"This costs {name} = {asked:g}, and {self.name} has {there:g} left. {fix}"
         )
 
 
@@ -107,7 +108,7 @@ def open_account(given: Path, shared: Schema | None) -> Account:
     table = table_of(given)
     file, name = table.resolve(), table.name
     owners = [each for each in sorted(file.parent.glob("*.toml")) if _names(each, file)]
-    beside = file.with_name(_ENDING.sub("", file.name) + ".toml")
+    beside = dataset_beside(file)
     if beside.is_file() and beside not in owners and (source := read_schema(beside).source):
         if not source.exists():
             raise InputError(

@@ -38,6 +38,10 @@ class Holding(Protocol):
     @property
     def public(self) -> Any: ...
 
+    @property
+    def unit(self) -> str | None:
+        """The column of ids that gave each its own entry. None where each row or line has one."""
+
     def __len__(self) -> int: ...
 
     def take(self, places: Codes) -> "Holding": ...
@@ -112,7 +116,7 @@ class Site:
         named = (study.get(key) for key in ("kind", "label", "trust", "unit"))
         entry = " ".join(map(str, filter(None, named)))
         if self._account:
-            self._account.check(cost, f"sites {entry:.200}")
+            self._account.check(cost, f"sites {entry:.200}", self._holding.unit)
         self._offer = duty, cost, f"sites {entry:.200}"
 
     def pay(self) -> float | None:
@@ -120,9 +124,9 @@ class Site:
         if self._offer is None:
             raise HushtallyError("The coordinator has proposed no study.")
         (duty, cost, entry), self._offer, self._paid = self._offer, None, None
-        left = float(self._account.pay(cost, entry).epsilon) if self._account else None
+        left = self._account.pay(cost, entry, self._holding.unit) if self._account else None
         self._paid = duty
-        return left
+        return float(left.epsilon) if left else None
 
     def answer(self, question: Question, *, summed: bool = False) -> Floats:
         """`summed` is for the caller to vouch that the answer goes only into a secure sum."""
