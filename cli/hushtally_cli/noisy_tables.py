@@ -51,8 +51,9 @@ def register(commands: Commands) -> None:
 
 def _privatize(args: Namespace) -> None:
     from hushtally_curator import privatize, write_noise_report
-    from hushtally_curator.frames import check_output, refuse_input
+    from hushtally_curator.frames import check_output
     from hushtally_files.page import check_page
+    from hushtally_files.paths import refuse_input
 
     names = items(*args.column)
     if len(names) != len(args.public) or len(set(names)) < len(names):

@@ -3,9 +3,7 @@
 import csv
 import gzip
 import io
-import os
 import re
-import shutil
 from array import array
 from collections import defaultdict
 from itertools import count, islice
@@ -19,6 +17,7 @@ from hushtally.errors import InputError
 from hushtally_curator.columns import MARKS
 from hushtally_files.numbers import is_number
 from hushtally_files.output import inert
+from hushtally_files.paths import refuse_input, replacing
 from hushtally_files.table import open_table
 
 _ROWS_AT_A_TIME = 4096
@@ -59,18 +58,6 @@ def check_output(path: Path, *inputs: Path | None) -> None:
         raise InputError(f"{path} would hold CSV. Name it .csv, .tsv, .csv.gz or .tsv.gz.")
 
 
-def refuse_input(path: Path, *inputs: Path | None) -> None:
-    for each in filter(None, inputs):
-        if is_same(path, each):
-            raise InputError(f"{path} would replace {each}. Name another file.")
-
-
-def is_same(one: Path, other: Path) -> bool:
-    return one.resolve() == other.resolve() or (
-        one.exists() and other.exists() and one.samefile(other)
-    )
-
-
 def write_frame(frame: pd.DataFrame, path: str | PathLike[str], *, exact: bool = False) -> int:
     """All or nothing, as CSV or TSV, and gzipped if the name says so.
 
@@ -89,30 +76,17 @@ def write_frame(frame: pd.DataFrame, path: str | PathLike[str], *, exact: bool =
     header = [str(name) if exact else _guarded(str(name)) for name in frame.columns]
 
     suffixes = [suffix.lower() for suffix in path.suffixes]
-    partial = path.resolve().with_name(f".{os.urandom(6).hex()}.partial")
-    try:
-        with partial.open("xb") as raw:
-            if path.exists():
-                shutil.copymode(path, partial)
-            packed = gzip.GzipFile("", "wb", 6, raw) if suffixes[-1:] == [".gz"] else None
-            text = io.TextIOWrapper(packed or raw, "utf-8", "backslashreplace", newline="")
-            writer = csv.writer(text, delimiter="\t" if ".tsv" in suffixes[-2:] else ",")
-            writer.writerow(header)
-            for at in range(0, len(frame), _ROWS_AT_A_TIME):
-                cells = (
-                    texts[codes[at : at + _ROWS_AT_A_TIME]].tolist() for texts, codes in columns
-                )
-                writer.writerows(zip(*cells, strict=True))
-            text.detach()
-            if packed:
-                packed.close()
-            raw.flush()
-            os.fsync(raw.fileno())
-        partial.replace(path.resolve())
-    except OSError as error:
-        raise InputError(f"{path} cannot be written: {error.strerror}. Check the folder.") from None
-    finally:
-        partial.unlink(missing_ok=True)
+    with replacing(path) as raw:
+        packed = gzip.GzipFile("", "wb", 6, raw) if suffixes[-1:] == [".gz"] else None
+        text = io.TextIOWrapper(packed or raw, "utf-8", "backslashreplace", newline="")
+        writer = csv.writer(text, delimiter="\t" if ".tsv" in suffixes[-2:] else ",")
+        writer.writerow(header)
+        for at in range(0, len(frame), _ROWS_AT_A_TIME):
+            cells = (texts[codes[at : at + _ROWS_AT_A_TIME]].tolist() for texts, codes in columns)
+            writer.writerows(zip(*cells, strict=True))
+        text.detach()
+        if packed:
+            packed.close()
     return guarded
 
 

@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import Any
 
 from hushtally.errors import InputError
-from hushtally_curator.frames import is_same
 from hushtally_curator.schema import Schema
 from hushtally_federated.models import Model, read_test
 from hushtally_federated.rows import Problem, Rows, Table
@@ -14,6 +13,7 @@ from hushtally_federated.sites.accounts import table_of
 from hushtally_federated.sites.federation import Federation, Payer
 from hushtally_federated.sites.places import Sites, files_of
 from hushtally_federated.sites.trials import Trial
+from hushtally_files.paths import is_same
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -8,6 +8,7 @@ from typing import Any
 
 from hushtally.errors import InputError
 from hushtally_analysis.advising.rules import LOCAL_COMMANDS, NEEDS_DELTA, local_doubts, share_among
+from hushtally_files.paths import dataset_beside
 
 DIVERSE_K = 5  # under l and t
 
@@ -67,10 +68,11 @@ def _query(found: dict[str, Any], epsilon: float) -> tuple[str, list[str]]:
     dataset = found["schema"]
     if not found["source"]:
         table = Path(found["file"] or "FILE")
-        dataset = str(table.with_name(f"{Path(table.name.removesuffix('.gz')).stem}.toml"))
+        dataset = str(dataset_beside(table))
         how += (
             f" If the table has no dataset file yet, copy {found['schema']} to {dataset}, and add"
-            f" source = {json.dumps(table.name, ensure_ascii=False)} at the top."
+            f" source = {json.dumps(table.name, ensure_ascii=False)} at the top. If it has one,"
+            " that must declare the same columns."
         )
     words = ["table", "query", _path(dataset), f"SELECT {by}, COUNT(*) FROM data GROUP BY {by}"]
     return how, [*words, "--epsilon", f"{share_among(epsilon, queries):g}"]

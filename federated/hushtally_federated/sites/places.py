@@ -11,7 +11,6 @@ import pandas as pd
 
 from hushtally.errors import HushtallyError, InputError
 from hushtally_analysis.limits import require
-from hushtally_curator.frames import is_same
 from hushtally_curator.schema import Schema
 from hushtally_federated.notices import log
 from hushtally_federated.rows import Table
@@ -19,6 +18,7 @@ from hushtally_federated.sites.accounts import open_account
 from hushtally_federated.sites.federation import Federation, InProcess
 from hushtally_federated.sites.site import Holding, Site, Study, Terms
 from hushtally_federated.sites.trials import Trial, dealt, on_trial
+from hushtally_files.paths import is_same
 
 MAX_REMOTE_SITES = 500
 
