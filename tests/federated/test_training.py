@@ -363,3 +363,18 @@ def test_the_ablation_gives_only_both_an_epsilon_and_its_page_draws(cli, tmp_pat
         page.goto((tmp_path / found["page"]).as_uri())
         page.wait_for_function("document.querySelectorAll('.scatterlayer .trace').length == 8")
         assert (page.trouble, overflows(page)) == ([], False)
+
+
+@pytest.mark.parametrize(
+    ("trust", "unit", "epsilon", "warned"),
+    [
+        ("central", "client", 1, True),
+        ("central", "client", 8, False),
+        ("local", "client", 8, True),
+        ("local", "row", 1, False),
+    ],
+)
+def test_it_warns_where_clients_are_too_few_for_their_trust(schema, trust, unit, epsilon, warned):
+    how = Training(trust=trust, unit=unit, rounds=2)
+    found = train(Trial(wards(200), 50), schema, "ill", epsilon=epsilon, training=how)
+    assert any("drowns" in each for each in found.warnings) == warned

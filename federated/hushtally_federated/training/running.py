@@ -27,7 +27,7 @@ from hushtally_federated.training.updates import MAX_CLIP, MIN_CLIP
 _ROUNDS = {"row": 300, "client": 150}
 _PASSES = 24  # over each row, on average
 _LOCAL_STEPS = 4
-_FEW_CLIENTS = 200
+_LEAST_CLARITY = 50  # as with about 200 clients under central trust at ε = 1, or 35,000 under local
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -94,7 +94,7 @@ def train(
         rate=plan.rate,
         sigma=plan.sigma,
         clip=clip,
-        warnings=(few,) * (unit == "client" and count * epsilon < _FEW_CLIENTS),
+        warnings=(few,) * (unit == "client" and plan.clarity(count) < _LEAST_CLARITY),
     )
 
 
