@@ -5,6 +5,8 @@ from pathlib import Path
 
 import pytest
 
+from hushtally import InputError
+from hushtally_curator import read_hierarchy
 from tests.rigs.browsers import PHONE, browser_page, overflows
 
 SCRIPT = "<script>alert(1)</script>"
@@ -119,3 +121,11 @@ def test_a_write_that_fails_leaves_the_old_file_and_nothing_else(cli, monkeypatc
 def test_bad_input_is_explained_and_writes_nothing(cli, command, says):
     done = cli(*command, "--out", "out.csv")
     assert (done.status, says in done.err, Path("out.csv").exists()) == (2, True, False)
+
+
+def test_a_group_spelt_two_ways_in_a_hierarchy_is_refused(tmp_path):
+    (path := tmp_path / "h.csv").write_text("BA;Degree;*\nMA;degree;*\n")
+    with pytest.raises(InputError, match=r"2: the group 'degree' differs from 'Degree'"):
+        read_hierarchy(path)
+    path.write_text("BA;Degree;degree\nMA;Degree;degree\n")
+    assert read_hierarchy(path)["MA"] == ("Degree", "degree")
