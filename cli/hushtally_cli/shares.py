@@ -8,6 +8,7 @@ if TYPE_CHECKING:
     from hushtally_analysis.results import Estimate, Result
 
 _VALUES_IN_A_GROUP = 3  # unless --top says otherwise
+_SHOWN = 0.00005  # the least share that is not printed as 0.00%
 _COLUMNS = ("share", "95% interval", "rank", "")
 
 
@@ -50,6 +51,9 @@ def share_tables(result: "Result", asked: int | None) -> list[str]:
         e.best_rank < e.worst_rank for e in shown
     )
     key += ["≈0 can't be told from zero."] * any(not each.detected for each in shown)
+    key += ["Among many values, some intervals miss 0 by luck."] * any(
+        each.low >= _SHOWN and not each.detected for each in shown
+    )
     if key:
         parts.append(" ".join(key))
     if result.mae is not None:
