@@ -242,3 +242,22 @@ def test_the_report_passes_on_an_alarm_that_only_a_chart_finds(store, tmp_path):
     put(store, metric, broken, date(2026, 3, 2))
     found = next(each for each in write_report(store, tmp_path / "r.html") if each.metric == "m")
     assert (found.suspect, "'2026-03-02'" in found.warnings[0]) == (True, True)
+
+
+def test_a_trend_breaks_at_days_with_no_reports_and_a_lone_day_keeps_its_interval(tmp_path):
+    metric, dice = REGISTRY["m"], np.random.default_rng(1)
+    with open_store(tmp_path / "store", create=True) as store:
+        definitions.declare(
+            store, definitions.of_registry(registry_of(m=settings_for("oue", VALUES)))
+        )
+        for day in (1, 2, 3, 6, 9, 10):
+            counts = drawn(metric, spread(VALUES, [5, 3, 1, 1, 0], 2000), dice)
+            put(store, metric, counts, date(2026, 3, day))
+        write_report(store, tmp_path / "r.html")
+    with browser_page() as page:
+        page.goto((tmp_path / "r.html").as_uri())
+        page.locator(".scatterlayer .point").nth(29).wait_for(state="attached")
+        lines = page.locator(".scatterlayer .js-line")
+        widths = sorted(lines.evaluate_all("all => all.map(line => line.getBBox().width)"))
+        assert [round(width / widths[0]) for width in widths] == [1] * 5 + [2] * 5  # in days
+        assert (page.locator(".scatterlayer .yerror").count(), page.trouble) == (5, [])

@@ -6,34 +6,48 @@ function drawHistogram(element, bins) {
   }], {}, { tickformat: ".1~%" }, { bargap: 0.08, hovermode: "closest" });
 }
 
+// The places of each run of periods with figures. No line or band may cross a period that has none.
+function unbroken(groups, figures, period) {
+  const runs = [];
+  groups.forEach((group, at) => {
+    if (figures[at] === null) return;
+    const follows = runs.at(-1)?.at(-1) === at - 1 && Date.parse(group) - Date.parse(groups[at - 1]) === period;
+    follows ? runs.at(-1).push(at) : runs.push([at]);
+  });
+  return runs;
+}
+
 function draw(element) {
   const { by, groups, reports, lines, numbers, histogram } = JSON.parse(element.dataset.chart);
   if (histogram) return drawHistogram(element, histogram);
   const format = numbers ? ",.5~r" : ".2%";
   const overTime = element.dataset.timed === "1" && groups.length > 1;
-  const x = overTime ? groups.map(group => group.replace("Z", "")) : groups.map((_, index) => index);
+  const x = overTime ? groups.map(group => group.replace("Z", "")) : groups.map((_, at) => at);
+  const period = { hour: 36e5, day: 864e5, week: 6048e5 }[by];
+  const of = (values, places) => places.map(at => values[at] ?? null); // null breaks a line
   const traces = lines.flatMap((line, index) => {
     const color = colour("series-" + (index + 1));
-    const points = {
-      x, y: line.raw, marker: { color, size: 5 },
-      customdata: x.map((_, at) => [asText(line.value), line.low[at], line.high[at], reports[at]]),
+    const points = places => ({
+      x: of(x, places), y: of(line.raw, places), marker: { color, size: 5 },
+      customdata: places.map(at => [asText(line.value), line.low[at], line.high[at], reports[at]]),
       hovertemplate: `%{customdata[0]}: %{y:${format}} (%{customdata[1]:${format}} to %{customdata[2]:${format}})<extra></extra>`,
-    };
-    if (!overTime) {
-      const array = line.high.map((high, at) => high - line.raw[at]);
-      const arrayminus = line.low.map((low, at) => line.raw[at] - low);
-      return [{ ...points, type: "bar", error_y: { array, arrayminus, thickness: 1, width: 2, color: colour("ink") } }];
-    }
-    const listed = values => values.filter((_, at) => line.raw[at] !== null);
-    const band = {
-      x: [...listed(x), ...listed(x).reverse()], y: [...listed(line.high), ...listed(line.low).reverse()],
-      mode: "none", fill: "toself", fillcolor: color + "26", hoverinfo: "skip",
-    };
-    return [band, { ...points, mode: x.length > 40 ? "lines" : "lines+markers", line: { color, width: 2 } }];
+    });
+    const bars = (places, color) => ({
+      array: places.map(at => line.high[at] - line.raw[at]), arrayminus: places.map(at => line.raw[at] - line.low[at]),
+      thickness: 1, width: 2, color,
+    });
+    if (!overTime) return [{ ...points(x), type: "bar", error_y: bars(x, colour("ink")) }];
+    const runs = unbroken(groups, line.raw, period);
+    const long = runs.filter(run => run.length > 1), lone = runs.filter(run => run.length === 1).flat();
+    const around = (up, down) => long.flatMap(run => [...of(up, run), ...of(down, run).reverse(), null]);
+    return [
+      { x: around(x, x), y: around(line.high, line.low), mode: "none", fill: "toself", fillcolor: color + "26", hoverinfo: "skip" },
+      { ...points(long.flatMap(run => [...run, -1])), mode: x.length > 40 ? "lines" : "lines+markers", line: { color, width: 2 } },
+      { ...points(lone), mode: "markers", error_y: bars(lone, color) },
+    ].filter(trace => trace.x.length);
   });
   const names = groups.map(group => asText(group || "no label"));
   // Ticks must not fall between periods.
-  const period = { hour: 36e5, day: 864e5, week: 6048e5 }[by];
   const step = period * Math.ceil((Date.parse(groups.at(-1)) - Date.parse(groups[0])) / period / 5);
   const xaxis = overTime
     ? { type: "date", tick0: x[0], dtick: step, tickformat: by === "hour" ? "%b %-d<br>%H:00" : "%b %-d",
