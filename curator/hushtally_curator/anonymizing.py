@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from hushtally.errors import InputError
+from hushtally.textfile import normal
 from hushtally_analysis.limits import require
 from hushtally_curator.classes.dimensions import Choice, Dimension, Interval, Tree
 from hushtally_curator.classes.diversity import Demand
@@ -116,7 +117,7 @@ def _tree(given: Mapping[str, Sequence[str]]) -> dict[str, tuple[str, ...]]:
             "A hierarchy maps each value to its groups. For a file, use read_hierarchy."
         )
     return {
-        text_of(value): tuple(map(str, groups))
+        normal(text_of(value)): tuple(map(str, groups))
         if isinstance(groups, list | tuple)
         else (str(groups),)
         for value, groups in given.items()

@@ -4,6 +4,7 @@ from os import PathLike
 from pathlib import Path
 
 from hushtally.errors import InputError
+from hushtally.textfile import normal
 from hushtally_files.columns import name_key
 from hushtally_files.headless import headless_rows
 
@@ -12,7 +13,8 @@ def read_hierarchy(path: str | PathLike[str]) -> dict[str, tuple[str, ...]]:
     """Each value's groups, from the narrowest."""
     found: dict[str, tuple[str, ...]] = {}
     spellings: dict[tuple[int, str], str] = {}
-    for where, (value, *groups) in headless_rows(Path(path), None, "as many as in the first row"):
+    for where, cells in headless_rows(Path(path), None, "as many as in the first row"):
+        value, *groups = map(normal, cells)
         if not groups or not all(groups):
             raise InputError(
                 f"{where}: a group is missing. Write each value and then its groups, with the same"

@@ -129,3 +129,13 @@ def test_a_group_spelt_two_ways_in_a_hierarchy_is_refused(tmp_path):
         read_hierarchy(path)
     path.write_text("BA;Degree;degree\nMA;Degree;degree\n")
     assert read_hierarchy(path)["MA"] == ("Degree", "degree")
+
+
+def test_accents_match_in_a_hierarchy_however_each_file_encodes_them(cli):
+    one, two = "\u00e9", "e\u0301"
+    Path("t.csv").write_text(f"town,n\nc{one},1\nd{two},2\nx,3\ny,4\n")
+    Path("h.csv").write_text(f"c{two};G{one};*\nd{one};G{two};*\nx;H;*\ny;H;*\n")
+    flags = ("--quasi", "town", "--k", 2, "--hierarchy", "town=h.csv", "--out", "out.csv")
+    assert cli("table", "anonymize", "t.csv", *flags).status == 0
+    rows = sorted(Path("out.csv").read_text().splitlines()[1:])
+    assert rows == [f"G{one},1", f"G{one},2", "H,3", "H,4"]

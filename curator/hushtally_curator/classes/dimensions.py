@@ -7,6 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from hushtally.errors import InputError
+from hushtally.textfile import normal
 from hushtally_curator.classes.runs import Runs
 from hushtally_curator.columns import Codes, Column, Floats
 
@@ -95,13 +96,13 @@ class Tree(Dimension):
         self, column: Column, hierarchy: Mapping[str, Sequence[str]], flat: Dimension
     ) -> None:
         """`flat` is the column without a hierarchy, by which a group's loss is measured."""
-        if absent := [text for text in column.texts if text and text not in hierarchy]:
+        if absent := [text for text in column.texts if text and normal(text) not in hierarchy]:
             raise InputError(
                 f"The hierarchy of {column.name!r} lacks {absent[0]!r:.60}"
                 f"{f' and {len(absent) - 1:,} more' * (len(absent) > 1)}. Add a row for each value."
             )
         height = max(map(len, hierarchy.values()))
-        paths = [(text, *hierarchy.get(text, ())) for text in column.texts]
+        paths = [(text, *hierarchy.get(normal(text), ())) for text in column.texts]
         paths = [(*path, *[ANY] * (height + 2 - len(path)))[::-1] for path in paths]
         order = sorted(range(len(paths)), key=paths.__getitem__)
         places = np.argsort(order)
