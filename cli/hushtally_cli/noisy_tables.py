@@ -98,7 +98,7 @@ def _privatize(args: Namespace) -> None:
     warn(
         "Row order and which cells are empty are not protected"
         + (f", nor are the other columns: {others}." if others else ".")
-        + " ε adds up over a person's rows, and over runs that you release."
+        + " ε adds up over a person's rows, and over runs that you release. No budget is charged."
     )
 
 

@@ -23,6 +23,7 @@ from hushtally_files.table import open_table
 _ROWS_AT_A_TIME = 4096
 # It begins like a formula but can call nothing, as with a telephone number.
 _HARMLESS = re.compile(r"[+-][\d\s().,%-]*")
+_NOT_CSV = (".parquet", ".xlsx", ".xls", ".json", ".toml", ".db", ".zip", ".bz2", ".xz", ".zst")
 
 
 def read_frame(
@@ -54,7 +55,7 @@ def check_output(path: Path, *inputs: Path | None) -> None:
     refuse_input(path, *inputs)
     if (path.exists() and not path.is_file()) or not path.parent.is_dir():
         raise InputError(f"{path} cannot be written. Name a file, in a folder that exists.")
-    if path.suffix.lower() in (".parquet", ".xlsx", ".xls", ".json", ".zip", ".bz2", ".xz", ".zst"):
+    if path.suffix.lower() in _NOT_CSV:
         raise InputError(f"{path} would hold CSV. Name it .csv, .tsv, .csv.gz or .tsv.gz.")
 
 
