@@ -22,14 +22,7 @@ def add_dataset_command(
     *,
     rows: bool = False,
 ) -> Parser:
-    def warned(args: Namespace) -> None:
-        from hushtally_curator.queries.neighbours import other_budgets
-
-        for warning in other_budgets(args.dataset):
-            warn(warning)
-        run(args)
-
-    parser = add_command(commands, name, warned, summary, rows=rows)
+    parser = add_command(commands, name, run, summary, rows=rows)
     parser.set_defaults(extra="tables")
     parser.add_argument(
         "dataset", metavar="DATASET", type=Path, help="the file that `table init` drafts"
@@ -86,6 +79,11 @@ def _init(args: Namespace) -> None:
         {"file": str(out)},
         printable(f"Wrote {out}. Fill in its columns, then run: {then}"),
     )
+    if out.resolve().parent not in (args.file.parent.resolve(), args.file.resolve().parent):
+        warn(
+            f"{out} is not beside the table. Give it to `hushtally sites` in place of"
+            f" {args.file.name}, or that may not find this budget."
+        )
 
 
 def _refresh(args: Namespace) -> None:

@@ -15,13 +15,11 @@ from fractions import Fraction
 from pathlib import Path
 
 from hushtally.errors import HushtallyError, InputError
-from hushtally_files.columns import name_key
 
 FORMAT = 1
 OWNER = ""
 
 _LOCK_WAIT = 60.0
-_COVERED = "covered "  # begins the name of each note of the ε that was spent on one unit
 _TABLES = (
     """CREATE TABLE entry (id INTEGER PRIMARY KEY, at REAL NOT NULL, analyst TEXT NOT NULL,
        outcome TEXT NOT NULL, question TEXT NOT NULL, epsilon TEXT NOT NULL, delta TEXT NOT NULL,
@@ -41,10 +39,22 @@ class RateError(InputError):
     """The analyst has asked too often in the last hour. Nothing was spent."""
 
 
+class LedgerError(HushtallyError):
+    """The ledger cannot be used. The text has its path, so it is for the owner only."""
+
+
 @dataclass(frozen=True)
 class Cost:
     epsilon: Fraction = Fraction(0)
     delta: Fraction = Fraction(0)
+
+    @staticmethod
+    def parse(text: str) -> "Cost":
+        return Cost(*map(Fraction, text.split()))
+
+    @property
+    def text(self) -> str:
+        return f"{self.epsilon} {self.delta}"
 
     def __add__(self, other: "Cost") -> "Cost":
         return Cost(self.epsilon + other.epsilon, self.delta + other.delta)
@@ -83,11 +93,14 @@ class Book:
 
     def __init__(self, db: sqlite3.Connection) -> None:
         self._db = db
+        self.elsewhere = Cost()
+        """What the same table has paid in other ledgers."""
 
     def spent(self, analyst: str | None = None) -> Cost:
-        """By one analyst, or by all and the owner."""
+        """By one analyst, or in all."""
         rows = self._db.execute("SELECT * FROM spent WHERE ?1 IS NULL OR analyst = ?1", (analyst,))
-        return sum((Cost(Fraction(e), Fraction(d)) for _, e, d in rows), Cost())
+        more = self.elsewhere if analyst is None else Cost()
+        return sum((Cost(Fraction(e), Fraction(d)) for _, e, d in rows), more)
 
     def left(self, total: Cost, allowance: Allowance | None) -> Cost:
         shared = total.less(self.spent())
@@ -118,37 +131,13 @@ class Book:
             f" {'of your allowance' if allowance else 'in all'}. Nothing was spent. {fix}."
         )
 
-    def charge(
-        self,
-        analyst: str,
-        question: str,
-        cost: Cost,
-        unit: str | None,
-        kept: tuple[str, str] | None = None,
-    ) -> None:
-        """`unit` is the column whose ids this ε covers, or None for a row. `kept` is the answer's
-        key and the answer.
-        """
+    def charge(self, analyst: str, question: str, cost: Cost, kept: tuple[str, str] | None) -> None:
+        """`kept` is the answer's key and the answer."""
         self._enter(analyst, "answered", question, cost, *(kept or (None, None)))
-        now, name = self.spent(analyst) + cost, _COVERED + name_key(unit or "")
+        now = self.spent(analyst) + cost
         self._db.execute(
             "REPLACE INTO spent VALUES (?, ?, ?)", (analyst, str(now.epsilon), str(now.delta))
         )
-        self.set_note(name, str(Fraction(self.note(name) or 0) + cost.epsilon))
-
-    def mixed_units(self, *coming: str | None) -> tuple[str, ...]:
-        """A warning, if what was spent and what is `coming` do not all cover the same unit.
-
-        An ε for rows grows with a person's rows. An ε for people can double for a row, since to
-        change a person is to remove one and add another.
-        """
-        query = "SELECT substr(name, length(?1) + 1), value FROM note WHERE instr(name, ?1) = 1"
-        spent = dict(self._db.execute(query, (_COVERED,)))
-        parts = [f"{float(Fraction(e)):g} covered {_each(unit)}" for unit, e in spent.items()]
-        units = [name_key(unit or "") for unit in coming]
-        parts += [f"it now covers {_each(unit)}" for unit in units if unit not in spent]
-        text = f"Of this budget's ε, {', and '.join(parts)}. The total is no bound for any of them."
-        return (text,) * (len(parts) > 1)
 
     def answer(self, key: str) -> str | None:
         found = self._db.execute("SELECT answer FROM entry WHERE key = ?", (key,)).fetchone()
@@ -213,21 +202,17 @@ def opened(path: Path, *, write: bool = True) -> Iterator[Book]:
                 for statement in (*_TABLES, f"PRAGMA user_version = {FORMAT}"):
                     db.execute(statement)
             elif found != FORMAT:
-                raise HushtallyError(
+                raise LedgerError(
                     f"The ledger {path} has format {found}, and this hushtally reads format"
                     f" {FORMAT}. Upgrade hushtally."
                 )
             yield Book(db)
             db.execute("COMMIT")
     except sqlite3.Error as error:
-        raise HushtallyError(
+        raise LedgerError(
             f"The ledger {path} cannot be used ({error}), so nothing is answered."
             " Check its disk and permissions, or restore it from a backup."
         ) from None
-
-
-def _each(unit: str) -> str:
-    return f"each {unit!r:.60}" if unit else "each row"
 
 
 def _digest(token: str) -> bytes:

@@ -24,6 +24,11 @@ def is_same(one: Path, other: Path) -> bool:
     )
 
 
+def is_there(path: Path) -> bool:
+    """False also where a folder on the way may not be read."""
+    return os.access(path, os.F_OK)
+
+
 def refuse_input(path: Path, *inputs: Path | None) -> None:
     for each in filter(None, inputs):
         if is_same(path, each):

@@ -69,7 +69,15 @@ def test_query_budget_and_their_formats(cli, path):
     asked = ("table", "query", path, BY_SEX, "--epsilon", 0.5)
     assert "Nothing was spent" in cli(*asked, "--explain").out
     found = cli.json(*asked)
-    assert list(found) == ["rows", "epsilon", "delta", "remaining", "remaining_delta", "cached"]
+    assert list(found) == [
+        "rows",
+        "epsilon",
+        "delta",
+        "remaining",
+        "remaining_delta",
+        "cached",
+        "warnings",
+    ]
     assert (found["rows"][1]["group"], found["remaining"]) == ({"sex": SCRIPT}, 4.5)
     assert list(found["rows"][0]["values"][1]) == ["name", "value", "low", "high"]
     assert "it was free" in cli(*asked).out

@@ -189,6 +189,9 @@ def test_naming_a_person_after_rows_were_paid_for_is_warned_of(cli, tmp_path):
     dataset.query("SELECT COUNT(*) FROM data", 0.5)
     assert (dataset.budget().warnings, dataset.refresh().warnings) == ((), ())
     write_dataset(tmp_path, person="id", max_rows=2)
-    assert "0.5 covered each row, and it now covers each 'id'" in cli("table", "refresh", path).err
-    dataset.query("SELECT COUNT(*) FROM data", 2)
+    assert (
+        "0.5 covered each row, and more would cover each 'id'" in cli("table", "refresh", path).err
+    )
+    (mixed,) = dataset.query("SELECT COUNT(*) FROM data", 2).warnings
+    assert mixed in cli("table", "query", path, "SELECT COUNT(*) FROM data", "--epsilon", 2).err
     assert "each row, and 2 covered each 'id'" in cli("table", "budget", path).err

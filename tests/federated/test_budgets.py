@@ -6,7 +6,7 @@ import pytest
 
 from hushtally.errors import HushtallyError, InputError
 from hushtally_curator import BudgetError, Dataset
-from hushtally_federated import Trial, find_itemsets, grow_tree
+from hushtally_federated import Trial, find_itemsets, grow_tree, site_budget
 from hushtally_federated.sites.accounts import open_account
 from hushtally_federated.sites.site import Site, Terms
 from hushtally_federated.sites.trials import dealt
@@ -23,6 +23,7 @@ from tests.rigs.sites import (
 )
 
 TREE = ("sites", "tree", "--schema", "columns.toml", "--label", "ill", "--out", "tree.json")
+COUNT = "SELECT COUNT(*) FROM data"
 
 
 def left(found):
@@ -197,12 +198,12 @@ OWN = 'source = "s0.csv"\nepsilon = 1'
     ("before", "after", "schema", "cause"),
     [
         ({"study.toml": OWN}, {"study.toml": OWN + "\nrows = 2,000"}, "columns.toml", "may hold"),
-        ({"s0.toml": "epsilon = 1"}, {"study.toml": OWN}, "study.toml", "has spent ε = 1"),
-        ({}, {"study.toml": OWN}, "columns.toml", "has spent ε = 1"),
-        ({"study.toml": OWN}, {"next.toml": OWN}, "next.toml", "has spent ε = 1"),
-        ({"a.toml": OWN}, {"a.toml": OWN.replace("s0", "s")}, "columns.toml", "has spent ε = 1"),
-        ({"a.toml": OWN}, {"a.toml": None, "b.toml": OWN}, "columns.toml", "in a.hushtally"),
-        ({"a.toml": OWN}, {"a.toml": None}, "columns.toml", "in a.hushtally"),
+        ({"s0.toml": "epsilon = 1"}, {"study.toml": OWN}, "study.toml", "has 0 left"),
+        ({}, {"study.toml": OWN}, "columns.toml", "has 0 left"),
+        ({"study.toml": OWN}, {"next.toml": OWN}, "next.toml", "has 0 left"),
+        ({"a.toml": OWN}, {"a.toml": OWN.replace("s0", "s")}, "columns.toml", "has 0 left"),
+        ({"a.toml": OWN}, {"a.toml": None, "b.toml": OWN}, "columns.toml", "has 0 left"),
+        ({"a.toml": OWN}, {"a.toml": None}, "columns.toml", "has 0 left"),
         ({"s0.toml": OWN}, {"s0.toml": OWN.replace("s0", "s")}, "columns.toml", "does not exist"),
         ({}, {"s0.toml": OWN}, "columns.toml", "has 0 left"),
     ],
@@ -221,16 +222,53 @@ def test_no_new_or_broken_dataset_file_gives_a_second_budget(
         grow_tree("s0.csv", schema, "ill", epsilon=1)
 
 
-def test_queries_warn_of_what_a_site_spent_and_a_site_refuses_what_they_did(cli, tmp_path):
+def test_queries_and_sites_count_what_the_other_paid_in_another_ledger(cli, tmp_path):
     write_sites(tmp_path, 2, 50)
     grow_tree(["s0.csv", "s1.csv"], "columns.toml", "ill", epsilon=1)
-    write_schema(tmp_path, OWN, "study.toml")
-    asked = cli("table", "query", "study.toml", "SELECT COUNT(*) FROM data", "--epsilon", 0.5)
-    assert (asked.status, asked.err.count("has spent"), "in s0.hush" in asked.err) == (0, 1, True)
-    (tmp_path / "study.toml").unlink()
-    with pytest.raises(InputError, match=r"ε = 0\.5 in study\.hushtally"):
-        grow_tree("s0.csv", "columns.toml", "ill", epsilon=1)
-    assert left(grow_tree("s1.csv", "columns.toml", "ill", epsilon=1)) == [98]
+    study = write_schema(tmp_path, 'source = "s0.csv"\nepsilon = 2', "study.toml")
+    assert Dataset(study).query(COUNT, 0.5).remaining == 0.5
+    study.unlink()
+    done = cli(*TREE, "s0.csv", "s1.csv", "--epsilon", 0.25)
+    assert done.err.count("includes ε = 0.5 that s0.csv paid in study.hushtally") == 1
+    assert [site_budget(f"s{n}.csv", "columns.toml").remaining for n in (0, 1)] == [0.25, 98.75]
+
+
+@pytest.mark.parametrize("head", [OWN, "epsilon = 1"])
+def test_a_link_to_a_table_is_held_to_the_dataset_file_beside_the_link(tmp_path, head):
+    write_sites(tmp_path, 1, 50)
+    (tmp_path / "store").mkdir()
+    (tmp_path / "s0.csv").symlink_to((tmp_path / "s0.csv").rename("store/export.csv"))
+    write_schema(tmp_path, head, "s0.toml")
+    assert left(grow_tree("s0.csv", "columns.toml", "ill", epsilon=0.75)) == [0.25]
+    assert site_budget("store/export.csv", "columns.toml").remaining == 0.25
+
+
+def test_a_dataset_file_in_another_folder_is_warned_of_and_its_spending_is_found(cli, tmp_path):
+    write_sites(tmp_path, 1, 50)
+    (tmp_path / "data").mkdir()
+    (tmp_path / "s0.csv").rename("data/s0.csv")
+    assert "not beside" in cli("table", "init", "data/s0.csv", "--out", "s0.toml").err
+    Dataset("s0.toml").query(COUNT, 0.5)
+    assert left(grow_tree("data/s0.csv", "columns.toml", "ill", epsilon=0.25)) == [0.25]
+    assert Dataset("s0.toml").budget().remaining == 0.25
+    assert cli("table", "init", "data/s0.csv").err == ""
+
+
+@pytest.mark.parametrize("schema", [None, "columns.toml"])
+def test_a_total_outlasts_the_dataset_file_that_gave_it(tmp_path, schema):
+    write_sites(tmp_path, 1, 50)
+    Dataset(path := write_schema(tmp_path, OWN, "s0.toml")).query(COUNT, 0.75)
+    path.unlink()
+    found = site_budget("s0.csv", schema)
+    assert (found.epsilon, found.remaining) == (1, 0.25)
+
+
+def test_a_site_says_when_it_starts_a_budget_and_when_a_person_would_mix_units(cli, tmp_path):
+    write_sites(tmp_path, 1, 50)
+    first, second = (cli(*TREE, "s0.csv", "--epsilon", 1).err for _ in range(2))
+    assert ("s0.csv starts a budget of ε = 100" in first, "starts" in second) == (True, False)
+    write_schema(tmp_path, 'epsilon = 9\nperson = "ID"\nmax_rows = 1')
+    assert "more would cover each 'ID'" in site_budget("s0.csv", "columns.toml").warnings[0]
 
 
 def test_a_site_warns_where_its_ledger_would_mix_rows_and_baskets(cli, tmp_path):
@@ -241,5 +279,5 @@ def test_a_site_warns_where_its_ledger_would_mix_rows_and_baskets(cli, tmp_path)
         done = cli(*itemsets, "--basket", spelling, "--epsilon", 0.25)
         assert (done.status, "no bound" in done.err) == (0, False)
     said = cli(*TREE, "s0.csv", "--epsilon", 1).err
-    assert "0.5 covered each 'id', and it now covers each row. The total is no bound" in said
+    assert "0.5 covered each 'id', and more would cover each row. Unless" in said
     assert "each 'id', and 1 covered each row" in cli("sites", "budget", "s0.csv").err

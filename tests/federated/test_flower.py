@@ -166,7 +166,9 @@ def test_a_refusal_reaches_both_ends_and_no_site_pays(tmp_path, pool, head, stud
     lines = [f"columns.{line}" for line in text.split("\n") if line]
     (tmp_path / "own.toml").write_text("\n".join([head, *lines]))
     willing = pool.submit(join, files[0], network.listen, schema="columns.toml", trust="central")
-    refusing = pool.submit(join, files[1], network.listen, schema="own.toml", max_epsilon=2)
+    refusing = pool.submit(
+        join, files[1], network.listen, schema="own.toml", max_epsilon=2, name="b"
+    )
     how = Training(trust="central")
     studies = {
         "tree": lambda: grow_tree(network, "columns.toml", "ill", epsilon=1),
@@ -174,10 +176,23 @@ def test_a_refusal_reaches_both_ends_and_no_site_pays(tmp_path, pool, head, stud
         "itemsets": lambda: find_itemsets(network, ITEMS, epsilon=1),
         "train": lambda: train(network, "columns.toml", "ill", epsilon=1, training=how),
     }
-    with pytest.raises(kind, match=f"refused.*{cause}.*Nothing was spent"):
+    with pytest.raises(kind, match=r"refused.*Nothing was spent") as told:
         studies[study]()
+    assert cause in str(refusing.exception())
+    assert ("budget does not allow" if kind is BudgetError else cause) in str(told.value)
+    assert ("own.toml" in str(told.value), "s1.csv" in str(told.value)) == (False, False)
     assert "Nothing was spent" in str(willing.exception())
     assert "Nothing was spent" in str(refusing.exception())
+
+
+def test_the_coordinator_is_not_told_where_a_broken_ledger_is(tmp_path, pool):
+    files, network = write_sites(tmp_path, 1, 20), Network(new_address(), 1)
+    (tmp_path / "s0.hushtally").mkdir()
+    (tmp_path / "s0.hushtally" / "ledger.db").write_text("x" * 999)
+    site = pool.submit(join, files[0], network.listen, schema="columns.toml")
+    with pytest.raises(HushtallyError, match="Its own log says why") as told:
+        grow_tree(network, "columns.toml", "ill", epsilon=1)
+    assert ["ledger.db" in str(each) for each in (told.value, site.exception())] == [False, True]
 
 
 def test_over_tls_only_a_site_with_the_key_gets_in(tmp_path, pool, monkeypatch):

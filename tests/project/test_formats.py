@@ -88,6 +88,7 @@ def test_ledger_1_with_its_snapshot(tmp_path):
     assert (repeat.cached, fresh.cached) == (True, False)
     for answer in (repeat, fresh):
         assert [row.values[0].value for row in answer.rows] == pytest.approx([70, 50], abs=1)
+    assert Dataset((tmp_path / "rows.toml").rename("renamed.toml")).budget().spent == 11_000.25
 
 
 @pytest.mark.parametrize(

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import statistics
+from contextlib import AbstractContextManager
 from dataclasses import replace
 from itertools import product
 from os import PathLike
@@ -14,6 +15,7 @@ from hushtally_curator.ledger import OWNER, Allowance, Book, Cost
 from hushtally_curator.queries import answering, forecasts, snapshots
 from hushtally_curator.queries.parsing import Aggregate, Question, parse
 from hushtally_curator.queries.results import Account, Answer, Budget, Explanation, Row, Value
+from hushtally_curator.queries.spending import Spending, spending_on
 from hushtally_curator.queries.state import COUNT, State
 from hushtally_curator.schema import Schema, read_schema
 
@@ -57,7 +59,8 @@ class Dataset:
         who, text, fresh = analyst or OWNER, sql.encode("utf-8", "replace").decode(), None
         # Once to see if it can be paid for and, with the answer ready but unseen, again to pay.
         while True:
-            with self._state.book() as book:
+            with self._spending(schema) as spending:
+                book = spending.book
                 if fresh is None:
                     book.attempt(allowance)
                 key = (alias and book.note(alias)) or key
@@ -66,15 +69,16 @@ class Dataset:
                 if stored or refusal:
                     book.record(who, "repeated" if stored else "refused", text)
                 elif fresh:
-                    book.charge(who, text, cost, schema.person, (key, fresh))
+                    spending.charge(who, text, cost, schema.person, (key, fresh))
                     _note_count(book, question, json.loads(fresh)["answers"])
                 if alias and not refusal and (stored or fresh):
                     book.set_note(alias, key)
                 left = book.left(schema.total, allowance)
+                warnings = () if allowance else spending.mixed_units()
             if refusal:
                 raise refusal
             if found := stored or fresh:
-                return _answer(question, json.loads(found), left, cached=bool(stored))
+                return _answer(question, json.loads(found), left, warnings, cached=bool(stored))
             figures = answering.exact_figures(self._state.connection(snapshot), question)
             answers = answering.noisy_answers(question, figures, cost, schema.max_rows)
             fresh = json.dumps({"answers": answers, "cost": _floats(cost)})
@@ -93,8 +97,8 @@ class Dataset:
         schema = self._schema()
         question, allowance = parse(sql, schema), _allowance(schema, analyst)
         cost, size, basis = self._priced(schema, question, epsilon, error, mechanism, delta)
-        with self._state.book() as book:
-            left = book.left(schema.total, allowance)
+        with self._spending(schema) as spending:
+            left = spending.book.left(schema.total, allowance)
         values = forecasts.expected(question, cost, schema.max_rows, size)
         return Explanation(*_floats(cost), mechanism, values, size, basis, *_floats(left))
 
@@ -102,7 +106,8 @@ class Dataset:
         """With `analyst`, it has only their allowance and their part of the log."""
         schema = self._schema()
         own = _allowance(schema, analyst)
-        with self._state.book() as book:
+        with self._spending(schema) as spending:
+            book = spending.book
             accounts = tuple(
                 Account(
                     name,
@@ -119,14 +124,14 @@ class Dataset:
                 book.left(schema.total, own),
             )
             (epsilon, delta), spent, left = map(_floats, costs)
-            log, warnings = tuple(book.entries(analyst)), book.mixed_units(schema.person)
+            log, warnings = tuple(book.entries(analyst)), _warnings(spending, schema)
         return Budget(epsilon, delta, *spent, *left, accounts, log, () if own else warnings)
 
     def refresh(self) -> snapshots.Refreshed:
         """Take a new snapshot of the source. What was spent stays spent, and repeats cost again."""
         taken = self._state.refresh(schema := self._schema())
-        with self._state.book(write=False) as book:
-            return replace(taken, warnings=taken.warnings + book.mixed_units(schema.person))
+        with self._spending(schema) as spending:
+            return replace(taken, warnings=taken.warnings + _warnings(spending, schema))
 
     def new_token(self, analyst: str) -> str:
         """For the web page and its API. The analyst's last one stops working."""
@@ -150,6 +155,9 @@ class Dataset:
 
     def _schema(self) -> Schema:
         return read_schema(self._path)
+
+    def _spending(self, schema: Schema) -> AbstractContextManager[Spending]:
+        return spending_on(schema.table, self._state, schema.total)
 
     def _priced(
         self,
@@ -193,6 +201,10 @@ def _allowance(schema: Schema, analyst: str | None) -> Allowance | None:
     return None if analyst is None else schema.analysts[analyst]
 
 
+def _warnings(spending: Spending, schema: Schema) -> tuple[str, ...]:
+    return spending.other_ledgers() + spending.mixed_units(schema.person)
+
+
 def _floats(cost: Cost) -> tuple[float, float]:
     return float(cost.epsilon), float(cost.delta)
 
@@ -213,7 +225,9 @@ def _note_count(book: Book, question: Question, answers: list[Any]) -> None:
             book.set_note(name, json.dumps([size, margin]))
 
 
-def _answer(question: Question, kept: dict[str, Any], left: Cost, *, cached: bool) -> Answer:
+def _answer(
+    question: Question, kept: dict[str, Any], left: Cost, warnings: tuple[str, ...], *, cached: bool
+) -> Answer:
     groups = product(*(each.labels for each in question.groupings))
     rows = tuple(
         Row(
@@ -223,4 +237,4 @@ def _answer(question: Question, kept: dict[str, Any], left: Cost, *, cached: boo
         for labels, *values in zip(groups, *kept["answers"], strict=True)
     )
     epsilon, delta = kept["cost"]
-    return Answer(rows, epsilon, delta, *_floats(left), cached)
+    return Answer(rows, epsilon, delta, *_floats(left), cached, warnings)

@@ -31,6 +31,7 @@ class Answer(Tabular):
     remaining_delta: float
     cached: bool
     """If so, nothing was spent this time."""
+    warnings: tuple[str, ...]
 
     def _rows(self) -> Rows:
         header = [*self.rows[0].group, "name", "value", "low", "high"]

@@ -13,11 +13,12 @@ from hushtally.errors import HushtallyError, InputError
 from hushtally_curator import ledger
 from hushtally_curator.queries import snapshots
 from hushtally_curator.schema import Schema
+from hushtally_files.paths import is_same, is_there
 
+LEDGER, IN_USE = "ledger.db", "in-use"
 COUNT = "count "  # begins the name of each note of a count that was paid for
 
 _SNAPSHOT = "snapshot"
-_SPENT_MARK = "in-use"
 
 
 class State:
@@ -29,20 +30,15 @@ class State:
     @contextmanager
     def book(self, *, write: bool = True) -> Iterator[ledger.Book]:
         self.folder.mkdir(mode=0o700, exist_ok=True)
-        path, mark = self.folder / "ledger.db", self.folder / _SPENT_MARK
+        path, mark = self.folder / LEDGER, self.folder / IN_USE
         if mark.exists() and not (path.exists() and path.stat().st_size):
-            raise HushtallyError(
+            raise ledger.LedgerError(
                 f"The ledger {path} is gone, so what was spent is unknown. Restore a backup."
             )
         with ledger.opened(path, write=write or not mark.exists()) as book:
             yield book
         if not mark.exists():
             mark.touch()
-
-    def table_note(self, table: Path) -> str:
-        """The name of the note that says which table a ledger is for, gzipped or not."""
-        place = os.path.relpath(table.resolve(), self.folder.resolve().parent)
-        return f"table {json.dumps(place.removesuffix('.gz'))}"
 
     def snapshot(self, schema: Schema, *, owner: bool = True) -> str:
         """The current one's name. The first is taken now, if there is none."""
@@ -58,10 +54,17 @@ class State:
                     "The table cannot be read. The owner must run: hushtally table refresh"
                 ) from None
             return self.snapshot(schema)
-        name, reading = json.loads(noted)
+        name, reading, *taken_from = json.loads(noted)
         if reading != schema.reading:
             raise HushtallyError(
                 "The dataset's columns or people have changed since its snapshot was taken."
+                " The owner must run: hushtally table refresh"
+            )
+        # A source that is gone was renamed, and the snapshot is still of the same rows.
+        sources = (self.folder.parent / each for each in taken_from)
+        if any(is_there(each) and not is_same(each, schema.table) for each in sources):
+            raise HushtallyError(
+                "The dataset's source is another file than its snapshot was taken from."
                 " The owner must run: hushtally table refresh"
             )
         return str(name)
@@ -76,8 +79,8 @@ class State:
                 noted = book.note(_SNAPSHOT)
                 if noted and only_if_none:
                     return taken
-                book.set_note(_SNAPSHOT, json.dumps([name, schema.reading]))
-                book.set_note(self.table_note(schema.table), "yes")
+                source = os.path.relpath(schema.table, self.folder.parent)
+                book.set_note(_SNAPSHOT, json.dumps([name, schema.reading, source]))
                 book.forget_notes(COUNT)
                 book.record(ledger.OWNER, "refreshed", schema.table.name)
                 unused = None  # the commit may yet succeed, whatever is raised

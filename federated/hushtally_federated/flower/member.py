@@ -18,7 +18,7 @@ from hushtally.errors import HushtallyError, InputError
 from hushtally.upload.endpoint import Endpoint
 from hushtally.upload.transport import TLS_SIGNS, open_channel
 from hushtally_analysis.limits import require
-from hushtally_curator.ledger import BudgetError
+from hushtally_curator.ledger import BudgetError, LedgerError
 from hushtally_curator.schema import read_schema
 from hushtally_federated.flower.parcels import Parcel, pack_answer, unpack
 from hushtally_federated.flower.secure_sum import Masker
@@ -40,8 +40,8 @@ class Joined:
 
 
 class _Member:
-    def __init__(self, site: Site, name: str, key: str | None) -> None:
-        self._site, self._name, self._key = site, name, key
+    def __init__(self, site: Site, key: str | None) -> None:
+        self._site, self._name, self._key = site, site.name, key
         self._study: Study = {}
         self._masker: Masker | None = None
         self.reached = False
@@ -57,13 +57,20 @@ class _Member:
             return None
         try:
             return self._reply(config)
+        except BudgetError as error:  # this and the next name the owner's files
+            self.problem = error
+            return {
+                "error": "Its budget does not allow this. Its own log says why.",
+                "kind": "budget",
+            }
+        except LedgerError as error:
+            self.problem = error
         except HushtallyError as error:
             self.problem = error
+            return {"error": str(error), "kind": "input" * isinstance(error, InputError)}
         except Exception as error:  # its text could hold anything, so it stays here
             self.problem = HushtallyError(f"A question could not be answered ({error!r:.200}).")
-            return {"error": "It could not answer. Its own log says why.", "kind": ""}
-        kinds: dict[type, str] = {BudgetError: "budget", InputError: "input"}
-        return {"error": str(self.problem), "kind": kinds.get(type(self.problem), "")}
+        return {"error": "It could not answer. Its own log says why.", "kind": ""}
 
     def _reply(self, parcel: Parcel) -> Parcel:
         match parcel["call"]:
@@ -122,7 +129,8 @@ def join(
         raise InputError("Give --schema with the table's columns, or --items for baskets.")
     terms = Terms(central=trust == "central", most_epsilon=max_epsilon, remote=True, module=module)
     (site,) = open_sites([path], read, shared, terms)
-    member = _Member(site, name or site.name, key)
+    site.name = name or site.name
+    member = _Member(site, key)
     try:
         _serve(member, endpoint, time.monotonic() + timeout)
     except KeyboardInterrupt:

@@ -1,16 +1,15 @@
 """Finds the ledger and the budget of a site's file."""
 
 import os
-from contextlib import suppress
+from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass
-from fractions import Fraction
 from os import PathLike
 from pathlib import Path
 
 from hushtally.errors import InputError
 from hushtally.settings import read_settings
-from hushtally_curator.ledger import OWNER, Book, BudgetError, Cost
-from hushtally_curator.queries.neighbours import spent_elsewhere, told
+from hushtally_curator.ledger import OWNER, BudgetError, Cost
+from hushtally_curator.queries.spending import Spending, spending_on
 from hushtally_curator.queries.state import State
 from hushtally_curator.schema import Schema, read_schema
 from hushtally_federated.notices import log
@@ -38,23 +37,30 @@ class Account:
     table: Path
     dataset: Path
     """The ledger is in this dataset file's folder, whether or not the file exists."""
-    total: Cost
-    declared: Schema | None
-    """The dataset file that set the total."""
+    own: Schema | None
+    """The table's own dataset file."""
+    shared: Schema | None
 
     @property
     def name(self) -> str:
         return self.table.name
 
+    @property
+    def declared(self) -> Schema | None:
+        return self.own or self.shared
+
     def budget(self) -> SiteBudget:
-        with State(self.dataset).book(write=False) as book:
-            total, mixed = self._total(book), book.mixed_units()
+        declared = self.declared
+        coming = [declared.person] if declared and (declared.person or declared.fields) else []
+        with self._spending() as spending:
+            book, (total, _) = spending.book, self._total(spending)
+            warnings = spending.other_ledgers() + spending.mixed_units(*coming)
             epsilon, delta, spent, spent_delta, left, left_delta = (
                 float(part)
                 for cost in (total, book.spent(), book.left(total, None))
                 for part in (cost.epsilon, cost.delta)
             )
-        return SiteBudget(self.name, epsilon, delta, spent, spent_delta, left, left_delta, mixed)
+        return SiteBudget(self.name, epsilon, delta, spent, spent_delta, left, left_delta, warnings)
 
     def check(self, cost: Cost, study: str, unit: str | None) -> None:
         """`unit` is the column whose ids the study covers, or None for a row."""
@@ -64,32 +70,43 @@ class Account:
         """What is left. The charge is on disk when this returns."""
         return self._settle(cost, study, unit, charge=True)
 
-    def _total(self, book: Book) -> Cost:
-        """With no dataset file, the last one's total stands, so leaving it out raises nothing."""
-        noted = None if self.declared else book.note(_TOTAL)
-        return Cost(*map(Fraction, noted.split())) if noted else self.total
+    def _spending(self) -> AbstractContextManager[Spending]:
+        near = [self.shared.path.parent] if self.shared else []
+        total = self.own.total if self.own else None
+        return spending_on(self.table, State(self.dataset), total, *near)
+
+    def _total(self, spending: Spending) -> tuple[Cost, Schema | None]:
+        """With the file that sets it. To lose a dataset file, or leave it out, raises nothing."""
+        if self.own:
+            return self.own.total, self.own
+        if spending.total:
+            return spending.total, None
+        if self.shared:
+            return self.shared.total, self.shared
+        return Cost.parse(spending.book.note(_TOTAL) or str(DEFAULT_BUDGET)), None
 
     def _settle(self, cost: Cost, study: str, unit: str | None, *, charge: bool) -> Cost:
-        with (state := State(self.dataset)).book() as book:
-            before = book.left(total := self._total(book), None)
-            if lack := cost.beyond(before):
+        with self._spending() as spending:
+            book, (total, setter) = spending.book, self._total(spending)
+            if not charge:
+                for warning in spending.other_ledgers() + spending.mixed_units(unit):
+                    log.warning("%s: %s", self.name, warning)
+            if lack := cost.beyond(before := book.left(total, None)):
                 book.record(OWNER, "refused", study)
             elif charge:
-                book.charge(OWNER, study, cost, unit)
-                book.set_note(_TOTAL, f"{total.epsilon} {total.delta}")
-                book.set_note(state.table_note(self.table), "yes")
-            else:
-                for warning in book.mixed_units(unit):
-                    log.warning("%s: %s", self.name, warning)
+                if not (self.own or book.spent().epsilon):
+                    log.info("%s starts a budget of ε = %g.", self.name, total.epsilon)
+                spending.charge(OWNER, study, cost, unit)
+                book.set_note(_TOTAL, total.text)
         if not lack:
             return before.less(cost)
         name, asked, there = lack
         key = "epsilon" if name == "ε" else "delta"
         fix = (
-            f"To set its total, put {key} = … at the top of {self.declared.path.name}."
-            if self.declared
-            else f"With no dataset file, its total is {float(total.epsilon):g}. To set another, put"
-            f" epsilon = … in {self.dataset.name}."
+            f"To set its total, put {key} = … at the top of {setter.path.name}."
+            if setter
+            else f"It has no dataset file beside it, so a total of {float(getattr(total, key)):g}"
+            f" stands. To set another, put {key} = … in {self.dataset.name}."
         )
         raise BudgetError(
             f"This costs {name} = {asked:g}, and {self.name} has {there:g} left. {fix}"
@@ -106,35 +123,36 @@ def open_account(given: Path, shared: Schema | None) -> Account:
     """`given` is the table or its dataset file."""
     named = read_schema(given.resolve()) if given.suffix.lower() == ".toml" else shared
     table = table_of(given)
-    file, name = table.resolve(), table.name
-    owners = [each for each in sorted(file.parent.glob("*.toml")) if _names(each, file)]
-    beside = dataset_beside(file)
-    if beside.is_file() and beside not in owners and (source := read_schema(beside).source):
-        if not source.exists():
-            raise InputError(
-                f"{beside.name} may hold the budget of {name}, but its source, {source.name}, does"
-                " not exist. Correct that."
-            )
-        beside = file.with_name(f"{file.name}.toml")  # the first is another table's
+    file = table.resolve()
+    spellings = (table.parent.resolve() / table.name, file)  # they differ for a link
+    found = {each for path in spellings for each in path.parent.glob("*.toml")}
+    owners = sorted({each.resolve() for each in found if _names(each, table)})
+    usual = [_usual_dataset(path, owners) for path in spellings]
+    beside = next(filter(Path.is_file, usual), usual[-1])
     if named and named.source and is_same(named.source, file):
-        account = Account(table, named.path.resolve(), named.total, named)
-    elif len(owners) > 1:
+        return Account(table, named.path.resolve(), named, shared)
+    if len(owners) > 1:
         raise InputError(
             f"{given} has two dataset files, {owners[0].name} and {owners[1].name}, and so two"
-            " budgets. Keep the one that has spent any."
+            " totals. Keep one, or give it in place of the table."
         )
-    elif (path := (owners or [beside])[0].resolve()).is_file():
-        account = Account(table, path, (own := read_schema(path)).total, own)
-    else:
-        total = shared.total if shared else Cost(Fraction(DEFAULT_BUDGET))
-        account = Account(table, beside, total, shared)
-    mine = State(account.dataset)
-    for folder, spent in spent_elsewhere(table, mine):
-        raise InputError(told(table, folder, spent, mine))
-    for other in (*owners, beside):
-        if other.is_file() and not is_same(other, account.dataset):
-            log.warning("%s also has a budget in %s. Keep one.", name, other.name)
-    return account
+    path = (owners or [beside])[0].resolve()
+    return Account(table, path, read_schema(path) if path.is_file() else None, shared)
+
+
+def _usual_dataset(table: Path, owners: list[Path]) -> Path:
+    """north.toml for north.csv, unless that is another table's."""
+    beside = dataset_beside(table)
+    if not beside.is_file() or beside.resolve() in owners:
+        return beside
+    if not (source := read_schema(beside.resolve()).source):
+        return beside
+    if not source.exists():
+        raise InputError(
+            f"{beside.name} may hold the budget of {table.name}, but its source, {source.name},"
+            " does not exist. Correct that."
+        )
+    return table.with_name(f"{table.name}.toml")
 
 
 def table_of(given: Path) -> Path:

@@ -1,0 +1,110 @@
+"""A table has one budget, whatever is done to the names of its files."""
+
+import gzip
+import random
+import shutil
+from pathlib import Path
+
+import pytest
+
+from hushtally import HushtallyError
+from hushtally_curator import BudgetError, Dataset
+
+COUNT = "SELECT COUNT(*) FROM data"
+
+
+@pytest.fixture(autouse=True)
+def tables():
+    for name in ("north", "south"):
+        Path(f"{name}.csv").write_text("age\n30\n40\n")
+
+
+def dataset(name, source="north.csv", head="epsilon = 1"):
+    Path(f"{name}.toml").write_text(f'source = "{source}"\n{head}\ncolumns.age.range = [0, 99]')
+    return Dataset(f"{name}.toml")
+
+
+def test_a_renamed_dataset_file_goes_on_from_what_was_spent():
+    dataset("a", head="epsilon = 1\ndelta = 1e-6").query(COUNT, 0.75, mechanism="gaussian")
+    renamed = Dataset(Path("a.toml").rename("b.toml"))
+    assert renamed.explain(COUNT, 0.5).remaining == 0.25
+    with pytest.raises(BudgetError, match=r"0\.25 left"):
+        renamed.query(COUNT, 0.5)
+    shutil.rmtree("a.hushtally")
+    found = renamed.budget()
+    assert (found.spent, found.spent_delta) == (0.75, 7.5e-7)
+    assert "that north.csv paid in a.hushtally" in found.warnings[0]
+
+
+def test_an_analyst_is_held_to_it_and_is_told_no_names():
+    dataset("a").query(COUNT, 0.75)
+    other = dataset("b", head='epsilon = 1\nanalysts.ann.epsilon = 1\nperson = "age"\nmax_rows = 1')
+    answer, budget = other.query(COUNT, 0.125, analyst="ann"), other.budget("ann")
+    assert (answer.remaining, answer.warnings) == (0.125, ())
+    assert (budget.spent, budget.warnings) == (0.125, ())
+
+
+def test_a_copy_that_is_corrected_to_another_table_keeps_none_of_the_first_ones_spending():
+    dataset("north").query(COUNT, 0.5)
+    dataset("south").refresh()
+    south = dataset("south", "south.csv")
+    with pytest.raises(HushtallyError, match="another file than its snapshot"):
+        south.query(COUNT, 0.75)
+    assert south.refresh().warnings == ()
+    assert south.query(COUNT, 0.75).remaining == 0.25
+    Path("north.csv").unlink()
+    found = Dataset("north.toml").budget(), south.budget()
+    assert [(each.spent, each.warnings) for each in found] == [(0.5, ()), (0.75, ())]
+
+
+@pytest.mark.parametrize("name", ["east.csv", "north.csv.gz"])
+def test_spending_follows_a_table_that_is_renamed_or_gzipped(name):
+    dataset("a").query(COUNT, 0.5)
+    rows = Path("north.csv").read_bytes()
+    Path(name).write_bytes(gzip.compress(rows) if name.endswith(".gz") else rows)
+    Path("north.csv").unlink()
+    assert dataset("a", name).query(COUNT, 0.5).cached
+    assert dataset("b", name).budget().spent == 0.5
+
+
+@pytest.mark.parametrize("spoil", [lambda path: path.write_text("x" * 999), Path.unlink])
+def test_a_ledger_nearby_that_cannot_be_read_is_named(spoil):
+    dataset("a").query(COUNT, 0.5)
+    spoil(Path("a.hushtally/ledger.db"))
+    assert "in a.hushtally cannot be read" in dataset("b").budget().warnings[0]
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_each_charge_counts_once_however_folders_are_copied_and_renamed(seed):
+    draw, names, spent = random.Random(seed), ["a"], 0
+    for turn in range(1, 16):
+        with dataset(name := draw.choice(names), head="epsilon = 1000") as table:
+            spent += turn
+            assert table.query(COUNT, turn).remaining == 1000 - spent
+        free = [each for each in "abcde" if each not in names]
+        change = draw.choice(["new", "copy", "rename"]) if free else None
+        if change:
+            names.append(new := draw.choice(free))
+        if change == "copy":
+            shutil.copytree(f"{name}.hushtally", f"{new}.hushtally")
+        elif change == "rename":
+            Path(f"{name}.hushtally").rename(f"{new}.hushtally")
+            names.remove(name)
+
+
+def test_noisy_rows_cannot_be_written_over_a_dataset_file(cli):
+    dataset("north")
+    flags = (
+        "table",
+        "privatize",
+        "north.csv",
+        "--column",
+        "age",
+        "--range",
+        "0:99",
+        "--epsilon",
+        1,
+    )
+    assert cli(*flags, "--out", "north.toml").status == 2
+    assert "No budget is charged" in cli(*flags, "--out", "noisy.csv").err
+    assert Dataset("north.toml").budget().remaining == 1
