@@ -70,6 +70,15 @@ class Cost:
 
 
 @dataclass(frozen=True)
+class Charge:
+    """Two are equal only if one ledger is a copy of the other, since `at` is to the microsecond."""
+
+    entry: int
+    at: float
+    cost: Cost
+
+
+@dataclass(frozen=True)
 class Allowance:
     analyst: str
     most: Cost
@@ -131,13 +140,21 @@ class Book:
             f" {'of your allowance' if allowance else 'in all'}. Nothing was spent. {fix}."
         )
 
-    def charge(self, analyst: str, question: str, cost: Cost, kept: tuple[str, str] | None) -> None:
-        """`kept` is the answer's key and the answer."""
-        self._enter(analyst, "answered", question, cost, *(kept or (None, None)))
+    def charge(self, analyst: str, question: str, cost: Cost, kept: tuple[str, str] | None) -> int:
+        """`kept` is the answer's key and the answer. Returns the entry's number."""
+        entry = self._enter(analyst, "answered", question, cost, *(kept or (None, None)))
         now = self.spent(analyst) + cost
         self._db.execute(
             "REPLACE INTO spent VALUES (?, ?, ?)", (analyst, str(now.epsilon), str(now.delta))
         )
+        return entry
+
+    def charges(self) -> list[Charge]:
+        query = "SELECT id, at, epsilon, delta FROM entry WHERE outcome = 'answered' ORDER BY id"
+        return [
+            Charge(entry, at, Cost(Fraction(epsilon), Fraction(delta)))
+            for entry, at, epsilon, delta in self._db.execute(query)
+        ]
 
     def answer(self, key: str) -> str | None:
         found = self._db.execute("SELECT answer FROM entry WHERE key = ?", (key,)).fetchone()
@@ -147,11 +164,12 @@ class Book:
         """Logs something that cost nothing."""
         self._enter(analyst, outcome, question, Cost(), None, None)
 
-    def _enter(self, who: str, outcome: str, question: str, cost: Cost, *kept: str | None) -> None:
-        self._db.execute(
+    def _enter(self, who: str, outcome: str, question: str, cost: Cost, *kept: str | None) -> int:
+        cursor = self._db.execute(
             "INSERT INTO entry VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?)",
             (time.time(), who, outcome, question, str(cost.epsilon), str(cost.delta), *kept),
         )
+        return cursor.lastrowid or 0
 
     def entries(self, analyst: str | None = None, most: int = -1) -> list[Entry]:
         """The latest, in order."""

@@ -7,7 +7,7 @@ from fractions import Fraction
 from itertools import pairwise
 from pathlib import Path
 
-from hushtally.errors import InputError, choices
+from hushtally.errors import InputError, RegistryError, choices
 from hushtally.registry import NAME
 from hushtally.settings import Settings, read_settings
 from hushtally_curator.ledger import Allowance, Cost
@@ -55,7 +55,7 @@ class Schema:
     @property
     def table(self) -> Path:
         if self.source is None:
-            raise InputError(
+            raise RegistryError(
                 f'{self.path}: source is missing. Add: source = "FILE". For a file that sites'
                 " share, `hushtally sites budget` shows what each has left."
             )

@@ -133,6 +133,17 @@ def test_the_api_needs_a_current_token_and_takes_only_json(cli, path, site, tmp_
     assert call(url, token, body)[0] == 401
 
 
+def test_the_owners_slips_show_an_analyst_no_path_and_start_no_ledger(path, site, tmp_path):
+    asked = f"{site}api/query", Dataset(path).new_token("ann"), {"sql": BY_SEX, "epsilon": 0.5}
+    aside = (folder := tmp_path / "rows.hushtally").rename("aside")
+    assert (call(*asked)[0], folder.exists()) == (503, False)
+    aside.rename(folder)
+    assert call(*asked)[0] == 200
+    path.write_text(path.read_text().replace("source", "# source"))
+    status, body = call(*asked)
+    assert (status, "rows.toml" in str(body)) == (503, False)
+
+
 def test_refresh_warns_the_owner_of_a_column_that_was_not_read(cli, tmp_path):
     path = write_dataset(tmp_path, patients(20), {"sex": {"categories": ["Male"]}}, delta=0.1)
     assert all(said in cli("table", "refresh", path).err for said in ("'female'", "delta"))

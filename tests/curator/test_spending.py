@@ -30,10 +30,9 @@ def test_a_renamed_dataset_file_goes_on_from_what_was_spent():
     assert renamed.explain(COUNT, 0.5).remaining == 0.25
     with pytest.raises(BudgetError, match=r"0\.25 left"):
         renamed.query(COUNT, 0.5)
-    shutil.rmtree("a.hushtally")
     found = renamed.budget()
     assert (found.spent, found.spent_delta) == (0.75, 7.5e-7)
-    assert "that north.csv paid in a.hushtally" in found.warnings[0]
+    assert "that this table paid in a.hushtally" in found.warnings[0]
 
 
 def test_an_analyst_is_held_to_it_and_is_told_no_names():
@@ -48,7 +47,7 @@ def test_a_copy_that_is_corrected_to_another_table_keeps_none_of_the_first_ones_
     dataset("north").query(COUNT, 0.5)
     dataset("south").refresh()
     south = dataset("south", "south.csv")
-    with pytest.raises(HushtallyError, match="another file than its snapshot"):
+    with pytest.raises(HushtallyError, match="source, columns or people have changed"):
         south.query(COUNT, 0.75)
     assert south.refresh().warnings == ()
     assert south.query(COUNT, 0.75).remaining == 0.25
@@ -59,37 +58,79 @@ def test_a_copy_that_is_corrected_to_another_table_keeps_none_of_the_first_ones_
 
 @pytest.mark.parametrize("name", ["east.csv", "north.csv.gz"])
 def test_spending_follows_a_table_that_is_renamed_or_gzipped(name):
-    dataset("a").query(COUNT, 0.5)
+    dataset("a").query(COUNT, 0.25)
+    dataset("copy").query(COUNT, 0.5)
     rows = Path("north.csv").read_bytes()
     Path(name).write_bytes(gzip.compress(rows) if name.endswith(".gz") else rows)
     Path("north.csv").unlink()
-    assert dataset("a", name).query(COUNT, 0.5).cached
-    assert dataset("b", name).budget().spent == 0.5
+    assert dataset("a", name).budget().spent == 0.75
+    dataset("a", name).refresh()
+    assert dataset("b", name).budget().spent == 0.75
+
+
+def test_a_new_table_under_the_old_name_is_not_charged_to_the_renamed_one():
+    dataset("a").query(COUNT, 0.25)
+    Path("north.csv").rename("east.csv")
+    dataset("a", "east.csv").refresh()
+    Path("north.csv").write_text("age\n50\n")
+    dataset("b").query(COUNT, 0.5)
+    assert Dataset("a.toml").query(COUNT, 0.25).remaining == 0.5
+
+
+def test_a_wrong_source_misleads_only_until_it_is_corrected():
+    dataset("north").query(COUNT, 0.75)
+    dataset("south", "south.csv").query(COUNT, 0.25)
+    Path("north.csv").rename("east.csv")
+    for source in ("south.csv", "east.csv"):
+        dataset("north", source).refresh()
+    spent = [dataset("new", source).budget().spent for source in ("south.csv", "east.csv")]
+    assert spent == [0.25, 0.75]
+
+
+def test_an_answer_is_charged_to_the_table_of_its_snapshot_when_a_link_moves_on():
+    (link := Path("latest.csv")).symlink_to("north.csv")
+    dataset("a", "latest.csv").refresh()
+    link.unlink()
+    link.symlink_to("south.csv")
+    Dataset("a.toml").query(COUNT, 0.5)
+    spent = [dataset("b", source).budget().spent for source in ("north.csv", "south.csv")]
+    assert spent == [0.5, 0]
 
 
 @pytest.mark.parametrize("spoil", [lambda path: path.write_text("x" * 999), Path.unlink])
 def test_a_ledger_nearby_that_cannot_be_read_is_named(spoil):
     dataset("a").query(COUNT, 0.5)
     spoil(Path("a.hushtally/ledger.db"))
-    assert "in a.hushtally cannot be read" in dataset("b").budget().warnings[0]
+    Path("loop.hushtally").symlink_to("loop.hushtally")
+    (warning,) = dataset("b").query(COUNT, 0.5).warnings
+    assert "in a.hushtally cannot be read" in warning
 
 
-@pytest.mark.parametrize("seed", range(4))
-def test_each_charge_counts_once_however_folders_are_copied_and_renamed(seed):
-    draw, names, spent = random.Random(seed), ["a"], 0
+@pytest.mark.parametrize("seed", range(6))
+def test_each_charge_counts_once_however_files_are_copied_moved_and_linked(seed):
+    draw, names, source, spent = random.Random(seed), ["a"], "north.csv", 0
     for turn in range(1, 16):
-        with dataset(name := draw.choice(names), head="epsilon = 1000") as table:
+        with dataset(name := draw.choice(names), source, "epsilon = 1000") as table:
+            table.refresh()
             spent += turn
             assert table.query(COUNT, turn).remaining == 1000 - spent
-        free = [each for each in "abcde" if each not in names]
-        change = draw.choice(["new", "copy", "rename"]) if free else None
-        if change:
-            names.append(new := draw.choice(free))
-        if change == "copy":
-            shutil.copytree(f"{name}.hushtally", f"{new}.hushtally")
-        elif change == "rename":
-            Path(f"{name}.hushtally").rename(f"{new}.hushtally")
-            names.remove(name)
+        new, folder = f"n{turn}", Path(f"{name}.hushtally")
+        match draw.choice(["new", "copy", "aside", "rename", "link", "hard link"]):
+            case "new":
+                names.append(new)
+            case "copy":
+                names.append(shutil.copytree(folder, f"{new}.hushtally") and new)
+            case "aside":
+                names.append(folder.rename(f"{new}.hushtally").stem)
+            case "rename":
+                source = Path(source).rename(f"{new}.csv").name
+                dataset(name, source, "epsilon = 1000").refresh()
+            case "link":
+                Path(source).symlink_to(Path(source).rename(f"{new}.csv"))
+            case "hard link":
+                Path(f"{new}.csv").hardlink_to(Path(source).resolve())
+        for each in names * 2:
+            assert dataset(each, source, "epsilon = 1000").budget().spent == spent
 
 
 def test_noisy_rows_cannot_be_written_over_a_dataset_file(cli):

@@ -229,7 +229,7 @@ def test_queries_and_sites_count_what_the_other_paid_in_another_ledger(cli, tmp_
     assert Dataset(study).query(COUNT, 0.5).remaining == 0.5
     study.unlink()
     done = cli(*TREE, "s0.csv", "s1.csv", "--epsilon", 0.25)
-    assert done.err.count("includes ε = 0.5 that s0.csv paid in study.hushtally") == 1
+    assert "s0.csv: What is spent includes ε = 0.5 that this table paid in study.hush" in done.err
     assert [site_budget(f"s{n}.csv", "columns.toml").remaining for n in (0, 1)] == [0.25, 98.75]
 
 
@@ -243,7 +243,9 @@ def test_a_link_to_a_table_is_held_to_the_dataset_file_beside_the_link(tmp_path,
     assert site_budget("store/export.csv", "columns.toml").remaining == 0.25
 
 
-def test_a_dataset_file_in_another_folder_is_warned_of_and_its_spending_is_found(cli, tmp_path):
+def test_a_dataset_file_in_another_folder_is_warned_of_and_its_spending_is_found(
+    cli, tmp_path, monkeypatch
+):
     write_sites(tmp_path, 1, 50)
     (tmp_path / "data").mkdir()
     (tmp_path / "s0.csv").rename("data/s0.csv")
@@ -251,7 +253,9 @@ def test_a_dataset_file_in_another_folder_is_warned_of_and_its_spending_is_found
     Dataset("s0.toml").query(COUNT, 0.5)
     assert left(grow_tree("data/s0.csv", "columns.toml", "ill", epsilon=0.25)) == [0.25]
     assert Dataset("s0.toml").budget().remaining == 0.25
-    assert cli("table", "init", "data/s0.csv").err == ""
+    monkeypatch.chdir("data")
+    assert site_budget("s0.csv").remaining == 0.25
+    assert cli("table", "init", "s0.csv").err == ""
 
 
 @pytest.mark.parametrize("schema", [None, "columns.toml"])
@@ -261,6 +265,9 @@ def test_a_total_outlasts_the_dataset_file_that_gave_it(tmp_path, schema):
     path.unlink()
     found = site_budget("s0.csv", schema)
     assert (found.epsilon, found.remaining) == (1, 0.25)
+    Dataset(path := write_schema(tmp_path, OWN + "0", "raised.toml")).query(COUNT, 2)
+    path.unlink()
+    assert site_budget("s0.csv", schema).remaining == 7.25
 
 
 def test_a_site_says_when_it_starts_a_budget_and_when_a_person_would_mix_units(cli, tmp_path):

@@ -74,7 +74,7 @@ class Dataset:
                 if alias and not refusal and (stored or fresh):
                     book.set_note(alias, key)
                 left = book.left(schema.total, allowance)
-                warnings = () if allowance else spending.mixed_units()
+                warnings = () if allowance else spending.doubts()
             if refusal:
                 raise refusal
             if found := stored or fresh:
@@ -131,6 +131,7 @@ class Dataset:
         """Take a new snapshot of the source. What was spent stays spent, and repeats cost again."""
         taken = self._state.refresh(schema := self._schema())
         with self._spending(schema) as spending:
+            spending.remember()
             return replace(taken, warnings=taken.warnings + _warnings(spending, schema))
 
     def new_token(self, analyst: str) -> str:
@@ -157,7 +158,9 @@ class Dataset:
         return read_schema(self._path)
 
     def _spending(self, schema: Schema) -> AbstractContextManager[Spending]:
-        return spending_on(schema.table, self._state, schema.total)
+        return spending_on(
+            self._state.table(schema), self._state, schema.total, schema.table.parent
+        )
 
     def _priced(
         self,
@@ -202,7 +205,7 @@ def _allowance(schema: Schema, analyst: str | None) -> Allowance | None:
 
 
 def _warnings(spending: Spending, schema: Schema) -> tuple[str, ...]:
-    return spending.other_ledgers() + spending.mixed_units(schema.person)
+    return spending.paid_elsewhere() + spending.doubts(schema.person)
 
 
 def _floats(cost: Cost) -> tuple[float, float]:

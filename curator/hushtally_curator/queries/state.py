@@ -13,7 +13,7 @@ from hushtally.errors import HushtallyError, InputError
 from hushtally_curator import ledger
 from hushtally_curator.queries import snapshots
 from hushtally_curator.schema import Schema
-from hushtally_files.paths import is_same, is_there
+from hushtally_files.paths import is_same
 
 LEDGER, IN_USE = "ledger.db", "in-use"
 COUNT = "count "  # begins the name of each note of a count that was paid for
@@ -54,33 +54,36 @@ class State:
                     "The table cannot be read. The owner must run: hushtally table refresh"
                 ) from None
             return self.snapshot(schema)
-        name, reading, *taken_from = json.loads(noted)
-        if reading != schema.reading:
+        name, *taken = json.loads(noted)
+        if taken[:2] != [schema.reading, self._named(schema.table)]:
             raise HushtallyError(
-                "The dataset's columns or people have changed since its snapshot was taken."
-                " The owner must run: hushtally table refresh"
-            )
-        # A source that is gone was renamed, and the snapshot is still of the same rows.
-        sources = (self.folder.parent / each for each in taken_from)
-        if any(is_there(each) and not is_same(each, schema.table) for each in sources):
-            raise HushtallyError(
-                "The dataset's source is another file than its snapshot was taken from."
+                "The dataset's source, columns or people have changed since its snapshot was taken."
                 " The owner must run: hushtally table refresh"
             )
         return str(name)
 
+    def table(self, schema: Schema) -> Path:
+        """The one that answers come from. If `source` is a link, that may have moved on since."""
+        source = self._named(schema.table)
+        with self.book(write=False) as book:
+            noted = json.loads(book.note(_SNAPSHOT) or "[]")
+        taken = self.folder.parent / noted[3] if noted[2:3] == [source] else schema.table
+        return schema.table if is_same(taken, schema.table) else taken
+
+    def _named(self, table: Path) -> str:
+        return os.path.relpath(table, self.folder.parent)
+
     def refresh(self, schema: Schema, *, only_if_none: bool = False) -> snapshots.Refreshed:
         self.folder.mkdir(mode=0o700, exist_ok=True)
         unused: str | None = f"{os.urandom(8).hex()}.duckdb"
-        name = str(unused)
+        name, source = str(unused), map(self._named, (schema.table, schema.table.resolve()))
         try:
             taken = snapshots.take(schema, self.folder / name)
             with self.book() as book:
                 noted = book.note(_SNAPSHOT)
                 if noted and only_if_none:
                     return taken
-                source = os.path.relpath(schema.table, self.folder.parent)
-                book.set_note(_SNAPSHOT, json.dumps([name, schema.reading, source]))
+                book.set_note(_SNAPSHOT, json.dumps([name, schema.reading, *source]))
                 book.forget_notes(COUNT)
                 book.record(ledger.OWNER, "refreshed", schema.table.name)
                 unused = None  # the commit may yet succeed, whatever is raised

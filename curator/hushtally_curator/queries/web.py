@@ -11,7 +11,7 @@ from hushtally.address import Address
 from hushtally.errors import HushtallyError, InputError, RegistryError
 from hushtally_analysis.pages import access, serving
 from hushtally_analysis.pages.site import as_response, new_site
-from hushtally_curator.ledger import BudgetError, RateError
+from hushtally_curator.ledger import BudgetError, LedgerError, RateError
 from hushtally_curator.queries.dataset import Dataset
 from hushtally_files.page import render
 
@@ -34,6 +34,8 @@ def serve_dataset(dataset: Dataset, address: Address, ready: Callable[[Address],
 def create_app(dataset: Dataset) -> Flask:
     def admit() -> None:
         access.refuse_other_sites(request)
+        if not (folder := dataset._state.folder).is_dir():  # a new one would hide the true one
+            raise LedgerError(f"{folder} is gone. Put it back.")
         with dataset._state.book(write=False) as book:
             g.analyst = book.holder(access.offered_token(request) or "")
         if g.analyst not in dataset._schema().analysts:

@@ -54,7 +54,7 @@ class Account:
         coming = [declared.person] if declared and (declared.person or declared.fields) else []
         with self._spending() as spending:
             book, (total, _) = spending.book, self._total(spending)
-            warnings = spending.other_ledgers() + spending.mixed_units(*coming)
+            warnings = spending.paid_elsewhere() + spending.doubts(*coming)
             epsilon, delta, spent, spent_delta, left, left_delta = (
                 float(part)
                 for cost in (total, book.spent(), book.left(total, None))
@@ -89,7 +89,7 @@ class Account:
         with self._spending() as spending:
             book, (total, setter) = spending.book, self._total(spending)
             if not charge:
-                for warning in spending.other_ledgers() + spending.mixed_units(unit):
+                for warning in spending.paid_elsewhere() + spending.doubts(unit):
                     log.warning("%s: %s", self.name, warning)
             if lack := cost.beyond(before := book.left(total, None)):
                 book.record(OWNER, "refused", study)
