@@ -1,9 +1,13 @@
-"""Installs each extra alone, from the wheel and from a git URL of the last commit, and uses it."""
+"""Installs each extra alone, from the wheel and from a git URL of the last commit, and uses it.
+
+Also `sites` before and after another, since its pins lower what that one shares.
+"""
 
 import shlex
 import subprocess
 import sys
 import tempfile
+from itertools import permutations
 from pathlib import Path
 
 from tests.rigs.programs import ROOT
@@ -37,17 +41,19 @@ def run(*command, **options):
     return done.stdout
 
 
-def use(requirement, extra):
+def use(extra, *requirements):
     with tempfile.TemporaryDirectory() as folder:
         tools = Path(folder, "env/bin")
         run(sys.executable, "-m", "venv", tools.parent)
-        run(tools / "python", "-m", "pip", "install", "--no-compile", requirement)
+        for requirement in requirements:
+            run(tools / "python", "-m", "pip", "install", "--no-compile", requirement)
+        run(tools / "python", "-m", "pip", "check")
         Path(folder, "people.csv").write_text(run(sys.executable, ROOT / "examples/people.py"))
         for line in USES[extra]:
             run(tools / "hushtally", *shlex.split(line), cwd=folder)
         if extra == "[sites]":
             run(tools / "python", "-c", "from hushtally_federated import *", cwd=folder)
-    print("works:", requirement, flush=True)
+    print("works:", " then ".join(requirements), flush=True)
 
 
 if __name__ == "__main__":
@@ -55,5 +61,7 @@ if __name__ == "__main__":
         run(sys.executable, "-m", "pip", "wheel", "--no-deps", "-w", built, ROOT)
         (wheel,) = Path(built).glob("*.whl")
         for each in USES:
-            use(f"{wheel}{each}", each)
-            use(f"hushtally{each} @ git+file://localhost{ROOT}", each)
+            use(each, f"{wheel}{each}")
+            use(each, f"hushtally{each} @ git+file://localhost{ROOT}")
+        for order in permutations((f"{wheel}[loadtest]", f"{wheel}[sites]")):
+            use("[all]", *order)

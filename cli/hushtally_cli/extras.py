@@ -8,8 +8,22 @@ import sys
 def missing_extra(error: ModuleNotFoundError, extra: str) -> str:
     return (
         f"This command needs the {extra} extra ({error.name} is not installed). Install it with:"
-        f" {shlex.join([sys.executable, '-m', 'pip', 'install', *_source(extra)])}"
+        f" {_install_line(extra)}"
     )
+
+
+def mismatched_protobuf(error: Exception, extra: str) -> str | None:
+    """The fix, if `error` is of generated code that is newer than protobuf."""
+    if type(error).__module__ != "google.protobuf.runtime_version":
+        return None
+    return (
+        "The installed protobuf is older than a gRPC package needs, as when another install has"
+        f" lowered it. Repair that with: {_install_line(extra)}"
+    )
+
+
+def _install_line(extra: str) -> str:
+    return shlex.join([sys.executable, "-m", "pip", "install", *_source(extra)])
 
 
 def _source(extra: str) -> list[str]:

@@ -24,7 +24,7 @@ from hushtally_cli import (
     tables,
 )
 from hushtally_cli.arguments import Parser, apply_environment
-from hushtally_cli.extras import missing_extra
+from hushtally_cli.extras import mismatched_protobuf, missing_extra
 from hushtally_files.output import printable
 
 GROUPS = (
@@ -83,6 +83,10 @@ def main(argv: Sequence[str] | None = None) -> int:
         return 1
     except OSError as error:
         return _fail(f"{error}. Check the path, its permissions and the free space.", 1)
+    except Exception as error:
+        if not (fix := mismatched_protobuf(error, args.extra)):
+            raise
+        return _fail(fix, 1)
     return status or 0
 
 

@@ -9,8 +9,10 @@ import sys
 import tomllib
 
 import pytest
+from google.protobuf import runtime_version
 
 from hushtally import load_registry
+from hushtally_cli import main
 from tests.rigs.collectors import stored_reports
 from tests.rigs.programs import ROOT
 from tests.rigs.registries import settings_for, write_registry
@@ -83,3 +85,12 @@ def test_from_a_git_url_the_printed_install_line_makes_the_demo_run(source, tmp_
     )
     assert len(json.loads(done.stdout)["mechanisms"]) == 4
     assert (tmp_path / "hushtally-demo" / "index.html").exists()
+
+
+def test_a_protobuf_that_another_install_lowered_gets_the_line_that_repairs_it(cli, monkeypatch):
+    def too_new(_):
+        runtime_version.ValidateProtobufRuntimeVersion(runtime_version.DOMAIN, 99, 0, 0, "", "x")
+
+    monkeypatch.setattr(main, "apply_environment", too_new)
+    done = cli("serve", "metrics.toml")
+    assert (done.status, "pip install" in done.err, "[server]" in done.err) == (1, True, True)
