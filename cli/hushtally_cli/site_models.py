@@ -142,7 +142,10 @@ def _rules(found: "Grown") -> str:
             if rule.conditions[: level + 1] != before[: level + 1]:
                 lines.append(f"{'    ' * level}if {condition}:")
         lines, before = lines or ["always:"], rule.conditions
-        lines[-1] += f" {rule.prediction} ({rule.chance:.0%} of about {rule.rows:,} rows)"
+        lines[-1] += (
+            f" {rule.prediction} ({rule.chance:.0%} of {rule.rows:,} ± {rule.margin:,} rows"
+        )
+        lines[-1] += ")" if rule.rows > rule.margin else "; may be only noise)"
     return "\n".join(map(printable, lines))
 
 

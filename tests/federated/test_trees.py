@@ -10,7 +10,7 @@ from hushtally.errors import InputError
 from hushtally_federated import Trial, grow_tree, load_model
 from hushtally_federated.models import auc_of
 from hushtally_federated.trees import counting
-from hushtally_federated.trees.shaping import best_tree
+from hushtally_federated.trees.shaping import best_tree, margin_of
 from hushtally_federated.trees.splits import Split
 from hushtally_federated.trees.tree import Leaf
 from tests.rigs.sites import paid_site, rows_of, wards, write_schema, write_sites
@@ -69,6 +69,24 @@ def test_no_rule_rests_on_noise_alone_or_cannot_be_met():
     table = np.array([[[500, 0], [0, 90]], [[500, 0], [500, 0]]], float)  # ≤ 10 and yet > 50
     assert all(leaf.chances[0] > 0.5 for leaf in leaves(best_tree(table, splits, 2, 0.1)))
     assert isinstance(best_tree(np.array([[1000.0, 0], [-3, 6]]), splits[:1], 1, 10), Leaf)
+
+
+def test_a_leaf_that_was_picked_for_its_lucky_noise_is_still_within_its_margin():
+    """Seeded. There are no rows in half of the table, and 40 in each other cell."""
+    draw, splits, missed = np.random.default_rng(0), [Split(n, 0.5, ()) for n in range(6)], []
+    true = np.zeros([2] * 7)
+    true[1] = 40
+    for _ in range(60):
+        noisy = true + draw.laplace(0, 40, true.shape)
+        waiting = [(best_tree(noisy, splits, 3, 40 * 2**0.5), {})]
+        for node, answers in waiting:
+            if isinstance(node, Leaf):
+                rows = true[tuple(answers.get(n, slice(None)) for n in range(6))].sum()
+                missed.append(abs(node.rows - rows) / margin_of(noisy, len(answers), 40 * 2**0.5))
+            else:
+                sides = enumerate((node.no, node.yes))
+                waiting += [(each, answers | {node.split.column: side}) for side, each in sides]
+    assert np.mean(np.array(missed) > 1) < 0.05 < np.mean(np.array(missed) > 0.5)
 
 
 def leaves(node):

@@ -23,7 +23,7 @@ from hushtally_federated.sites.places import Sites, convened
 from hushtally_federated.sites.site import PARTS, Terms
 from hushtally_federated.trees import tree
 from hushtally_federated.trees.counting import MOST_SPLITS
-from hushtally_federated.trees.shaping import best_tree
+from hushtally_federated.trees.shaping import best_tree, margin_of
 from hushtally_federated.trees.splits import candidates
 
 _SIZING, _CHOOSING = 500, 6000  # parts of ε; the table gets the rest
@@ -32,9 +32,15 @@ _ROWS_A_SPLIT, _GROWTH = 25, 0.85
 _SMALL = 400  # rows × ε at a site
 
 
+@dataclass(frozen=True)
+class Rule(tree.Path):
+    margin: int
+    """How far noise may have moved `rows`. With no more rows than that, there may be none."""
+
+
 @dataclass(frozen=True, kw_only=True)
 class Grown(Learned):
-    rules: tuple[tree.Path, ...]
+    rules: tuple[Rule, ...]
 
 
 def grow_tree(
@@ -65,7 +71,10 @@ def grow_tree(
     few = "There are too few rows for this ε, so the tree is mostly noise. Raise --epsilon."
     return Grown(
         **outcome(model, tested, sites, federation),
-        rules=model.rules(),
+        rules=tuple(
+            Rule(**vars(each), margin=margin_of(table, len(each.conditions), deviation))
+            for each in model.rules()
+        ),
         warnings=(few,) * bool(table.sum() * epsilon < 2 * _ROWS_A_SPLIT * len(federation)),
     )
 

@@ -6,6 +6,7 @@ Every node's counts are sums of that table, so a parent's agree with its childre
 import math
 from collections.abc import Callable, Sequence
 from functools import cache
+from statistics import NormalDist
 
 import numpy as np
 
@@ -45,6 +46,15 @@ def best_tree(table: Floats, splits: Sequence[Split], depth: int, deviation: flo
         return found
 
     return best((None,) * len(splits), depth)[1]
+
+
+def margin_of(table: Floats, level: int, deviation: float) -> int:
+    """Of the rows of a leaf at `level`, at about 95%. It holds for all that could have been there,
+    since the one that was picked is often the one with the luckiest noise.
+    """
+    leaves = math.comb(table.ndim - 1, level) * 2**level
+    noise = deviation * math.sqrt(table.size / 2**level)
+    return math.ceil(-NormalDist().inv_cdf(0.025 / leaves) * noise)
 
 
 def _worth(counts: Floats, noise: float) -> float:
