@@ -69,7 +69,7 @@ def register(commands: Commands) -> None:
 
 def _init(args: Namespace) -> None:
     from hushtally_curator import draft_dataset
-    from hushtally_files.paths import dataset_beside
+    from hushtally_files.paths import dataset_beside, is_there
 
     out = args.out or dataset_beside(args.file)
     draft_dataset(args.file, out)
@@ -79,6 +79,8 @@ def _init(args: Namespace) -> None:
         {"file": str(out)},
         printable(f"Wrote {out}. Fill in its columns, then run: {then}"),
     )
+    if is_there(folder := out.with_suffix(".hushtally")):
+        warn(f"{folder} has a budget already, and the draft's epsilon and delta replace its total.")
     if out.resolve().parent not in (args.file.parent.resolve(), args.file.resolve().parent):
         warn(
             f"{out} is not beside the table. Give it to `hushtally sites` in place of"
@@ -113,7 +115,7 @@ def _budget(args: Namespace) -> None:
     totals += [[f"ε of {a.analyst}", a.epsilon, a.spent, a.remaining] for a in found.analysts]
     amounts = [[name, *(f"{each:.10g}" for each in rest)] for name, *rest in totals]
     log = [
-        [e.at, e.analyst or "owner", e.outcome, f"{e.epsilon:g}", " ".join(e.question.split())[:70]]
+        [e.at, e.analyst or "owner", e.outcome, f"{e.epsilon:g}", _brief(e.question)]
         for e in found.log[-LOG_ROWS:]
     ]
     parts = [as_table(("", "in all", "spent", "left"), amounts)]
@@ -125,6 +127,11 @@ def _budget(args: Namespace) -> None:
     show_result(args.format, found, lambda: "\n\n".join(parts))
     for warning in found.warnings:
         warn(warning)
+
+
+def _brief(question: str) -> str:
+    line = " ".join(question.split())
+    return line if len(line) <= 70 else f"{line[:69]}…"
 
 
 def _token(args: Namespace) -> None:

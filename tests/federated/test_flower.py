@@ -153,7 +153,7 @@ def test_a_site_refuses_a_sum_of_fewer_sites_than_it_was_told():
     ("head", "study", "kind", "cause"),
     [
         ("epsilon = 0.5", "tree", BudgetError, "has 0.5 left"),
-        ("epsilon = 9\ncolumns.id.range = [0, 9]", "tree", InputError, "columns, items or person"),
+        ("epsilon = 9\ncolumns.id.range = [0, 9]", "tree", InputError, "that differs is 'id'"),
         ('epsilon = 9\nperson = "id"\nmax_rows = 1', "tree", InputError, "or person"),
         ("epsilon = 9", "dear tree", BudgetError, "ε = 2 at most"),
         ("epsilon = 9", "itemsets", InputError, "columns, items or person"),

@@ -16,6 +16,11 @@ from hushtally_analysis.limits import require
 _EMBEDDED = re.compile(r'<script type="application/json" id="evaluation">(.*?)</script>', re.DOTALL)
 _BLURRED = ("k-anonymity", "l-diversity", "t-closeness")
 _LEAKS = {"model": "model_membership_auc", "statistics": "counts_membership_auc"}
+_SEEN = {
+    "model_membership_auc": "its model alone",
+    "counts_membership_auc": "its counts alone",
+    "membership_auc": "all that it releases",
+}
 _REVEALING = 0.02  # as a gain in accuracy
 _NEAR_CHANCE = 0.55  # as an AUC
 _MOSTLY_LOST = 0.5  # as NCP
@@ -81,8 +86,9 @@ def _best(found: dict[str, Any], holders: int, want: str, epsilon: float, most: 
     return Advice(
         method=best["method"],
         parameter=best["parameter"],
-        reason=f"{why} The strongest membership attack on it had an AUC of {best[leak]:.3f},"
-        f" against {plain[leak]:.3f} with no protection and 0.5 for guessing. {how}",
+        reason=f"{why} The strongest membership attack on {_SEEN[leak]} had an AUC of"
+        f" {best[leak]:.3f}, against {plain[leak]:.3f} with no protection and 0.5 for guessing."
+        f" {how}",
         error=error(best),
         error_means={
             "ncp": "the detail lost (NCP)",

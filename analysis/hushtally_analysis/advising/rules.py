@@ -119,6 +119,7 @@ def _central(
     error = scale * (1 if holders == 1 else 2 * math.sqrt(holders / math.pi))
     who = "A trusted holder" if holders == 1 else "Each site"
     reason = f"{who} can add noise once, to totals, which costs far less than noise on each person."
+    reason += " Fill in the dataset file that the first command drafts."
     means = f"the mean error of a share, in a column of {categories:,} values"
     commands = [
         "hushtally table init FILE",
@@ -127,10 +128,12 @@ def _central(
     ]
     if want == "model":
         files = "FILE" if holders == 1 else "FILE FILE"
-        commands[1] = f"hushtally sites train {files} --schema S --label C --epsilon {epsilon:g}"
+        commands[1] = (
+            f"hushtally sites train {files} --schema DATASET --label C --epsilon {epsilon:g}"
+        )
         commands[1] += " --out model"
         reason += f" {NEEDS_DELTA}"
-        means += ". It is only a guide: `hushtally evaluate` measures a model's own loss"
+        means += ". A model's loss cannot be told without rows: `hushtally evaluate` measures it"
     elif holders > 1:
         reason += " Run the query at every site, and add up the counts."
     if want == "rows":

@@ -110,6 +110,7 @@ class Account:
         )
         raise BudgetError(
             f"This costs {name} = {asked:g}, and {self.name} has {there:g} left. {fix}"
+            " A larger total is a weaker promise."
         )
 
 

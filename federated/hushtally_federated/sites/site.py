@@ -90,6 +90,15 @@ def cost_of(study: Study) -> Cost:
     return Cost(2 * epsilon, delta * (2 + math.floor(math.exp(min(float(epsilon), 50)))))
 
 
+def _difference(theirs: Any, own: Any) -> str:
+    """Names a column that the two ends declare differently, if there is one."""
+    if not (isinstance(theirs, dict) and isinstance(own, dict)):
+        return ""
+    one, other = ({each["name"]: each for each in side["columns"]} for side in (theirs, own))
+    names = [name for name in one | other if one.get(name) != other.get(name)]
+    return f" One that differs is {names[0]!r:.60}." if names else ""
+
+
 class Site:
     def __init__(self, name: str, holding: Holding, account: Account | None, terms: Terms) -> None:
         assert terms.trial == (account is None)
@@ -108,6 +117,7 @@ class Site:
             raise InputError(
                 f"The columns, items or person of {self.name} differ from the coordinator's. Give"
                 " both the same --schema for rows, or the same --items for baskets."
+                + _difference(study["public"], self._holding.public)
             )
         duty = import_module(_DUTIES[study["kind"]]).Duty(study, self._holding, self._terms)
         cost = cost_of(study)
