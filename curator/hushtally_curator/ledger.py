@@ -10,8 +10,9 @@ import sqlite3
 import time
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from fractions import Fraction
+from functools import cache
 from pathlib import Path
 
 from hushtally.errors import HushtallyError, InputError
@@ -75,7 +76,7 @@ class Charge:
 
     entry: int
     at: float
-    cost: Cost
+    cost: Cost = field(compare=False)
 
 
 @dataclass(frozen=True)
@@ -151,10 +152,8 @@ class Book:
 
     def charges(self) -> list[Charge]:
         query = "SELECT id, at, epsilon, delta FROM entry WHERE outcome = 'answered' ORDER BY id"
-        return [
-            Charge(entry, at, Cost(Fraction(epsilon), Fraction(delta)))
-            for entry, at, epsilon, delta in self._db.execute(query)
-        ]
+        parse = cache(Cost.parse)
+        return [Charge(entry, at, parse(f"{e} {d}")) for entry, at, e, d in self._db.execute(query)]
 
     def answer(self, key: str) -> str | None:
         found = self._db.execute("SELECT answer FROM entry WHERE key = ?", (key,)).fetchone()
@@ -210,10 +209,10 @@ class Book:
 
 
 @contextmanager
-def opened(path: Path, *, write: bool = True) -> Iterator[Book]:
+def opened(path: Path, *, write: bool = True, wait: float = _LOCK_WAIT) -> Iterator[Book]:
     """One durable transaction, undone if the block raises. No two that `write` overlap."""
     try:
-        with closing(sqlite3.connect(path, timeout=_LOCK_WAIT, isolation_level=None)) as db:
+        with closing(sqlite3.connect(path, timeout=wait, isolation_level=None)) as db:
             db.execute("PRAGMA synchronous = EXTRA")
             db.execute("BEGIN IMMEDIATE" if write else "BEGIN")
             if not (found := db.execute("PRAGMA user_version").fetchone()[0]):

@@ -18,10 +18,13 @@ def dataset_beside(table: Path) -> Path:
     return table.with_name(_ENDING.sub("", table.name) + ".toml")
 
 
+def real(path: Path) -> Path:
+    """As `resolve`, but a link that loops is no error until it is opened."""
+    return Path(os.path.realpath(path))
+
+
 def is_same(one: Path, other: Path) -> bool:
-    return one.resolve() == other.resolve() or (
-        one.exists() and other.exists() and one.samefile(other)
-    )
+    return real(one) == real(other) or (is_there(one) and is_there(other) and one.samefile(other))
 
 
 def is_there(path: Path) -> bool:

@@ -15,8 +15,8 @@ COUNT = "SELECT COUNT(*) FROM data"
 
 @pytest.fixture(autouse=True)
 def tables():
-    for name in ("north", "south"):
-        Path(f"{name}.csv").write_text("age\n30\n40\n")
+    Path("north.csv").write_text("age\n30\n40\n")
+    Path("south.csv").write_text("age\n30\n40\n50\n")
 
 
 def dataset(name, source="north.csv", head="epsilon = 1"):
@@ -75,6 +75,69 @@ def test_a_new_table_under_the_old_name_is_not_charged_to_the_renamed_one():
     Path("north.csv").write_text("age\n50\n")
     dataset("b").query(COUNT, 0.5)
     assert Dataset("a.toml").query(COUNT, 0.25).remaining == 0.5
+
+
+@pytest.mark.parametrize(("name", "table"), [("survey", "survey.csv"), ("sub/a", "north.csv")])
+def test_a_table_and_its_dataset_file_that_move_without_their_folder_keep_their_budget(name, table):
+    dataset("a").query(COUNT, 0.75)
+    Path("sub").mkdir()
+    Path("a.toml").unlink()
+    moved = Path("north.csv").rename(Path(name).with_name(table))
+    assert dataset(name, table).budget().spent == 0.75
+    moved.write_text("age\n1\n")
+    assert dataset(name, table).query(COUNT, 0.25).remaining == 0
+
+
+def test_a_new_ledger_names_one_whose_table_is_gone():
+    dataset("a").query(COUNT, 0.75)
+    Path("north.csv").rename("east.csv").write_text("age\n1\n")
+    first, second = (dataset("b", "east.csv").query(COUNT, each).warnings for each in (0.1, 0.2))
+    assert ("a.hushtally paid for north.csv, which is gone" in first[0], second) == (True, ())
+
+
+def test_a_ledger_that_was_only_looked_at_follows_a_rename():
+    dataset("a").query(COUNT, 1)
+    dataset("b").budget()
+    Path("north.csv").rename("east.csv").write_text("age\n1\n")
+    assert dataset("b", "east.csv").budget().remaining == 0
+
+
+def test_a_snapshot_that_answers_under_the_old_name_shares_the_budget():
+    dataset("a").query(COUNT, 0.125)
+    dataset("b").query(COUNT, 0.125)
+    Path("north.csv").rename("east.csv")
+    dataset("a", "east.csv").refresh()
+    left = [Dataset(f"{name}.toml").query(COUNT, 0.25).remaining for name in "ab"]
+    assert (left, Dataset("a.toml").budget().remaining) == ([0.5, 0.25], 0.25)
+
+
+@pytest.mark.parametrize("reused", [False, True])
+def test_a_renamed_tables_spending_stays_with_it_when_its_ledger_turns_to_another(reused):
+    dataset("a").query(COUNT, 0.75)
+    Path("north.csv").rename("east.csv")
+    if reused:
+        Path("north.csv").write_text("age\n1\n")
+    for source in ("east.csv", "south.csv"):
+        warnings = dataset("a", source).refresh().warnings
+    assert warnings == ("What is spent includes what this ledger paid for north.csv.",)
+    assert [dataset(name, f"{name}.csv").budget().spent for name in ("east", "south")] == [0.75, 0]
+
+
+def test_a_folder_that_is_linked_back_is_counted_and_a_gzipped_one_answers_nothing():
+    dataset("a").query(COUNT, 0.75)
+    Path("vault").mkdir()
+    Path("a.hushtally").symlink_to(Path("a.hushtally").rename("vault/a.hushtally"))
+    assert dataset("b").budget().spent == 0.75
+    for each in list(Path("a.hushtally").iterdir()):
+        each.rename(f"{each}.gz")
+    with pytest.raises(HushtallyError, match="is gone"):
+        dataset("a").budget()
+
+
+def test_a_source_that_is_a_looping_link_is_bad_input(cli):
+    Path("loop.csv").symlink_to("loop.csv")
+    dataset("a", "loop.csv")
+    assert [cli("table", each, "a.toml").status for each in ("budget", "refresh")] == [0, 2]
 
 
 def test_a_wrong_source_misleads_only_until_it_is_corrected():

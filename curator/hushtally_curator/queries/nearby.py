@@ -1,16 +1,17 @@
 """Reads what other ledgers have paid for one table."""
 
 import math
-import os
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 from hushtally.errors import HushtallyError
 from hushtally_curator.ledger import Charge, opened
-from hushtally_curator.queries.history import History
-from hushtally_curator.queries.state import IN_USE, LEDGER
-from hushtally_files.paths import is_same
+from hushtally_curator.queries.history import History, is_gone, plain, stamp_of
+from hushtally_curator.queries.state import LEDGER, was_used
+from hushtally_files.paths import is_same, real
+
+_WAIT = 5.0  # seconds, for another ledger's lock
 
 
 class Nearby:
@@ -20,51 +21,62 @@ class Nearby:
         """Each with its folder and its unit."""
         self.totals: list[tuple[float, str]] = []
         self.unread: list[Path] = []
-        self._table, self._names = table, {_spelt(table.resolve()): math.inf}
-        # Not `resolve`, for which a link that loops is an error.
-        found = {os.path.realpath(each) for place in places for each in place.glob("*.hushtally")}
-        others = dict(self._histories(map(Path, sorted(found - {os.path.realpath(folder)}))))
-        kin, rest = [own], list(others.values())
-        while kin:  # each ledger of this table may know an earlier name, which shows another one
-            for history in kin:
-                for name, until in history.former.items():
-                    spelt = _spelt(history.home / name)
-                    self._names[spelt] = max(until, self._names.get(spelt, 0))
-            kin = [each for each in rest if each.table and self._until(each.home / each.table)]
-            rest = [each for each in rest if each not in kin]
-            self.totals += [
-                each.total
-                for each in kin
-                if each.total and each.total[0] <= self._until(each.home / each.table)
-            ]
+        self.orphans: list[tuple[Path, str]] = []
+        """Folders that paid for a table that is gone, and is not known to be this one."""
+        self._table, self._names = table, {plain(real(table)): math.inf}
+        found = {real(place) / each.name for place in places for each in place.glob("*.hushtally")}
+        others = dict(self._histories(sorted(each for each in found if real(each) != real(folder))))
+        stamp = stamp_of(table)
+        for each in others.values():
+            if stamp and each.stamp == stamp and is_gone(each.home / each.table):
+                own.was_named(each.home / each.table)
+        self._follow([own, *others.values()])
         for place, history in others.items():
-            if any(self._until(history.home / span.table) for span in history.spans):
+            last = history.home / history.table
+            if history.total and history.total[0] <= self.until(last):
+                self.totals.append(history.total)
+            if any(self.until(history.home / span.table) for span in history.spans):
                 self._gather(place)
+            elif history.spans and is_gone(last):
+                self.orphans.append((place, last.name))
+
+    def _follow(self, histories: list[History]) -> None:
+        """Finds this table's other names. A snapshot can still answer under one that is gone."""
+        renames = [
+            (each.home / old, each.home / (new or each.table), at)
+            for each in histories
+            for old, new, at in each.renames
+        ]
+        before = None
+        while before != self._names:
+            before = dict(self._names)
+            for old, new, at in renames:
+                if at <= self.until(new):
+                    self._names[plain(old)] = math.inf if is_gone(old) else max(at, self.until(old))
+                elif self.until(old) and is_gone(self._table):
+                    self._names[plain(new)] = math.inf
 
     def _histories(self, folders: Iterable[Path]) -> Iterator[tuple[Path, History]]:
         for folder in folders:
             with self._reading(folder):
                 if (path := folder / LEDGER).is_file() and path.stat().st_size:
-                    with opened(path, write=False) as book:
+                    with opened(path, write=False, wait=_WAIT) as book:
                         history = History.read(book, folder.parent)
                     yield folder, history
-                elif (folder / IN_USE).exists():
+                elif was_used(folder):
                     self.unread.append(folder)
 
     def _gather(self, folder: Path) -> None:
-        with self._reading(folder), opened(folder / LEDGER, write=False) as book:
+        with self._reading(folder), opened(folder / LEDGER, write=False, wait=_WAIT) as book:
             history = History.read(book, folder.parent)
-            until = {span: self._until(history.home / span.table) for span in history.spans}
+            until = {span: self.until(history.home / span.table) for span in history.spans}
             for charge, span in history.charges(book):
                 if charge.at <= until[span]:
                     self.charges[charge] = folder, span.unit
 
-    def _until(self, path: Path) -> float:
+    def until(self, path: Path) -> float:
         """When `path` last was a name of this table. 0 if it never was."""
-        try:
-            return math.inf if is_same(path, self._table) else self._names.get(_spelt(path), 0)
-        except (OSError, RuntimeError):  # out of reach, so it is some other file
-            return 0
+        return math.inf if is_same(path, self._table) else self._names.get(plain(path), 0)
 
     @contextmanager
     def _reading(self, folder: Path) -> Iterator[None]:
@@ -72,7 +84,3 @@ class Nearby:
             yield
         except (HushtallyError, OSError):
             self.unread.append(folder)
-
-
-def _spelt(table: Path) -> str:
-    return os.path.normpath(table).removesuffix(".gz")

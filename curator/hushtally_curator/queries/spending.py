@@ -3,12 +3,13 @@
 A dataset file that is renamed, copied or mistyped gets a new ledger, and must not get a new budget.
 So what is spent is a set: this ledger's charges, and those for the same table in the ledgers near
 it. A charge that two copies of a ledger both hold counts once. Nothing is copied between ledgers,
-so a wrong `source` misleads only until it is corrected.
+so a wrong `source` that paid for nothing leaves no charge behind.
 """
 
 import os
+from collections import Counter
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from fractions import Fraction
 from pathlib import Path
 
@@ -18,6 +19,7 @@ from hushtally_curator.queries.nearby import Nearby
 from hushtally_curator.queries.state import State
 from hushtally_files.columns import name_key
 from hushtally_files.output import priced
+from hushtally_files.paths import is_there, real
 
 
 class Spending:
@@ -25,9 +27,11 @@ class Spending:
 
     def __init__(self, book: Book, history: History, nearby: Nearby) -> None:
         self.book, self._history, self._nearby = book, history, nearby
+        self._new = not history.spans
         own = set(book.charges()) if nearby.charges else set()
         self._others = {each: where for each, where in nearby.charges.items() if each not in own}
-        book.elsewhere = sum((each.cost for each in self._others), Cost())
+        costs = Counter(each.cost for each in self._others).items()
+        book.elsewhere = sum((Cost(c.epsilon * n, c.delta * n) for c, n in costs), Cost())
 
     @property
     def total(self) -> Cost | None:
@@ -52,23 +56,31 @@ class Spending:
         self.remember()
 
     def paid_elsewhere(self) -> tuple[str, ...]:
-        """Why more is spent than the log shows."""
+        """Why more is spent than the log shows for this table."""
         more = self.book.elsewhere
-        folders = sorted({os.path.relpath(folder) for folder, _ in self._others.values()})
+        folders = sorted(map(_shown, {folder for folder, _ in self._others.values()}))
         text = (
             f"What is spent includes {priced(float(more.epsilon), float(more.delta))} that this"
             f" table paid in {' and '.join(folders)}. To delete that would forget it."
         )
-        return (text,) * bool(folders)
+        tables = {self._history.home / span.table for span in self._history.spans}
+        others = sorted(each.name for each in tables if not self._nearby.until(each))
+        shared = f"What is spent includes what this ledger paid for {' and '.join(others)}."
+        return (text,) * bool(folders) + (shared,) * bool(others)
 
     def doubts(self, *coming: str | None) -> tuple[str, ...]:
         """Why what is spent may be no bound. `coming` is the unit of the next charge."""
         unread = (
-            f"The ledger in {os.path.relpath(folder)} cannot be read. If it has paid for this"
+            f"The ledger in {_shown(folder)} cannot be read. If it has paid for this"
             " table, that is not counted."
             for folder in self._nearby.unread
         )
-        return *unread, *self._mixed_units([unit or "" for unit in coming])
+        orphans = (
+            f"{_shown(folder)} paid for {name}, which is gone. If this is that table under a new"
+            " name, take what it paid off this budget."
+            for folder, name in self._nearby.orphans * self._new
+        )
+        return *unread, *orphans, *self._mixed_units([unit or "" for unit in coming])
 
     def _mixed_units(self, coming: list[str]) -> tuple[str, ...]:
         """An ε for rows grows with a person's rows. An ε for people can double for a row, since to
@@ -95,11 +107,24 @@ class Spending:
 def spending_on(table: Path, state: State, total: Cost | None, *near: Path) -> Iterator[Spending]:
     """`total` is from the table's own dataset file. `near` are more folders to look in."""
     home = state.folder.parent
-    places = {table.parent, *table.resolve().parents[:2], home, Path(), *near}
+    places = {table.parent, *real(table).parents[:2], home, *near}
+    with suppress(FileNotFoundError):
+        places.add(Path.cwd())
     with state.book() as book:
         history = History.read(book, home)
+        last = history.table
         history.turn_to(table, total)
-        yield Spending(book, history, Nearby(table, history, state.folder, places))
+        nearby = Nearby(table, history, state.folder, places)
+        if last in ("", history.table) and is_there(table):  # a change waits until it is acted on
+            history.write(book)
+        yield Spending(book, history, nearby)
+
+
+def _shown(folder: Path) -> str:
+    try:
+        return os.path.relpath(folder)
+    except FileNotFoundError:  # the current folder was deleted
+        return str(folder)
 
 
 def _each(unit: str) -> str:

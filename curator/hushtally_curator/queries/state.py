@@ -13,12 +13,17 @@ from hushtally.errors import HushtallyError, InputError
 from hushtally_curator import ledger
 from hushtally_curator.queries import snapshots
 from hushtally_curator.schema import Schema
-from hushtally_files.paths import is_same
+from hushtally_files.paths import is_same, real
 
-LEDGER, IN_USE = "ledger.db", "in-use"
+LEDGER = "ledger.db"
 COUNT = "count "  # begins the name of each note of a count that was paid for
 
 _SNAPSHOT = "snapshot"
+_IN_USE = "in-use"
+
+
+def was_used(folder: Path) -> bool:
+    return any(folder.glob(f"{_IN_USE}*"))  # also if the folder's files were gzipped
 
 
 class State:
@@ -30,8 +35,8 @@ class State:
     @contextmanager
     def book(self, *, write: bool = True) -> Iterator[ledger.Book]:
         self.folder.mkdir(mode=0o700, exist_ok=True)
-        path, mark = self.folder / LEDGER, self.folder / IN_USE
-        if mark.exists() and not (path.exists() and path.stat().st_size):
+        path, mark = self.folder / LEDGER, self.folder / _IN_USE
+        if was_used(self.folder) and not (path.exists() and path.stat().st_size):
             raise ledger.LedgerError(
                 f"The ledger {path} is gone, so what was spent is unknown. Restore a backup."
             )
@@ -76,7 +81,7 @@ class State:
     def refresh(self, schema: Schema, *, only_if_none: bool = False) -> snapshots.Refreshed:
         self.folder.mkdir(mode=0o700, exist_ok=True)
         unused: str | None = f"{os.urandom(8).hex()}.duckdb"
-        name, source = str(unused), map(self._named, (schema.table, schema.table.resolve()))
+        name, source = str(unused), map(self._named, (schema.table, real(schema.table)))
         try:
             taken = snapshots.take(schema, self.folder / name)
             with self.book() as book:

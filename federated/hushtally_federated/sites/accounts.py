@@ -13,7 +13,7 @@ from hushtally_curator.queries.spending import Spending, spending_on
 from hushtally_curator.queries.state import State
 from hushtally_curator.schema import Schema, read_schema
 from hushtally_federated.notices import log
-from hushtally_files.paths import dataset_beside, is_same
+from hushtally_files.paths import dataset_beside, is_same, real
 
 DEFAULT_BUDGET = 10
 
@@ -124,8 +124,8 @@ def open_account(given: Path, shared: Schema | None) -> Account:
     """`given` is the table or its dataset file."""
     named = read_schema(given.resolve()) if given.suffix.lower() == ".toml" else shared
     table = table_of(given)
-    file = table.resolve()
-    spellings = (table.parent.resolve() / table.name, file)  # they differ for a link
+    file = real(table)
+    spellings = (real(table.parent) / table.name, file)  # they differ for a link
     found = {each for path in spellings for each in path.parent.glob("*.toml")}
     owners = sorted({each.resolve() for each in found if _names(each, table)})
     usual = [_usual_dataset(path, owners) for path in spellings]
