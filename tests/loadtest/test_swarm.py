@@ -21,7 +21,7 @@ from hushtally_collector import StoreError, open_store
 from hushtally_collector.collector import _SERVER_OPTIONS
 from hushtally_collector.stores.sqlite import SqliteStore
 from hushtally_loadtest import population
-from hushtally_loadtest.swarm import visits
+from hushtally_loadtest.swarm import children, visits
 from hushtally_loadtest.swarm.driving import LOCUSTFILE
 from hushtally_loadtest.swarm.totals import Totals
 from hushtally_loadtest.throttle import throttled
@@ -191,6 +191,25 @@ def test_stopping_the_command_stops_what_it_started(how):
         run.send_signal(how)
         assert b"Traceback" not in run.communicate()[1]
     assert (run.returncode, [each for each in family if each.is_running()]) == (1, [])
+
+
+def test_an_interrupt_while_a_child_is_starting_still_stops_it(tmp_path, monkeypatch):
+    started, sleep = [], ("-n1", "-r1", "import time; time.sleep(60)")
+
+    class Interrupted(subprocess.Popen):
+        def __init__(self, *arguments, **options):
+            super().__init__(*arguments, **options)
+            started.append(self)
+            signal.raise_signal(signal.SIGINT)
+
+    monkeypatch.setattr(subprocess, "Popen", Interrupted)
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        with pytest.raises(KeyboardInterrupt), children.python(tmp_path, "timeit", *sleep):
+            pass
+    finally:
+        signal.signal(signal.SIGINT, before)
+    assert started[0].poll() == -signal.SIGTERM
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux tells a child that its parent died")

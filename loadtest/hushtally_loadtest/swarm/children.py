@@ -5,8 +5,9 @@ import os
 import signal
 import subprocess
 import sys
+import threading
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -55,22 +56,37 @@ def python(
         if not name.startswith(_SETTINGS) or name.removesuffix("_FILE") in _SECRETS
     }
     log = folder / f"{module}.log"
-    with (
-        log.open("w") as errors,
-        subprocess.Popen(
-            [*_TETHERED, sys.executable, "-m", module, *map(str, arguments)],
-            stdin=subprocess.DEVNULL,
-            stdout=subprocess.PIPE,
-            stderr=errors,
-            text=True,
-            cwd=folder if module == "locust" else None,  # it reads the folder's locust.conf
-            env=environment | dict(settings or {}),
-        ) as process,
-    ):
-        try:
-            yield Child(process, log)
-        finally:
-            _end(process)
+    with ExitStack() as stack:
+        with _uninterrupted():  # or a child could start that nothing would end
+            process = subprocess.Popen(
+                [*_TETHERED, sys.executable, "-m", module, *map(str, arguments)],
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.PIPE,
+                stderr=stack.enter_context(log.open("w")),
+                text=True,
+                cwd=folder if module == "locust" else None,  # it reads the folder's locust.conf
+                env=environment | dict(settings or {}),
+            )
+            stack.callback(_end, stack.enter_context(process))
+        yield Child(process, log)
+
+
+@contextmanager
+def _uninterrupted() -> Iterator[None]:
+    """Puts off Python's handlers of signals. A mask would do, but a child would inherit it."""
+    handlers = {number: signal.getsignal(number) for number in signal.valid_signals()}
+    on_main = threading.current_thread() is threading.main_thread()  # handlers run only there
+    held = {number: each for number, each in handlers.items() if on_main and callable(each)}
+    arrived: list[int] = []
+    try:
+        for number in held:
+            signal.signal(number, lambda number, _: arrived.append(number))
+        yield
+    finally:
+        for number, handler in held.items():
+            signal.signal(number, handler)
+        for each in arrived:
+            signal.raise_signal(each)
 
 
 def _end(process: subprocess.Popen[str]) -> None:
@@ -81,6 +97,7 @@ def _end(process: subprocess.Popen[str]) -> None:
     with suppress(subprocess.TimeoutExpired):
         process.wait(_STOP_WAIT)
     process.kill()
+    process.wait()
     for member in family:
         with suppress(psutil.NoSuchProcess):
             member.kill()
