@@ -1,8 +1,10 @@
 """A table has one budget, whatever is done to the names of its files."""
 
 import gzip
+import os
 import random
 import shutil
+from collections import Counter
 from pathlib import Path
 
 import pytest
@@ -123,6 +125,68 @@ def test_a_renamed_tables_spending_stays_with_it_when_its_ledger_turns_to_anothe
     assert [dataset(name, f"{name}.csv").budget().spent for name in ("east", "south")] == [0.75, 0]
 
 
+@pytest.mark.parametrize("paid", [0, 0.125])
+def test_an_edited_and_renamed_table_keeps_its_spending_when_its_ledger_turns_to_another(paid):
+    dataset("a").query(COUNT, 0.75)
+    Path("north.csv").rename("east.csv").write_text("age\n1\n")
+    dataset("a", "east.csv").refresh()
+    if paid:
+        Dataset("a.toml").query(COUNT, paid)
+    dataset("a", "south.csv").refresh()
+    spent = [dataset(name, f"{name}.csv").budget().spent for name in ("east", "south")]
+    assert spent == [0.75 + paid, 0 if paid else 0.75]  # unpaid, east may have been a wrong source
+
+
+@pytest.mark.parametrize("looked", [False, True])
+@pytest.mark.parametrize("paid", [0, 0.125])
+def test_a_table_that_is_moved_aside_for_a_new_one_shares_with_its_snapshot(looked, paid):
+    first = dataset("a")
+    first.query(COUNT, paid) if paid else first.refresh()
+    Path("north.csv").rename("2025.csv")
+    Path("north.csv").write_text("age\n1\n")
+    if looked:
+        first.budget()
+    aside = dataset("b", "2025.csv")
+    left = [each.query(COUNT, 0.25).remaining + paid for each in (aside, first)]
+    assert (left, aside.budget().remaining + paid) == ([0.75, 0.5], 0.5)
+
+
+def test_a_snapshot_shares_with_its_table_after_an_edit_a_rename_and_a_new_file_in_its_place():
+    dataset("a").refresh()
+    dataset("b").refresh()
+    Path("north.csv").rename("east.csv").write_text("age\n1\n")
+    dataset("b", "east.csv").refresh()
+    Path("north.csv").write_text("age\n2\n3\n")
+    left = [Dataset(f"{name}.toml").query(COUNT, 0.25).remaining for name in "ba"]
+    assert (left, Dataset("b.toml").budget().remaining) == ([0.75, 0.5], 0.5)
+
+
+def test_a_renamed_table_does_not_pay_for_later_ones_that_pass_through_its_old_name():
+    for month, rows in ("jan", 1), ("feb", 2):
+        Path("export.csv").write_text("age\n" + "1\n" * rows)
+        dataset(month, "export.csv").query(COUNT, 0.25)
+        Path("export.csv").rename(f"{month}.csv")
+        dataset(month, f"{month}.csv").refresh()
+    assert Dataset("jan.toml").budget().spent == 0.25
+
+
+def test_a_table_that_is_renamed_there_and_back_and_there_again_keeps_all_its_spending():
+    for turn, (old, new) in enumerate([("north", "east"), ("east", "north")] * 2, 1):
+        dataset(f"n{turn}", f"{old}.csv").query(COUNT, 0.125)
+        Path(f"{old}.csv").rename(f"{new}.csv")
+        assert dataset("a", f"{new}.csv").refresh().rows == 2
+        assert Dataset("a.toml").budget().spent == turn / 8
+
+
+def test_two_tables_of_one_size_and_time_are_not_taken_for_each_other():
+    Path("south.csv").write_text("age\n31\n41\n")
+    for name in ("north.csv", "south.csv"):
+        os.utime(name, (1e9, 1e9))
+    dataset("a").query(COUNT, 0.75)
+    Path("north.csv").unlink()
+    assert dataset("b", "south.csv").budget().spent == 0
+
+
 def test_a_folder_that_is_linked_back_is_counted_and_a_gzipped_one_answers_nothing():
     dataset("a").query(COUNT, 0.75)
     Path("vault").mkdir()
@@ -194,6 +258,41 @@ def test_each_charge_counts_once_however_files_are_copied_moved_and_linked(seed)
                 Path(f"{new}.csv").hardlink_to(Path(source).resolve())
         for each in names * 2:
             assert dataset(each, source, "epsilon = 1000").budget().spent == spent
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_no_charge_is_missed_as_tables_are_edited_moved_and_replaced(seed):
+    """Each charge is another power of two, so a sum shows which it holds."""
+    draw, head = random.Random(seed), f"epsilon = {2**20}"
+    tables, paid, answers = {"north.csv": 0, "south.csv": 1}, Counter(), {}
+
+    def turn(name, source):
+        dataset(name, source, head).refresh()
+        answers[name] = tables[source]
+
+    for step in range(2, 14):
+        source, name = draw.choice(sorted(tables)), draw.choice("abc")
+        new = draw.choice([each for each in (*"xyz", f"t{step}") if each not in tables])
+        move = draw.choice(["turn", "edit", "rename", "rename and edit", "move aside", "ask"])
+        if move not in ("edit", "ask") or name not in answers:
+            turn(name, source)
+        if move.startswith(("rename", "move")):
+            tables[Path(source).rename(new).name] = tables.pop(source)
+        if move == "move aside":
+            Path(source).write_text(f"age\n{step}\n")
+            tables[source] = step
+            turn(f"n{step}", new)
+        if move.endswith("edit"):
+            Path(source if move == "edit" else new).write_text(f"age\n{step}\n1\n")
+        if move.startswith("rename"):
+            turn(name, new)
+        with Dataset(f"{(name := draw.choice(sorted(answers)))}.toml") as table:
+            paid[answers[name]] += 2**step
+            counted = 2**20 - int(table.query(COUNT, 2**step).remaining)
+        assert paid[answers[name]] & ~counted == 0, (step, move)
+        for source, which in tables.items():
+            assert paid[which] & ~int(dataset("new", source, head).budget().spent) == 0, step
+            shutil.rmtree("new.hushtally")
 
 
 def test_noisy_rows_cannot_be_written_over_a_dataset_file(cli):

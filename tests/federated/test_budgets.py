@@ -171,6 +171,13 @@ def test_leaving_out_the_schema_does_not_raise_a_budget(tmp_path):
         find_itemsets(file, ITEMS, epsilon=0.1)
 
 
+def test_renaming_a_sites_table_does_not_raise_its_total(tmp_path):
+    file = write_baskets(tmp_path / "shop.txt", baskets(50))
+    find_itemsets(file, ITEMS, epsilon=0.75, schema=write_schema(tmp_path, "epsilon = 1"))
+    found = site_budget(file.rename("store.txt"))
+    assert (found.epsilon, found.remaining) == (1, 0.25)
+
+
 def test_a_sites_own_dataset_file_is_held_to(tmp_path):
     write_sites(tmp_path, 1, 50)
     head = 'source = "s0.csv"\nepsilon = 9'

@@ -158,9 +158,8 @@ class Dataset:
         return read_schema(self._path)
 
     def _spending(self, schema: Schema) -> AbstractContextManager[Spending]:
-        return spending_on(
-            self._state.table(schema), self._state, schema.total, schema.table.parent
-        )
+        table, read = self._state.table(schema)
+        return spending_on(table, self._state, schema.total, schema.table.parent, snapshot=read)
 
     def _priced(
         self,

@@ -11,37 +11,43 @@ from pathlib import Path
 from typing import NamedTuple, Self
 
 from hushtally_curator.ledger import Book, Charge, Cost
-from hushtally_files.paths import is_same, is_there, real
+from hushtally_curator.queries.versions import Version, is_gone, stamp_of
+from hushtally_files.paths import is_same, real
 
 _NOTE = "history"
+
+Total = tuple[float, str]
+"""When a total was seen, and its text."""
 
 
 class Span(NamedTuple):
     """It holds from the entry `first` until the next span."""
 
     first: int
-    table: str
     unit: str
     """The column of ids that was covered. Empty for a row."""
+    read: Version
+    """What the answers came from. A snapshot goes on answering after its file has moved."""
 
 
 class Rename(NamedTuple):
     old: str
     new: str
-    """Empty where it is only a guess, which then stands for whichever table the ledger is for."""
     at: float
+    """When it was noticed. Whatever was read under the old name until then counts for the new."""
+    sure: bool
 
 
 @dataclass
 class History:
     home: Path
-    """The folder that holds the ledger's. Tables are named from there, so all can move together."""
-    table: str = ""
-    """The last that it was used for."""
-    stamp: str = ""
-    """That file's size and time, which a move keeps."""
-    total: tuple[float, str] | None = None
-    """When the table's own dataset file was seen to give a total, and that total."""
+    """The folder that holds the ledger's."""
+    last: Version = field(default_factory=Version)
+    """The table that the ledger is for, from when it was first seen as it is now."""
+    total: Total | None = None
+    """From the table's own dataset file."""
+    site_total: Total | None = None
+    """The last that a site paid under, wherever it came from."""
     renames: list[Rename] = field(default_factory=list)
     spans: list[Span] = field(default_factory=list)
 
@@ -50,56 +56,70 @@ class History:
         if not (text := book.note(_NOTE)):
             return cls(home)
         kept = json.loads(text)
-        total = kept["total"] and (*kept["total"],)
-        renames, spans = [*starmap(Rename, kept["renames"])], [*starmap(Span, kept["spans"])]
-        return cls(home, kept["table"], kept["stamp"], total, renames, spans)
+        total, site_total = (kept[name] and (*kept[name],) for name in ("total", "site_total"))
+        renames = [*starmap(Rename, kept["renames"])]
+        spans = [Span(first, unit, Version(*read)) for first, unit, read in kept["spans"]]
+        return cls(home, Version(*kept["last"]), total, site_total, renames, spans)
 
     def write(self, book: Book) -> None:
         text = json.dumps({name: each for name, each in vars(self).items() if name != "home"})
         if text != book.note(_NOTE):
             book.set_note(_NOTE, text)
 
+    def path(self, version: Version) -> Path:
+        return self.home / version.table
+
+    def holding(self, stamp: str) -> list[Version]:
+        """Wherever this ledger has seen that very file."""
+        seen = self.last, *(span.read for span in self.spans)
+        return [each for each in seen if stamp and each.stamp == stamp]
+
     def turn_to(self, table: Path, total: Cost | None) -> None:
-        """If the last table is gone, this is taken to be its new name."""
-        last, stamp = self.home / self.table, stamp_of(table)
-        moved = bool(stamp) and stamp == self.stamp != stamp_of(last)
-        known, self.table = self.table, os.path.relpath(real(table), self.home)
-        self.stamp = stamp or self.stamp
-        if known and (moved or is_same(last, table)):
-            self.was_named(last)
-        elif known and is_gone(last):
-            self.renames.append(Rename(known, "", time.time()))
-        self.was_named(real(table.parent) / table.name)  # if it is a link
+        last, name = self.last, os.path.relpath(real(table), self.home)
+        now = Version(name, stamp_of(table), time.time())
+        same = self.holding(now.stamp)
+        if name != last.table or now.stamp not in ("", last.stamp):
+            self.last = now
+        if last.table not in ("", name):
+            self._guess(last, {each.table for each in same})
+        for each in same:
+            self.moved_from(self.path(each), each.at)
+        self._was_named(real(table.parent) / table.name, 0)  # if it is a link
         if total and not (self.total and self.total[1] == total.text):
-            self.total = time.time(), total.text
+            self.total = now.at, total.text
 
-    def was_named(self, path: Path) -> None:
-        pair = os.path.relpath(path, self.home), self.table
-        if pair[0] != pair[1] and all(each[:2] != pair for each in self.renames):
-            self.renames.append(Rename(*pair, time.time()))
+    def moved_from(self, path: Path, seen: float) -> None:
+        """The very file of this table was `seen` at `path`. If it still is, this is a copy."""
+        if stamp_of(path) != self.last.stamp:
+            self._was_named(path, seen)
 
-    def cover(self, entry: int, unit: str) -> None:
-        if not self.spans or self.spans[-1][1:] != (self.table, unit):
-            self.spans.append(Span(entry, self.table, unit))
+    def _guess(self, last: Version, known: set[str]) -> None:
+        """A gone table's next is taken to be the same, and so is the one after if it paid nothing.
+
+        That may have been a wrong `source` or a true rename, unless the file is `known` by a name.
+        """
+        if all(span.read.table != last.table for span in self.spans):
+            for each in [e for e in self.renames if e.new == last.table and not e.sure]:
+                if each.old in known:
+                    self.renames.remove(each)
+                else:
+                    self.renames.append(each._replace(new=self.last.table))
+        if is_same(self.path(last), self.path(self.last)):
+            self._was_named(self.path(last), self.last.at)
+        elif is_gone(self.path(last)) and last.table not in known:
+            self.renames.append(Rename(last.table, self.last.table, self.last.at, sure=False))
+
+    def _was_named(self, path: Path, since: float) -> None:
+        pair = os.path.relpath(path, self.home), self.last.table
+        noted = any(each[:2] == pair and each.sure and each.at >= since for each in self.renames)
+        if pair[0] != pair[1] and not noted:
+            self.renames.append(Rename(*pair, time.time(), sure=True))
+
+    def cover(self, entry: int, unit: str, read: Version) -> None:
+        if not self.spans or self.spans[-1][1:] != (unit, read):
+            self.spans.append(Span(entry, unit, read))
 
     def charges(self, book: Book) -> Iterator[tuple[Charge, Span]]:
         firsts = [each.first for each in self.spans]
         for charge in book.charges() if firsts else ():
             yield charge, self.spans[max(bisect_right(firsts, charge.entry) - 1, 0)]
-
-
-def plain(table: Path) -> str:
-    """A table's name, whether or not it is gzipped."""
-    return os.path.normpath(table).removesuffix(".gz")
-
-
-def is_gone(table: Path) -> bool:
-    return not any(is_there(Path(plain(table) + ending)) for ending in ("", ".gz"))
-
-
-def stamp_of(table: Path) -> str:
-    try:
-        found = table.stat()
-    except OSError:
-        return ""
-    return f"{found.st_size} {found.st_mtime_ns}"

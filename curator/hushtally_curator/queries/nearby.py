@@ -7,53 +7,59 @@ from pathlib import Path
 
 from hushtally.errors import HushtallyError
 from hushtally_curator.ledger import Charge, opened
-from hushtally_curator.queries.history import History, is_gone, plain, stamp_of
+from hushtally_curator.queries.history import History, Span, Total
 from hushtally_curator.queries.state import LEDGER, was_used
+from hushtally_curator.queries.versions import Version, is_gone, plain, stamp_of
 from hushtally_files.paths import is_same, real
 
 _WAIT = 5.0  # seconds, for another ledger's lock
 
 
 class Nearby:
-    def __init__(self, table: Path, own: History, folder: Path, places: Iterable[Path]) -> None:
-        """`own` and `folder` are the asking ledger's. The others are looked for in `places`."""
+    def __init__(self, own: History, read: Version, folder: Path, places: Iterable[Path]) -> None:
+        """The asking ledger is in `folder`, and answers from `read`. Others are in `places`."""
         self.charges: dict[Charge, tuple[Path, str]] = {}
         """Each with its folder and its unit."""
-        self.totals: list[tuple[float, str]] = []
+        self.totals: list[Total] = []
+        self.site_totals: list[Total] = []
         self.unread: list[Path] = []
         self.orphans: list[tuple[Path, str]] = []
         """Folders that paid for a table that is gone, and is not known to be this one."""
-        self._table, self._names = table, {plain(real(table)): math.inf}
+        self._table = own.path(own.last)
+        self._names = {plain(self._table): math.inf}
         found = {real(place) / each.name for place in places for each in place.glob("*.hushtally")}
         others = dict(self._histories(sorted(each for each in found if real(each) != real(folder))))
-        stamp = stamp_of(table)
-        for each in others.values():
-            if stamp and each.stamp == stamp and is_gone(each.home / each.table):
-                own.was_named(each.home / each.table)
-        self._follow([own, *others.values()])
+        replaced = read.stamp != stamp_of(self._table)
+        for history in others.values():
+            for each in history.holding(own.last.stamp):
+                own.moved_from(history.path(each), each.at)
+            for each in history.holding(read.stamp) if replaced else ():
+                self._names[plain(history.path(each))] = math.inf
+        self._follow([own, *others.values()], 0 if is_gone(self._table) else read.at)
         for place, history in others.items():
-            last = history.home / history.table
-            if history.total and history.total[0] <= self.until(last):
-                self.totals.append(history.total)
-            if any(self.until(history.home / span.table) for span in history.spans):
+            last = history.path(history.last)
+            for total, kept in (history.total, self.totals), (history.site_total, self.site_totals):
+                if total and total[0] <= self.until(last):
+                    kept.append(total)
+            if any(self.covers(history, span) for span in history.spans):
                 self._gather(place)
             elif history.spans and is_gone(last):
                 self.orphans.append((place, last.name))
 
-    def _follow(self, histories: list[History]) -> None:
-        """Finds this table's other names. A snapshot can still answer under one that is gone."""
+    def _follow(self, histories: list[History], read_at: float) -> None:
+        """Finds this table's earlier names, and those that its rows have had since `read_at`."""
         renames = [
-            (each.home / old, each.home / (new or each.table), at)
+            (each.home / old, each.home / new, at)
             for each in histories
-            for old, new, at in each.renames
+            for old, new, at, _ in each.renames
         ]
         before = None
         while before != self._names:
             before = dict(self._names)
             for old, new, at in renames:
                 if at <= self.until(new):
-                    self._names[plain(old)] = math.inf if is_gone(old) else max(at, self.until(old))
-                elif self.until(old) and is_gone(self._table):
+                    self._names[plain(old)] = max(at, self.until(old))
+                if read_at <= at <= self.until(old):
                     self._names[plain(new)] = math.inf
 
     def _histories(self, folders: Iterable[Path]) -> Iterator[tuple[Path, History]]:
@@ -69,10 +75,13 @@ class Nearby:
     def _gather(self, folder: Path) -> None:
         with self._reading(folder), opened(folder / LEDGER, write=False, wait=_WAIT) as book:
             history = History.read(book, folder.parent)
-            until = {span: self.until(history.home / span.table) for span in history.spans}
+            ours = {span for span in history.spans if self.covers(history, span)}
             for charge, span in history.charges(book):
-                if charge.at <= until[span]:
+                if span in ours:
                     self.charges[charge] = folder, span.unit
+
+    def covers(self, history: History, span: Span) -> bool:
+        return span.read.at <= self.until(history.path(span.read))
 
     def until(self, path: Path) -> float:
         """When `path` last was a name of this table. 0 if it never was."""

@@ -7,6 +7,7 @@ so a wrong `source` that paid for nothing leaves no charge behind.
 """
 
 import os
+import time
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -14,9 +15,10 @@ from fractions import Fraction
 from pathlib import Path
 
 from hushtally_curator.ledger import Book, Cost
-from hushtally_curator.queries.history import History
+from hushtally_curator.queries.history import History, Total
 from hushtally_curator.queries.nearby import Nearby
 from hushtally_curator.queries.state import State
+from hushtally_curator.queries.versions import Version
 from hushtally_files.columns import name_key
 from hushtally_files.output import priced
 from hushtally_files.paths import is_there, real
@@ -25,8 +27,8 @@ from hushtally_files.paths import is_there, real
 class Spending:
     """A ledger within one transaction, in which `book` counts what other ledgers paid too."""
 
-    def __init__(self, book: Book, history: History, nearby: Nearby) -> None:
-        self.book, self._history, self._nearby = book, history, nearby
+    def __init__(self, book: Book, history: History, nearby: Nearby, read: Version) -> None:
+        self.book, self._history, self._nearby, self._read = book, history, nearby, read
         self._new = not history.spans
         own = set(book.charges()) if nearby.charges else set()
         self._others = {each: where for each, where in nearby.charges.items() if each not in own}
@@ -36,8 +38,16 @@ class Spending:
     @property
     def total(self) -> Cost | None:
         """The last that a dataset file of this table gave."""
-        totals = [*filter(None, [self._history.total]), *self._nearby.totals]
-        return Cost.parse(max(totals)[1]) if totals else None
+        return _latest(self._history.total, *self._nearby.totals)
+
+    @property
+    def site_total(self) -> Cost | None:
+        """The last that this table paid under as a site."""
+        return _latest(self._history.site_total, *self._nearby.site_totals)
+
+    def keep_site_total(self, total: Cost) -> None:
+        self._history.site_total = time.time(), total.text
+        self.remember()
 
     def remember(self) -> None:
         """That this ledger is now for this table."""
@@ -52,7 +62,8 @@ class Spending:
         kept: tuple[str, str] | None = None,
     ) -> None:
         """`unit` is the column whose ids this ε covers, or None for a row."""
-        self._history.cover(self.book.charge(analyst, question, cost, kept), unit or "")
+        entry = self.book.charge(analyst, question, cost, kept)
+        self._history.cover(entry, unit or "", self._read)
         self.remember()
 
     def paid_elsewhere(self) -> tuple[str, ...]:
@@ -63,7 +74,7 @@ class Spending:
             f"What is spent includes {priced(float(more.epsilon), float(more.delta))} that this"
             f" table paid in {' and '.join(folders)}. To delete that would forget it."
         )
-        tables = {self._history.home / span.table for span in self._history.spans}
+        tables = {self._history.path(span.read) for span in self._history.spans}
         others = sorted(each.name for each in tables if not self._nearby.until(each))
         shared = f"What is spent includes what this ledger paid for {' and '.join(others)}."
         return (text,) * bool(folders) + (shared,) * bool(others)
@@ -104,20 +115,31 @@ class Spending:
 
 
 @contextmanager
-def spending_on(table: Path, state: State, total: Cost | None, *near: Path) -> Iterator[Spending]:
-    """`total` is from the table's own dataset file. `near` are more folders to look in."""
+def spending_on(
+    table: Path, state: State, total: Cost | None, *near: Path, snapshot: Version | None = None
+) -> Iterator[Spending]:
+    """`total` is from the table's own dataset file. `near` are more folders to look in.
+
+    Answers come from `snapshot`, or else from the table as it is now.
+    """
     home = state.folder.parent
     places = {table.parent, *real(table).parents[:2], home, *near}
     with suppress(FileNotFoundError):
         places.add(Path.cwd())
     with state.book() as book:
         history = History.read(book, home)
-        last = history.table
+        last = history.last.table
         history.turn_to(table, total)
-        nearby = Nearby(table, history, state.folder, places)
-        if last in ("", history.table) and is_there(table):  # a change waits until it is acted on
+        read = snapshot or history.last
+        nearby = Nearby(history, read, state.folder, places)
+        if last in ("", history.last.table) and is_there(table):  # a change waits to be acted on
             history.write(book)
-        yield Spending(book, history, nearby)
+        yield Spending(book, history, nearby, read)
+
+
+def _latest(*totals: Total | None) -> Cost | None:
+    found = max(filter(None, totals), default=None)
+    return Cost.parse(found[1]) if found else None
 
 
 def _shown(folder: Path) -> str:

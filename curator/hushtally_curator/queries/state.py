@@ -3,6 +3,7 @@
 import json
 import os
 import threading
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -12,6 +13,7 @@ import duckdb
 from hushtally.errors import HushtallyError, InputError
 from hushtally_curator import ledger
 from hushtally_curator.queries import snapshots
+from hushtally_curator.queries.versions import Version, stamp_of
 from hushtally_curator.schema import Schema
 from hushtally_files.paths import is_same, real
 
@@ -67,13 +69,18 @@ class State:
             )
         return str(name)
 
-    def table(self, schema: Schema) -> Path:
-        """The one that answers come from. If `source` is a link, that may have moved on since."""
-        source = self._named(schema.table)
+    def table(self, schema: Schema) -> tuple[Path, Version | None]:
+        """The one that answers come from, and how it was when the snapshot was taken.
+
+        If `source` is a link, that may have moved on since.
+        """
         with self.book(write=False) as book:
             noted = json.loads(book.note(_SNAPSHOT) or "[]")
-        taken = self.folder.parent / noted[3] if noted[2:3] == [source] else schema.table
-        return schema.table if is_same(taken, schema.table) else taken
+        if noted[2:3] != [self._named(schema.table)]:
+            return schema.table, None
+        read = Version(*noted[3:])
+        taken = self.folder.parent / read.table
+        return schema.table if is_same(taken, schema.table) else taken, read
 
     def _named(self, table: Path) -> str:
         return os.path.relpath(table, self.folder.parent)
@@ -81,14 +88,15 @@ class State:
     def refresh(self, schema: Schema, *, only_if_none: bool = False) -> snapshots.Refreshed:
         self.folder.mkdir(mode=0o700, exist_ok=True)
         unused: str | None = f"{os.urandom(8).hex()}.duckdb"
-        name, source = str(unused), map(self._named, (schema.table, real(schema.table)))
+        name, source = str(unused), self._named(schema.table)
+        read = Version(self._named(real(schema.table)), stamp_of(schema.table), time.time())
         try:
             taken = snapshots.take(schema, self.folder / name)
             with self.book() as book:
                 noted = book.note(_SNAPSHOT)
                 if noted and only_if_none:
                     return taken
-                book.set_note(_SNAPSHOT, json.dumps([name, schema.reading, *source]))
+                book.set_note(_SNAPSHOT, json.dumps([name, schema.reading, source, *read]))
                 book.forget_notes(COUNT)
                 book.record(ledger.OWNER, "refreshed", schema.table.name)
                 unused = None  # the commit may yet succeed, whatever is raised

@@ -17,8 +17,6 @@ from hushtally_files.paths import dataset_beside, is_same, real
 
 DEFAULT_BUDGET = 10
 
-_TOTAL = "site total"
-
 
 @dataclass(frozen=True)
 class SiteBudget:
@@ -83,7 +81,7 @@ class Account:
             return spending.total, None
         if self.shared:
             return self.shared.total, self.shared
-        return Cost.parse(spending.book.note(_TOTAL) or str(DEFAULT_BUDGET)), None
+        return spending.site_total or Cost.parse(str(DEFAULT_BUDGET)), None
 
     def _settle(self, cost: Cost, study: str, unit: str | None, *, charge: bool) -> Cost:
         with self._spending() as spending:
@@ -97,7 +95,7 @@ class Account:
                 if not (self.own or book.spent().epsilon):
                     log.info("%s starts a budget of ε = %g.", self.name, total.epsilon)
                 spending.charge(OWNER, study, cost, unit)
-                book.set_note(_TOTAL, total.text)
+                spending.keep_site_total(total)
         if not lack:
             return before.less(cost)
         name, asked, there = lack
