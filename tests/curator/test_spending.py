@@ -11,6 +11,9 @@ import pytest
 
 from hushtally import HushtallyError
 from hushtally_curator import BudgetError, Dataset
+from hushtally_curator.ledger import opened
+from hushtally_curator.queries import web
+from hushtally_curator.queries.history import History
 
 COUNT = "SELECT COUNT(*) FROM data"
 
@@ -178,6 +181,37 @@ def test_a_table_that_is_renamed_there_and_back_and_there_again_keeps_all_its_sp
         assert Dataset("a.toml").budget().spent == turn / 8
 
 
+def test_a_table_that_grew_between_its_snapshot_and_its_charge_is_known_when_moved_aside():
+    (first := dataset("a")).refresh()
+    Path("north.csv").write_text("age\n30\n40\n41\n")
+    first.query(COUNT, 0.75)
+    Path("north.csv").rename("2025.csv")
+    Path("north.csv").write_text("age\n1\n")
+    first.budget()
+    assert dataset("b", "2025.csv").budget().spent == 0.75
+
+
+def test_a_guess_outlasts_wrong_sources_that_were_once_paid_for_and_does_not_pile_up():
+    dataset("a", "south.csv").query(COUNT, 0.125)
+    dataset("a").refresh()
+    dataset("b").query(COUNT, 0.75)
+    Path("north.csv").rename("east.csv").write_text("age\n1\n")
+    for source in ["south.csv", "east.csv"] * 5:
+        dataset("a", source).refresh()
+    assert dataset("c", "east.csv").budget().spent == 0.75
+    with opened(Path("a.hushtally/ledger.db")) as book:
+        assert len(History.read(book, Path()).renames) == 2
+
+
+def test_a_damaged_history_stops_its_own_ledger_only():
+    dataset("a").query(COUNT, 0.5)
+    with opened(Path("a.hushtally/ledger.db")) as book:
+        book.set_note("history", "{}")
+    with pytest.raises(HushtallyError, match="damaged"):
+        Dataset("a.toml").budget()
+    assert "cannot be read" in dataset("b", "south.csv").budget().warnings[0]
+
+
 def test_two_tables_of_one_size_and_time_are_not_taken_for_each_other():
     Path("south.csv").write_text("age\n31\n41\n")
     for name in ("north.csv", "south.csv"):
@@ -225,12 +259,15 @@ def test_an_answer_is_charged_to_the_table_of_its_snapshot_when_a_link_moves_on(
 
 
 @pytest.mark.parametrize("spoil", [lambda path: path.write_text("x" * 999), Path.unlink])
-def test_a_ledger_nearby_that_cannot_be_read_is_named(spoil):
+def test_a_ledger_nearby_that_cannot_be_read_is_named(spoil, caplog, monkeypatch):
     dataset("a").query(COUNT, 0.5)
     spoil(Path("a.hushtally/ledger.db"))
     Path("loop.hushtally").symlink_to("loop.hushtally")
     (warning,) = dataset("b").query(COUNT, 0.5).warnings
     assert "in a.hushtally cannot be read" in warning
+    monkeypatch.setattr(web.serving, "run", lambda *_: None)
+    web.serve_dataset(dataset("b", head="epsilon = 1\nanalysts.ann.epsilon = 1"), None, None)
+    assert caplog.messages == [warning]
 
 
 @pytest.mark.parametrize("seed", range(6))

@@ -6,6 +6,7 @@ import pytest
 
 from hushtally.errors import HushtallyError, InputError
 from hushtally_curator import BudgetError, Dataset
+from hushtally_curator.ledger import Cost
 from hushtally_federated import Trial, find_itemsets, grow_tree, site_budget
 from hushtally_federated.sites.accounts import open_account
 from hushtally_federated.sites.site import Site, Terms
@@ -176,6 +177,29 @@ def test_renaming_a_sites_table_does_not_raise_its_total(tmp_path):
     find_itemsets(file, ITEMS, epsilon=0.75, schema=write_schema(tmp_path, "epsilon = 1"))
     found = site_budget(file.rename("store.txt"))
     assert (found.epsilon, found.remaining) == (1, 0.25)
+
+
+@pytest.mark.parametrize("replaced", [False, True])
+def test_a_site_pays_for_the_rows_that_it_read_if_its_file_moves_while_it_waits(tmp_path, replaced):
+    write_sites(tmp_path, 2, 20)
+    account = open_account(file := tmp_path / "s0.csv", None)
+    file.rename("2025.csv")
+    if replaced:
+        (tmp_path / "s1.csv").rename(file)
+    account.pay(Cost.parse("4"), "study", None)
+    assert site_budget("2025.csv").spent == 4
+
+
+def test_a_total_stays_with_its_table_when_the_dataset_file_goes_on_to_another(tmp_path):
+    write_sites(tmp_path, 2, 20)
+    Dataset(write_schema(tmp_path, OWN, "a.toml")).query(COUNT, 0.75)
+    Dataset(write_schema(tmp_path, 'source = "s1.csv"\nepsilon = 5', "a.toml")).refresh()
+    assert site_budget("s0.csv").remaining == 0.25
+    (tmp_path / "s1.csv").rename("2025.csv")
+    assert site_budget("2025.csv").epsilon == 5
+    (tmp_path / "s0.csv").rename("s1.csv").write_text((tmp_path / "2025.csv").read_text())
+    Dataset(write_schema(tmp_path, 'source = "s1.csv"\nepsilon = 7', "a.toml")).refresh()
+    assert site_budget("2025.csv").epsilon == 5
 
 
 def test_a_sites_own_dataset_file_is_held_to(tmp_path):

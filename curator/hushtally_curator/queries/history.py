@@ -10,14 +10,17 @@ from itertools import starmap
 from pathlib import Path
 from typing import NamedTuple, Self
 
-from hushtally_curator.ledger import Book, Charge, Cost
-from hushtally_curator.queries.versions import Version, is_gone, stamp_of
+from hushtally_curator.ledger import Book, Charge, Cost, LedgerError
+from hushtally_curator.queries.versions import Version, is_gone, stamp_of, version_of
 from hushtally_files.paths import is_same, real
 
 _NOTE = "history"
 
-Total = tuple[float, str]
-"""When a total was seen, and its text."""
+
+class Total(NamedTuple):
+    at: float
+    table: str
+    text: str
 
 
 class Span(NamedTuple):
@@ -28,6 +31,8 @@ class Span(NamedTuple):
     """The column of ids that was covered. Empty for a row."""
     read: Version
     """What the answers came from. A snapshot goes on answering after its file has moved."""
+    seen: Version
+    """The file as it was at payment."""
 
 
 class Rename(NamedTuple):
@@ -36,6 +41,7 @@ class Rename(NamedTuple):
     at: float
     """When it was noticed. Whatever was read under the old name until then counts for the new."""
     sure: bool
+    """False for a guess, until the ledger pays under the new name."""
 
 
 @dataclass
@@ -44,10 +50,10 @@ class History:
     """The folder that holds the ledger's."""
     last: Version = field(default_factory=Version)
     """The table that the ledger is for, from when it was first seen as it is now."""
-    total: Total | None = None
-    """From the table's own dataset file."""
-    site_total: Total | None = None
-    """The last that a site paid under, wherever it came from."""
+    totals: list[Total] = field(default_factory=list)
+    """From a table's own dataset file."""
+    site_totals: list[Total] = field(default_factory=list)
+    """Those that a site paid under, wherever they came from."""
     renames: list[Rename] = field(default_factory=list)
     spans: list[Span] = field(default_factory=list)
 
@@ -55,38 +61,48 @@ class History:
     def read(cls, book: Book, home: Path) -> Self:
         if not (text := book.note(_NOTE)):
             return cls(home)
-        kept = json.loads(text)
-        total, site_total = (kept[name] and (*kept[name],) for name in ("total", "site_total"))
-        renames = [*starmap(Rename, kept["renames"])]
-        spans = [Span(first, unit, Version(*read)) for first, unit, read in kept["spans"]]
-        return cls(home, Version(*kept["last"]), total, site_total, renames, spans)
+        try:
+            kept = json.loads(text)
+            return cls(
+                home,
+                Version(*kept["last"]),
+                [*starmap(Total, kept["totals"])],
+                [*starmap(Total, kept["site_totals"])],
+                [*starmap(Rename, kept["renames"])],
+                [
+                    Span(first, unit, Version(*a), Version(*b))
+                    for first, unit, a, b in kept["spans"]
+                ],
+            )
+        except (KeyError, TypeError, ValueError):
+            raise LedgerError(f"A ledger in {home} is damaged. Restore a backup.") from None
 
     def write(self, book: Book) -> None:
         text = json.dumps({name: each for name, each in vars(self).items() if name != "home"})
         if text != book.note(_NOTE):
             book.set_note(_NOTE, text)
 
-    def path(self, version: Version) -> Path:
-        return self.home / version.table
+    def path(self, of: Version | Total) -> Path:
+        return self.home / of.table
 
     def holding(self, stamp: str) -> list[Version]:
-        """Wherever this ledger has seen that very file."""
-        seen = self.last, *(span.read for span in self.spans)
-        return [each for each in seen if stamp and each.stamp == stamp]
+        """When this ledger last saw that very file, under each name."""
+        seen = self.last, *(each for span in self.spans for each in (span.read, span.seen))
+        same = sorted(each for each in seen if stamp and each.stamp == stamp)
+        return [*{each.table: each for each in same}.values()]
 
     def turn_to(self, table: Path, total: Cost | None) -> None:
-        last, name = self.last, os.path.relpath(real(table), self.home)
-        now = Version(name, stamp_of(table), time.time())
+        last, now = self.last, version_of(table, self.home)
         same = self.holding(now.stamp)
-        if name != last.table or now.stamp not in ("", last.stamp):
+        if now.table != last.table or now.stamp not in ("", last.stamp):
             self.last = now
-        if last.table not in ("", name):
+        if last.table not in ("", now.table):
             self._guess(last, {each.table for each in same})
         for each in same:
             self.moved_from(self.path(each), each.at)
         self._was_named(real(table.parent) / table.name, 0)  # if it is a link
-        if total and not (self.total and self.total[1] == total.text):
-            self.total = now.at, total.text
+        if total and not (self.totals and self.totals[-1][1:] == (now.table, total.text)):
+            self.totals.append(Total(now.at, now.table, total.text))
 
     def moved_from(self, path: Path, seen: float) -> None:
         """The very file of this table was `seen` at `path`. If it still is, this is a copy."""
@@ -98,15 +114,16 @@ class History:
 
         That may have been a wrong `source` or a true rename, unless the file is `known` by a name.
         """
-        if all(span.read.table != last.table for span in self.spans):
-            for each in [e for e in self.renames if e.new == last.table and not e.sure]:
-                if each.old in known:
-                    self.renames.remove(each)
-                else:
-                    self.renames.append(each._replace(new=self.last.table))
+        gone = is_gone(self.path(last)) and last.table not in known
+        for each in [e for e in self.renames if e.new == last.table and not e.sure]:
+            carried = each._replace(new=self.last.table)
+            if each.old in known:
+                self.renames.remove(each)
+            elif not gone and carried not in self.renames:  # the guess below leads back to it
+                self.renames.append(carried)
         if is_same(self.path(last), self.path(self.last)):
             self._was_named(self.path(last), self.last.at)
-        elif is_gone(self.path(last)) and last.table not in known:
+        elif gone:
             self.renames.append(Rename(last.table, self.last.table, self.last.at, sure=False))
 
     def _was_named(self, path: Path, since: float) -> None:
@@ -116,8 +133,9 @@ class History:
             self.renames.append(Rename(*pair, time.time(), sure=True))
 
     def cover(self, entry: int, unit: str, read: Version) -> None:
-        if not self.spans or self.spans[-1][1:] != (unit, read):
-            self.spans.append(Span(entry, unit, read))
+        self.renames = [e._replace(sure=e.sure or e.new == read.table) for e in self.renames]
+        if not self.spans or self.spans[-1][1:] != (unit, read, self.last):
+            self.spans.append(Span(entry, unit, read, self.last))
 
     def charges(self, book: Book) -> Iterator[tuple[Charge, Span]]:
         firsts = [each.first for each in self.spans]

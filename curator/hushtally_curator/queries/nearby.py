@@ -7,7 +7,7 @@ from pathlib import Path
 
 from hushtally.errors import HushtallyError
 from hushtally_curator.ledger import Charge, opened
-from hushtally_curator.queries.history import History, Span, Total
+from hushtally_curator.queries.history import History, Total
 from hushtally_curator.queries.state import LEDGER, was_used
 from hushtally_curator.queries.versions import Version, is_gone, plain, stamp_of
 from hushtally_files.paths import is_same, real
@@ -22,6 +22,7 @@ class Nearby:
         """Each with its folder and its unit."""
         self.totals: list[Total] = []
         self.site_totals: list[Total] = []
+        """Both have the asking ledger's too."""
         self.unread: list[Path] = []
         self.orphans: list[tuple[Path, str]] = []
         """Folders that paid for a table that is gone, and is not known to be this one."""
@@ -36,12 +37,12 @@ class Nearby:
             for each in history.holding(read.stamp) if replaced else ():
                 self._names[plain(history.path(each))] = math.inf
         self._follow([own, *others.values()], 0 if is_gone(self._table) else read.at)
+        for history in own, *others.values():
+            self.totals += (each for each in history.totals if self._covers(history, each))
+            self.site_totals += (e for e in history.site_totals if self._covers(history, e))
         for place, history in others.items():
             last = history.path(history.last)
-            for total, kept in (history.total, self.totals), (history.site_total, self.site_totals):
-                if total and total[0] <= self.until(last):
-                    kept.append(total)
-            if any(self.covers(history, span) for span in history.spans):
+            if any(self._covers(history, span.read) for span in history.spans):
                 self._gather(place)
             elif history.spans and is_gone(last):
                 self.orphans.append((place, last.name))
@@ -53,6 +54,7 @@ class Nearby:
             for each in histories
             for old, new, at, _ in each.renames
         ]
+        renames.sort(key=lambda each: -each[2])  # so that one pass walks a whole chain back
         before = None
         while before != self._names:
             before = dict(self._names)
@@ -75,13 +77,13 @@ class Nearby:
     def _gather(self, folder: Path) -> None:
         with self._reading(folder), opened(folder / LEDGER, write=False, wait=_WAIT) as book:
             history = History.read(book, folder.parent)
-            ours = {span for span in history.spans if self.covers(history, span)}
+            ours = {span for span in history.spans if self._covers(history, span.read)}
             for charge, span in history.charges(book):
                 if span in ours:
                     self.charges[charge] = folder, span.unit
 
-    def covers(self, history: History, span: Span) -> bool:
-        return span.read.at <= self.until(history.path(span.read))
+    def _covers(self, history: History, seen: Version | Total) -> bool:
+        return seen.at <= self.until(history.path(seen))
 
     def until(self, path: Path) -> float:
         """When `path` last was a name of this table. 0 if it never was."""

@@ -7,7 +7,6 @@ so a wrong `source` that paid for nothing leaves no charge behind.
 """
 
 import os
-import time
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -38,16 +37,17 @@ class Spending:
     @property
     def total(self) -> Cost | None:
         """The last that a dataset file of this table gave."""
-        return _latest(self._history.total, *self._nearby.totals)
+        return _latest(self._nearby.totals or self._history.totals)
 
     @property
     def site_total(self) -> Cost | None:
         """The last that this table paid under as a site."""
-        return _latest(self._history.site_total, *self._nearby.site_totals)
+        return _latest(self._nearby.site_totals or self._history.site_totals)
 
     def keep_site_total(self, total: Cost) -> None:
-        self._history.site_total = time.time(), total.text
-        self.remember()
+        if total != _latest(self._nearby.site_totals):
+            self._history.site_totals.append(Total(self._read.at, self._read.table, total.text))
+            self.remember()
 
     def remember(self) -> None:
         """That this ledger is now for this table."""
@@ -137,9 +137,8 @@ def spending_on(
         yield Spending(book, history, nearby, read)
 
 
-def _latest(*totals: Total | None) -> Cost | None:
-    found = max(filter(None, totals), default=None)
-    return Cost.parse(found[1]) if found else None
+def _latest(totals: list[Total]) -> Cost | None:
+    return Cost.parse(max(totals).text) if totals else None
 
 
 def _shown(folder: Path) -> str:

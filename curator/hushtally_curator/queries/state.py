@@ -3,7 +3,6 @@
 import json
 import os
 import threading
-import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -13,9 +12,9 @@ import duckdb
 from hushtally.errors import HushtallyError, InputError
 from hushtally_curator import ledger
 from hushtally_curator.queries import snapshots
-from hushtally_curator.queries.versions import Version, stamp_of
+from hushtally_curator.queries.versions import Version, version_of
 from hushtally_curator.schema import Schema
-from hushtally_files.paths import is_same, real
+from hushtally_files.paths import is_same
 
 LEDGER = "ledger.db"
 COUNT = "count "  # begins the name of each note of a count that was paid for
@@ -89,7 +88,7 @@ class State:
         self.folder.mkdir(mode=0o700, exist_ok=True)
         unused: str | None = f"{os.urandom(8).hex()}.duckdb"
         name, source = str(unused), self._named(schema.table)
-        read = Version(self._named(real(schema.table)), stamp_of(schema.table), time.time())
+        read = version_of(schema.table, self.folder.parent)
         try:
             taken = snapshots.take(schema, self.folder / name)
             with self.book() as book:

@@ -2,10 +2,11 @@
 
 import hashlib
 import os
+import time
 from pathlib import Path
 from typing import NamedTuple
 
-from hushtally_files.paths import is_there
+from hushtally_files.paths import is_there, real
 
 _HEAD = 2**16  # bytes. Files from one archive can share a size and a time.
 
@@ -17,6 +18,10 @@ class Version(NamedTuple):
     """Named from the folder that holds the ledger's, so that all can move together."""
     stamp: str = ""
     at: float = 0
+
+
+def version_of(table: Path, home: Path) -> Version:
+    return Version(os.path.relpath(real(table), home), stamp_of(table), time.time())
 
 
 def stamp_of(table: Path) -> str:

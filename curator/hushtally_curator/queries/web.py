@@ -28,6 +28,8 @@ def serve_dataset(dataset: Dataset, address: Address, ready: Callable[[Address],
             " epsilon, and then run `hushtally table token`."
         )
     dataset._state.snapshot(schema)  # now, so that a fault in the file is the owner's to see
+    for warning in dataset.budget().warnings:
+        logging.getLogger("hushtally").warning("%s", warning)
     serving.run(create_app(dataset), address, ready)
 
 

@@ -11,6 +11,7 @@ from hushtally.settings import read_settings
 from hushtally_curator.ledger import OWNER, BudgetError, Cost
 from hushtally_curator.queries.spending import Spending, spending_on
 from hushtally_curator.queries.state import State
+from hushtally_curator.queries.versions import Version, version_of
 from hushtally_curator.schema import Schema, read_schema
 from hushtally_federated.notices import log
 from hushtally_files.paths import dataset_beside, is_same, real
@@ -38,6 +39,8 @@ class Account:
     own: Schema | None
     """The table's own dataset file."""
     shared: Schema | None
+    read: Version
+    """The table when its rows were read. It may move while the site waits for a study."""
 
     @property
     def name(self) -> str:
@@ -71,7 +74,7 @@ class Account:
     def _spending(self) -> AbstractContextManager[Spending]:
         near = [self.shared.path.parent] if self.shared else []
         total = self.own.total if self.own else None
-        return spending_on(self.table, State(self.dataset), total, *near)
+        return spending_on(self.table, State(self.dataset), total, *near, snapshot=self.read)
 
     def _total(self, spending: Spending) -> tuple[Cost, Schema | None]:
         """With the file that sets it. To lose a dataset file, or leave it out, raises nothing."""
@@ -129,14 +132,16 @@ def open_account(given: Path, shared: Schema | None) -> Account:
     usual = [_usual_dataset(path, owners) for path in spellings]
     beside = next(filter(Path.is_file, usual), usual[-1])
     if named and named.source and is_same(named.source, file):
-        return Account(table, named.path.resolve(), named, shared)
+        path = named.path.resolve()
+        return Account(table, path, named, shared, version_of(table, path.parent))
     if len(owners) > 1:
         raise InputError(
             f"{given} has two dataset files, {owners[0].name} and {owners[1].name}, and so two"
             " totals. Keep one, or give it in place of the table."
         )
     path = (owners or [beside])[0].resolve()
-    return Account(table, path, read_schema(path) if path.is_file() else None, shared)
+    own = read_schema(path) if path.is_file() else None
+    return Account(table, path, own, shared, version_of(table, path.parent))
 
 
 def _usual_dataset(table: Path, owners: list[Path]) -> Path:
