@@ -109,6 +109,24 @@ def test_sweep_is_free_and_a_heavier_weight_picks_a_smaller_epsilon(cli, path, t
         )
 
 
+@pytest.mark.parametrize("aggregate", ["AVG(age)", "STDDEV(age)", "MEDIAN(age)"])
+def test_an_empty_group_puts_no_floor_under_a_sweeps_error(cli, path, aggregate):
+    """Two of the three groups are empty. False-alarm rate: under 1e-9, as errors are about 1%."""
+    sql = f"SELECT sex, {aggregate} FROM data {{}} GROUP BY sex"
+    points = cli.json("table", "sweep", path, sql.format(""))["points"]
+    assert max(each["error"] for each in points if each["epsilon"] == 5) < 0.08
+    assert "no values" in cli("table", "sweep", path, sql.format("WHERE age < 0")).err
+
+
+def test_a_log_axis_has_labels_however_narrow_its_span(cli, path, tmp_path):
+    cli("table", "sweep", path, BY_SEX)
+    with browser_page() as page:
+        page.goto((tmp_path / "hushtally-sweep.html").as_uri())
+        for top in (0.13, 0.8, 1.9, 90, 1e5):
+            page.evaluate(f"chart('error', [{{y: [0.11, {top}]}}], {{}}, {{type: 'log'}}) && 0")
+            assert 2 <= page.locator("#error .ytick text").count() <= 12
+
+
 def test_the_api_needs_a_current_token_and_takes_only_json(cli, path, site, tmp_path):
     old, token = (cli.json("table", "token", path, "ann")["token"] for _ in range(2))
     url, body = f"{site}api/query", {"sql": BY_SEX, "epsilon": 0.75}

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
+from hushtally.errors import InputError
 from hushtally_analysis.frames import Rows, Tabular, rows_of
 from hushtally_analysis.limits import require
 from hushtally_curator.ledger import Cost
@@ -60,10 +61,21 @@ def sweep(
     figures = answering.exact_figures(
         dataset._state.connection(dataset._state.snapshot(schema)), question
     )
+    # An empty group has a count and a sum, but no true mean or median to be far from.
+    figures = [
+        each if aggregate.kind in ("count", "people", "sum") else each[each.any(axis=1)]
+        for aggregate, each in zip(question.aggregates, figures, strict=True)
+    ]
+    if not all(each.any() for each in figures):
+        raise InputError(
+            "An aggregate has no values, or only zeros, so its error is a part of nothing."
+            " Check the filter and the columns."
+        )
     true = answering.noisy_answers(question, figures, _EXACT, schema.max_rows)
     # Copies of every group stand in for runs, so that each point is one call to the sampler.
     copies = [
-        max(1, (_CHOICES if a.chosen else _DRAWS) // question.groups) for a in question.aggregates
+        max(1, (_CHOICES if aggregate.chosen else _DRAWS) // len(each))
+        for aggregate, each in zip(question.aggregates, figures, strict=True)
     ]
     repeated = [np.tile(each, (times, 1)) for each, times in zip(figures, copies, strict=True)]
     points: list[Point] = []
