@@ -54,7 +54,7 @@ def expected(
         error, margin, scale = shares.additive.mean_size, shares.additive.reach, None
         if aggregate.chosen:
             error, margin = ranks.rows_missed(aggregate, shares.each, most_rows)
-        if kind in ("count", "people", "sum", "mode"):
+        if aggregate.is_total or kind == "mode":
             unit, most = sums.unit(aggregate), math.inf
             scale = None if aggregate.chosen else shares.additive.scale * unit
         elif size is None:

@@ -30,12 +30,8 @@ class Nearby:
         self._names = {plain(self._table): math.inf}
         found = {real(place) / each.name for place in places for each in place.glob("*.hushtally")}
         others = dict(self._histories(sorted(each for each in found if real(each) != real(folder))))
-        replaced = read.stamp != stamp_of(self._table)
         for history in others.values():
-            for each in history.holding(own.last.stamp):
-                own.moved_from(history.path(each), each.at)
-            for each in history.holding(read.stamp) if replaced else ():
-                self._names[plain(history.path(each))] = math.inf
+            self._recognise(own, read, history)
         self._follow([own, *others.values()], 0 if is_gone(self._table) else read.at)
         for history in own, *others.values():
             self.totals += (each for each in history.totals if self._covers(history, each))
@@ -46,6 +42,13 @@ class Nearby:
                 self._gather(place)
             elif history.spans and is_gone(last):
                 self.orphans.append((place, last.name))
+
+    def _recognise(self, own: History, read: Version, other: History) -> None:
+        """Finds the names under which `other` saw this very file, or the one that was `read`."""
+        for each in other.holding(own.last.stamp):
+            own.moved_from(other.path(each), each.at)
+        if (seen := other.holding(read.stamp)) and read.stamp != stamp_of(self._table):
+            self._names |= {plain(other.path(each)): math.inf for each in seen}
 
     def _follow(self, histories: list[History], read_at: float) -> None:
         """Finds this table's earlier names, and those that its rows have had since `read_at`."""

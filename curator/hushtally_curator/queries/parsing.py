@@ -60,6 +60,11 @@ class Aggregate:
         return self.kind in ("quantile", "mode")
 
     @property
+    def is_total(self) -> bool:
+        """A count or a sum, which even an empty group has."""
+        return self.kind in ("count", "people", "sum")
+
+    @property
     def bounds(self) -> tuple[float, float]:
         return (self.field and self.field.range) or (0.0, 1.0)
 

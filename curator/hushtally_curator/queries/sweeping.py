@@ -63,7 +63,7 @@ def sweep(
     )
     # An empty group has a count and a sum, but no true mean or median to be far from.
     figures = [
-        each if aggregate.kind in ("count", "people", "sum") else each[each.any(axis=1)]
+        each if aggregate.is_total else each[each.any(axis=1)]
         for aggregate, each in zip(question.aggregates, figures, strict=True)
     ]
     if not all(each.any() for each in figures):

@@ -133,15 +133,15 @@ def open_account(given: Path, shared: Schema | None) -> Account:
     beside = next(filter(Path.is_file, usual), usual[-1])
     if named and named.source and is_same(named.source, file):
         path = named.path.resolve()
-        return Account(table, path, named, shared, version_of(table, path.parent))
-    if len(owners) > 1:
+    elif len(owners) > 1:
         raise InputError(
             f"{given} has two dataset files, {owners[0].name} and {owners[1].name}, and so two"
             " totals. Keep one, or give it in place of the table."
         )
-    path = (owners or [beside])[0].resolve()
-    own = read_schema(path) if path.is_file() else None
-    return Account(table, path, own, shared, version_of(table, path.parent))
+    else:
+        path = (owners or [beside])[0].resolve()
+        named = read_schema(path) if path.is_file() else None
+    return Account(table, path, named, shared, version_of(table, path.parent))
 
 
 def _usual_dataset(table: Path, owners: list[Path]) -> Path:
