@@ -1,4 +1,4 @@
-# A collector, a durable Redis and the dashboard. docs/operations.md says how to put it on the internet.
+# A collector, a durable Redis and the dashboard. docs/operators/operations.md says how to put it on the internet.
 name: hushtally
 
 services:

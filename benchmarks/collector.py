@@ -16,7 +16,7 @@ import psutil
 
 from benchmarks.load import offer
 from hushtally import load_registry
-from hushtally_collector import open_store
+from hushtally_store import open_store
 from tests.rigs.collectors import Service, checked_batch
 from tests.rigs.network import eventually
 from tests.rigs.redis_servers import Redis

@@ -8,8 +8,8 @@ import subprocess
 import tempfile
 from pathlib import Path
 
-from hushtally_collector import open_store
 from hushtally_loadtest.population import REGISTRY_FILE, registry
+from hushtally_store import open_store
 from tests.rigs.collectors import Service, stored_reports
 from tests.rigs.programs import aarch64_python
 

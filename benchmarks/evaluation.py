@@ -14,7 +14,7 @@ import pandas as pd
 
 from benchmarks.schemas import CENSUS, HEALTH, write_schema
 from benchmarks.sites import row
-from hushtally_federated import evaluate
+from hushtally_evaluation import evaluate
 
 
 def _name(each):

@@ -19,10 +19,10 @@ from hushtally_analysis import estimate, plan, versions
 from hushtally_analysis.estimation import from_counts
 from hushtally_analysis.intervals import intervals
 from hushtally_analysis.trials import numbered, zipf
-from hushtally_collector import counting
 from hushtally_files.headless import headless_rows
 from hushtally_files.page import plotly_source
 from hushtally_files.table import open_table
+from hushtally_store import counting
 from tests.rigs.browsers import browser_page
 from tests.rigs.programs import ROOT
 from tests.rigs.registries import NUMBERS, metric_of

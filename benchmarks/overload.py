@@ -15,7 +15,7 @@ import psutil
 
 from benchmarks.load import offer
 from hushtally import load_registry
-from hushtally_collector import open_store
+from hushtally_store import open_store
 from tests.rigs.collectors import Service, accepted, batch_of, stored_reports
 from tests.rigs.network import eventually
 from tests.rigs.redis_servers import Redis

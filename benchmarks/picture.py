@@ -9,7 +9,7 @@ from datetime import date, timedelta
 
 import numpy as np
 
-from hushtally_collector import definitions, open_store
+from hushtally_store import definitions, open_store
 from tests.rigs.browsers import browser_page, dashboard
 from tests.rigs.programs import ROOT
 from tests.rigs.registries import registry_of

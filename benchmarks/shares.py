@@ -11,9 +11,9 @@ import numpy as np
 from multi_freq_ldpy.estimators.Histogram_estimator import IBU
 from pure_ldp.core.prob_simplex import project_probability_simplex
 
-from hushtally.mechanisms.thresholds import SCALE
 from hushtally_analysis.estimation import from_counts
 from hushtally_analysis.trials import numbered, trial_metric, zipf
+from hushtally_core.mechanisms.thresholds import SCALE
 from hushtally_files.table import open_table
 from tests.rigs.tallies import drawn
 

@@ -19,8 +19,8 @@ from pathlib import Path
 import numpy as np
 
 from hushtally import load_registry
-from hushtally.periods import period_start
-from hushtally_collector import StoreError, open_store
+from hushtally_core.periods import period_start
+from hushtally_store import StoreError, open_store
 from tests.rigs.collectors import Service, accepted, batch_of
 from tests.rigs.network import Proxy, eventually
 from tests.rigs.redis_servers import Cluster, Redis

@@ -10,7 +10,8 @@ from hypothesis import HealthCheck, settings
 
 import hushtally.client  # noqa: F401 - loaded now, so that `clock` can reach it
 from hushtally_cli.main import main
-from hushtally_collector import Collector, Options, open_store
+from hushtally_collector import Collector, Options
+from hushtally_store import open_store
 from tests.rigs.collectors import FakeCollector
 from tests.rigs.redis_servers import Cluster, Redis
 

@@ -19,9 +19,9 @@ with (
     else nullcontext()
 ):
     from hushtally import RegistryError, load_registry
-    from hushtally_collector import counting, definitions
     from hushtally_collector.service import CallRefusedError, Service
     from hushtally_proto.v1 import collector_pb2 as wire
+    from hushtally_store import counting, definitions
     from tests.rigs.collectors import batch_of
     from tests.rigs.programs import ROOT
     from tests.rigs.registries import registry_of, reports_of, settings_for

@@ -1,7 +1,5 @@
 """Debiased estimates with intervals, changes over time, planning, and the audit of privacy."""
 
-from hushtally_analysis.advising.evidence import advise_from
-from hushtally_analysis.advising.rules import Advice, advise
 from hushtally_analysis.auditing import Audit, audit
 from hushtally_analysis.changes import Diff, diff
 from hushtally_analysis.comparison import Comparison, compare
@@ -11,6 +9,7 @@ from hushtally_analysis.pages.report import write_comparison, write_report
 from hushtally_analysis.planning import Plan, plan
 from hushtally_analysis.results import Result
 from hushtally_analysis.stored import estimate_stored
+from hushtally_core.lazy import lazy_exports
 
 __all__ = [
     "Advice",
@@ -32,3 +31,8 @@ __all__ = [
     "write_comparison",
     "write_report",
 ]
+
+# These names were released from this package, so they stay importable from it.
+__getattr__, __dir__ = lazy_exports(
+    __name__, dict.fromkeys(("Advice", "advise", "advise_from"), "hushtally_evaluation")
+)

@@ -17,14 +17,14 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy.special import betaincinv
 
-from hushtally.errors import InputError
-from hushtally.layout import Layout
-from hushtally.mechanisms.rappor import Rappor
-from hushtally.mechanisms.rr import RandomisedResponse
-from hushtally.mechanisms.thresholds import SCALE
-from hushtally.metric import SECRET_BYTES, Metric
 from hushtally_analysis.decoders import DECODERS
-from hushtally_collector import counting
+from hushtally_core.errors import InputError
+from hushtally_core.layout import Layout
+from hushtally_core.mechanisms.rappor import Rappor
+from hushtally_core.mechanisms.rr import RandomisedResponse
+from hushtally_core.mechanisms.thresholds import SCALE
+from hushtally_core.metric import SECRET_BYTES, Metric
+from hushtally_store import counting
 
 # The chance that a correct metric fails. Each of the four kinds of check gets a quarter.
 FALSE_ALARM = 1e-6

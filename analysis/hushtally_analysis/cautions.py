@@ -4,13 +4,13 @@ import math
 
 import numpy as np
 
-from hushtally.mechanisms.discover import Discover
 from hushtally_analysis.decoders import DECODERS
 from hushtally_analysis.decoders.decoder import Decoded
 from hushtally_analysis.discovery import least_findable
 from hushtally_analysis.intervals import Z_95
 from hushtally_analysis.versions import Counted
-from hushtally_collector.counting import total
+from hushtally_core.mechanisms.discover import Discover
+from hushtally_store.counting import total
 
 FALSE_ALARM = 0.001
 _USEFUL_MARGIN = 0.05

@@ -15,15 +15,15 @@ from datetime import date
 import numpy as np
 from scipy.special import ndtr, ndtri
 
-from hushtally.errors import InputError
 from hushtally_analysis import cautions, versions
 from hushtally_analysis.decoders.decoder import Decoded
-from hushtally_analysis.frames import Rows, Tabular, rows_of
 from hushtally_analysis.intervals import detected
 from hushtally_analysis.results import Version, versions_of
 from hushtally_analysis.selection import Selection
-from hushtally_collector import definitions
-from hushtally_collector.stores.interface import Store
+from hushtally_core.errors import InputError
+from hushtally_files.tabular import Rows, Tabular, rows_of
+from hushtally_store import definitions
+from hushtally_store.interface import Store
 
 FALSE_FINDING = 0.05
 

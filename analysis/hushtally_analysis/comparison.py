@@ -12,16 +12,16 @@ import numpy as np
 from numpy.typing import NDArray
 from tqdm import tqdm
 
-from hushtally.errors import InputError, choices
-from hushtally.mechanisms import MECHANISMS
-from hushtally.mechanisms.randomiser import MAX_CATEGORIES, OTHER
-from hushtally.metric import Metric
 from hushtally_analysis import scores, trials
 from hushtally_analysis.decoders import DECODERS
 from hushtally_analysis.estimation import from_counts
-from hushtally_analysis.frames import Rows, Tabular, rows_of
 from hushtally_analysis.intervals import student_margin
-from hushtally_analysis.limits import require
+from hushtally_core.errors import InputError, choices
+from hushtally_core.limits import require
+from hushtally_core.mechanisms import MECHANISMS
+from hushtally_core.mechanisms.randomiser import MAX_CATEGORIES, OTHER
+from hushtally_core.metric import Metric
+from hushtally_files.tabular import Rows, Tabular, rows_of
 
 EPSILONS = (0.5, 1.0, 2.0, 4.0)
 MAX_RUNS = 10_000

@@ -9,10 +9,10 @@ round lets the prior vary most where the last found the most, and no mass may be
 import numpy as np
 from scipy import linalg, optimize
 
-from hushtally.mechanisms.numbers import NumberRandomiser
 from hushtally_analysis.decoders.decoder import Floats
 from hushtally_analysis.decoders.numbers import chances
-from hushtally_collector.counting import Counts
+from hushtally_core.mechanisms.numbers import NumberRandomiser
+from hushtally_store.counting import Counts
 
 CELLS = 100
 

@@ -16,14 +16,14 @@ import numpy as np
 from scipy.special import ndtri
 from scipy.stats import rankdata
 
-from hushtally.mechanisms.discover import UNFIT, Discover
-from hushtally.mechanisms.randomiser import OTHER
-from hushtally.mechanisms.thresholds import SCALE
 from hushtally_analysis import spelling
 from hushtally_analysis.decoders import pgr
 from hushtally_analysis.decoders.decoder import Floats
 from hushtally_analysis.decoders.discover import hashes, whole
-from hushtally_collector.counting import Counts
+from hushtally_core.mechanisms.discover import UNFIT, Discover
+from hushtally_core.mechanisms.randomiser import OTHER
+from hushtally_core.mechanisms.thresholds import SCALE
+from hushtally_store.counting import Counts
 
 FALSE_STRING = 0.01
 BEAM = 4000  # prefixes of each length

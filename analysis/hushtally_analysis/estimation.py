@@ -6,15 +6,15 @@ from typing import TypeVar
 
 import numpy as np
 
-from hushtally.errors import InputError
-from hushtally.metric import Metric
 from hushtally_analysis import cautions, scores, versions
 from hushtally_analysis.decoders.decoder import Decoded
 from hushtally_analysis.intervals import detected, intervals, ranks
 from hushtally_analysis.means import with_mean
 from hushtally_analysis.results import Estimate, Result, versions_of
 from hushtally_analysis.shares import best_shares
-from hushtally_collector import counting
+from hushtally_core.errors import InputError
+from hushtally_core.metric import Metric
+from hushtally_store import counting
 
 Found = TypeVar("Found", bound=Result)
 

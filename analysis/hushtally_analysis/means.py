@@ -6,15 +6,15 @@ from dataclasses import replace
 
 import numpy as np
 
-from hushtally.mechanisms.numbers import NumberRandomiser
 from hushtally_analysis import versions
 from hushtally_analysis.decoders.decoder import Floats
 from hushtally_analysis.deconvolution import CELLS, masses
 from hushtally_analysis.intervals import intervals
 from hushtally_analysis.results import Bin, Quantile, Result
 from hushtally_analysis.scores import total_of
-from hushtally_collector.counting import total
+from hushtally_core.mechanisms.numbers import NumberRandomiser
 from hushtally_files.numbers import parse_numbers
+from hushtally_store.counting import total
 
 BINS = 20
 QUANTILES = (0.05, 0.1, 0.25, 0.5, 0.75, 0.9, 0.95)

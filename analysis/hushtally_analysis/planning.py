@@ -8,18 +8,18 @@ from functools import partial
 
 import numpy as np
 
-from hushtally.errors import InputError
-from hushtally.mechanisms import MECHANISMS
-from hushtally.mechanisms.discover import Discover
-from hushtally.mechanisms.thresholds import MAX_EPSILON, MIN_EPSILON
-from hushtally.metric import Metric
 from hushtally_analysis import trials
 from hushtally_analysis.decoders import DECODERS
 from hushtally_analysis.discovery import least_findable
-from hushtally_analysis.frames import Rows, Tabular, rows_of
 from hushtally_analysis.intervals import Z_95
-from hushtally_analysis.limits import require
 from hushtally_analysis.versions import span
+from hushtally_core.errors import InputError
+from hushtally_core.limits import require
+from hushtally_core.mechanisms import MECHANISMS
+from hushtally_core.mechanisms.discover import Discover
+from hushtally_core.mechanisms.thresholds import MAX_EPSILON, MIN_EPSILON
+from hushtally_core.metric import Metric
+from hushtally_files.tabular import Rows, Tabular, rows_of
 
 # A mechanism this near the best is as good, and the one with fewer bytes is recommended.
 _AS_GOOD = 1.01

@@ -1,10 +1,10 @@
-"""What an estimate returns. docs/estimates.md explains each field."""
+"""What an estimate returns. docs/analysts/estimates.md explains each field."""
 
 from dataclasses import dataclass
 
-from hushtally_analysis.frames import Rows, Tabular, rows_of
 from hushtally_analysis.versions import Counted
-from hushtally_collector.counting import total
+from hushtally_files.tabular import Rows, Tabular, rows_of
+from hushtally_store.counting import total
 
 
 @dataclass(frozen=True)

@@ -5,8 +5,8 @@ from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 
-from hushtally.errors import InputError
-from hushtally.mechanisms.randomiser import OTHER, plain_text
+from hushtally_core.errors import InputError
+from hushtally_core.mechanisms.randomiser import OTHER, plain_text
 from hushtally_files.table import open_table
 
 

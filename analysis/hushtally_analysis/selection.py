@@ -7,14 +7,14 @@ from datetime import UTC, date, datetime
 from functools import reduce
 from typing import Self
 
-from hushtally.errors import InputError, choices
-from hushtally.metric import Metric
-from hushtally.periods import SECONDS, period_start
-from hushtally.registry import label_problem
-from hushtally.textfile import normal
 from hushtally_analysis.versions import Counted
-from hushtally_collector import counting, definitions
-from hushtally_collector.stores.interface import END_OF_TIME, Store, Tally
+from hushtally_core.errors import InputError, choices
+from hushtally_core.metric import Metric
+from hushtally_core.periods import SECONDS, period_start
+from hushtally_core.registry import label_problem
+from hushtally_core.textfile import normal
+from hushtally_store import counting, definitions
+from hushtally_store.interface import END_OF_TIME, Store, Tally
 
 MAX_GROUPS = 2000
 MAX_CELLS = 20_000_000  # of all groups' counts together

@@ -4,13 +4,13 @@ from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from datetime import date
 
-from hushtally.errors import InputError
 from hushtally_analysis import cautions, versions
 from hushtally_analysis.estimation import from_counts
 from hushtally_analysis.results import Result
 from hushtally_analysis.selection import Selection
-from hushtally_collector import definitions
-from hushtally_collector.stores.interface import Store
+from hushtally_core.errors import InputError
+from hushtally_store import definitions
+from hushtally_store.interface import Store
 
 MAX_ROWS = 2_000_000  # groups × values
 

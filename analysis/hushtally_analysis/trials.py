@@ -5,14 +5,14 @@ from pathlib import Path
 
 import numpy as np
 
-from hushtally.mechanisms import MECHANISMS
-from hushtally.mechanisms.randomiser import MAX_CATEGORIES, OTHER, CategoryRandomiser
-from hushtally.mechanisms.thresholds import MAX_EPSILON, MIN_EPSILON
-from hushtally.metric import Metric
-from hushtally.registry import MAX_CANDIDATES
-from hushtally.settings import Settings
 from hushtally_analysis.decoders.decoder import Floats
-from hushtally_analysis.limits import require
+from hushtally_core.limits import require
+from hushtally_core.mechanisms import MECHANISMS
+from hushtally_core.mechanisms.randomiser import MAX_CATEGORIES, OTHER, CategoryRandomiser
+from hushtally_core.mechanisms.thresholds import MAX_EPSILON, MIN_EPSILON
+from hushtally_core.metric import Metric
+from hushtally_core.registry import MAX_CANDIDATES
+from hushtally_core.settings import Settings
 
 ZIPF_EXPONENT = 1.1
 MAX_REPORTS = 10**12

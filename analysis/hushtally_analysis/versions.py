@@ -6,17 +6,17 @@ from dataclasses import replace
 
 import numpy as np
 
-from hushtally.errors import InputError
-from hushtally.mechanisms.discover import Discover
-from hushtally.mechanisms.randomiser import OTHER, plain_text
-from hushtally.metric import Metric
-from hushtally.registry import MAX_CANDIDATES
 from hushtally_analysis.decoders import DECODERS
 from hushtally_analysis.decoders.decoder import Decoded, Floats
 from hushtally_analysis.decoders.numbers import MEAN
 from hushtally_analysis.discovery import FALSE_STRING, common_strings
 from hushtally_analysis.intervals import intervals
-from hushtally_collector.counting import Counts, total
+from hushtally_core.errors import InputError
+from hushtally_core.mechanisms.discover import Discover
+from hushtally_core.mechanisms.randomiser import OTHER, plain_text
+from hushtally_core.metric import Metric
+from hushtally_core.registry import MAX_CANDIDATES
+from hushtally_store.counting import Counts, total
 
 # Each version of one metric with its counts, the latest last.
 Counted = Sequence[tuple[Metric, Counts]]

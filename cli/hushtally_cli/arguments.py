@@ -8,7 +8,7 @@ from datetime import date
 from itertools import chain
 from typing import TYPE_CHECKING, Any, NoReturn, TypeAlias, TypeVar
 
-from hushtally.errors import InputError
+from hushtally_core.errors import InputError
 
 Number = TypeVar("Number", int, float)
 

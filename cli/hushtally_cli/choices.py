@@ -8,11 +8,11 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from hushtally.errors import InputError
 from hushtally_cli import site_flags
 from hushtally_cli.arguments import Commands, add_command, between, several
 from hushtally_cli.printing import page_line, show, show_result, warn
 from hushtally_cli.releases import items
+from hushtally_core.errors import InputError
 from hushtally_files.output import as_table, printable
 
 _LEGEND = """\
@@ -78,7 +78,7 @@ def _given(args: Namespace, *names: str) -> dict[str, Any]:
 
 
 def _evaluate(args: Namespace) -> None:
-    from hushtally_federated import evaluate
+    from hushtally_evaluation import evaluate
 
     options = _given(args, "k", "l", "t", "epsilon", "rows", "runs", "shadows", "canaries")
     quasi = args.quasi and items(*args.quasi)
@@ -119,7 +119,7 @@ def _evaluate(args: Namespace) -> None:
 
 
 def _advise(args: Namespace) -> None:
-    from hushtally_analysis import advise, advise_from
+    from hushtally_evaluation import advise, advise_from
 
     idle = ("people", "columns", "categories") if args.evaluation else ("max_membership",)
     if extra := _given(args, *idle):

@@ -5,10 +5,10 @@ from argparse import Namespace
 from collections.abc import Callable
 from pathlib import Path
 
-from hushtally.address import Address
 from hushtally_cli.arguments import Commands, Parser, add_command, between
 from hushtally_cli.pages import announcer
 from hushtally_cli.printing import page_line, pick, show, show_result, warn
+from hushtally_core.address import Address
 from hushtally_files.output import as_table, counted, printable
 
 LOG_ROWS = 20

@@ -6,13 +6,13 @@ from datetime import date
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from hushtally.errors import InputError
-from hushtally.registry import label_pairs
-from hushtally.textfile import read_list
 from hushtally_cli.arguments import Commands, Parser, add_command, between, iso_date
 from hushtally_cli.numbers import number_tables
 from hushtally_cli.printing import show_result, warn
 from hushtally_cli.shares import share_tables
+from hushtally_core.errors import InputError
+from hushtally_core.registry import label_pairs
+from hushtally_core.textfile import read_list
 from hushtally_files.output import as_table, counted, measured, percent, printable, rounded_up
 
 if TYPE_CHECKING:
@@ -62,7 +62,7 @@ def _candidates(path: Path | None) -> list[str] | None:
 def _estimate(args: Namespace) -> None:
     from hushtally_analysis import estimate_stored
     from hushtally_analysis.scores import read_truth
-    from hushtally_collector import open_store
+    from hushtally_store import open_store
 
     where = label_pairs("--where", args.where)
     truth = read_truth(args.truth) if args.truth else None
@@ -122,7 +122,7 @@ def _heading(result: "Result | Diff", args: Namespace, limits: list[str], size: 
 
 def _diff(args: Namespace) -> None:
     from hushtally_analysis import diff
-    from hushtally_collector import open_store
+    from hushtally_store import open_store
 
     where = label_pairs("--where", args.where)
     candidates = _candidates(args.candidates)

@@ -8,9 +8,9 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from hushtally.errors import HushtallyError
 from hushtally_cli.arguments import DEFAULT_STORE, Commands, add_command, between
 from hushtally_cli.printing import page_line, show, warn
+from hushtally_core.errors import HushtallyError
 from hushtally_files.output import as_table, counted
 
 if TYPE_CHECKING:

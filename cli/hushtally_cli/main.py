@@ -7,7 +7,6 @@ import sys
 from collections.abc import Sequence
 from typing import Any
 
-from hushtally.errors import HushtallyError, InputError
 from hushtally_cli import (
     choices,
     devices,
@@ -25,6 +24,7 @@ from hushtally_cli import (
 )
 from hushtally_cli.arguments import Parser, apply_environment
 from hushtally_cli.extras import mismatched_protobuf, missing_extra
+from hushtally_core.errors import HushtallyError, InputError
 from hushtally_files.output import printable
 
 GROUPS = (

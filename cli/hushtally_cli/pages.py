@@ -5,10 +5,10 @@ from argparse import Namespace
 from collections.abc import Callable
 from pathlib import Path
 
-from hushtally.address import Address
-from hushtally.registry import label_pairs
 from hushtally_cli.arguments import Commands, add_command
 from hushtally_cli.printing import page_line, show, warn
+from hushtally_core.address import Address
+from hushtally_core.registry import label_pairs
 from hushtally_files.output import counted
 
 
@@ -43,8 +43,8 @@ def register(commands: Commands) -> None:
 
 def _report(args: Namespace) -> None:
     from hushtally_analysis.pages.report import write_report
-    from hushtally_collector import open_store
     from hushtally_files.page import check_page
+    from hushtally_store import open_store
 
     check_page(args.out)
     where = label_pairs("--where", args.where)
@@ -62,7 +62,7 @@ def _report(args: Namespace) -> None:
 
 def _dashboard(args: Namespace) -> None:
     from hushtally_analysis.pages.dashboard import serve_dashboard
-    from hushtally_collector.secrets import read_secret
+    from hushtally_core.secrets import read_secret
 
     token = read_secret("HUSHTALLY_DASHBOARD_TOKEN", args.token_file)
     serve_dashboard(

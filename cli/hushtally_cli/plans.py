@@ -3,13 +3,13 @@
 from argparse import ArgumentTypeError, Namespace
 from pathlib import Path
 
-from hushtally.errors import InputError
-from hushtally.exposure import WEAK_ABOVE
-from hushtally.mechanisms.discover import DEFAULT_BYTES, MAX_BYTES
-from hushtally.mechanisms.randomiser import MAX_CATEGORIES
-from hushtally.mechanisms.thresholds import MAX_EPSILON, MIN_EPSILON
 from hushtally_cli.arguments import Commands, add_command, between, low_and_high, several
 from hushtally_cli.printing import page_line, show_result, warn
+from hushtally_core.errors import InputError
+from hushtally_core.exposure import WEAK_ABOVE
+from hushtally_core.mechanisms.discover import DEFAULT_BYTES, MAX_BYTES
+from hushtally_core.mechanisms.randomiser import MAX_CATEGORIES
+from hushtally_core.mechanisms.thresholds import MAX_EPSILON, MIN_EPSILON
 from hushtally_files.output import as_table, printable, rounded_up
 
 _CATEGORIES = between(1, MAX_CATEGORIES)

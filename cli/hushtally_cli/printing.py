@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from hushtally_files.output import as_csv, as_json, printable
 
 if TYPE_CHECKING:
-    from hushtally_analysis.frames import Tabular
+    from hushtally_files.tabular import Tabular
 
 
 def show(form: str, data: Any, table: str, rows: Sequence[Any] = (), columns: str = "") -> None:

@@ -4,11 +4,11 @@ import shlex
 from argparse import Namespace
 from pathlib import Path
 
-from hushtally.errors import InputError
-from hushtally.exposure import Exposure, exposure
-from hushtally.registry import load_registry
 from hushtally_cli.arguments import Commands, add_command, between
 from hushtally_cli.printing import show, warn
+from hushtally_core.errors import InputError
+from hushtally_core.exposure import Exposure, exposure
+from hushtally_core.registry import load_registry
 from hushtally_files.output import as_table, rounded_up
 
 
@@ -39,7 +39,7 @@ def _init(args: Namespace) -> None:
 
     try:
         with args.file.open("x", encoding="utf-8") as file:
-            file.write((files("hushtally") / "starter.toml").read_text("utf-8"))
+            file.write((files("hushtally_core") / "starter.toml").read_text("utf-8"))
     except FileExistsError:
         raise InputError(f"{args.file} exists already. Choose another name.") from None
     except OSError as error:

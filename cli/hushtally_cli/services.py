@@ -4,8 +4,8 @@ import json
 from argparse import Namespace
 from pathlib import Path
 
-from hushtally.registry import load_registry
 from hushtally_cli.arguments import Commands, Parser, add_command, between
+from hushtally_core.registry import load_registry
 
 
 def register(commands: Commands) -> None:
@@ -59,7 +59,8 @@ def _add_shared(parser: Parser) -> None:
 def _serve(args: Namespace) -> None:
     registry = load_registry(args.registry)
 
-    from hushtally_collector import Options, logs, serving, signals, workers
+    from hushtally_collector import Options, serving, signals, workers
+    from hushtally_core import logs
 
     caught = signals.Signals()
     logs.log_to_stderr(args.log_format)
@@ -95,7 +96,8 @@ def _serve(args: Namespace) -> None:
 
 
 def _aggregate(args: Namespace) -> None:
-    from hushtally_collector import logs, serving, signals
+    from hushtally_collector import serving, signals
+    from hushtally_core import logs
 
     logs.log_to_stderr(args.log_format)
     serving.aggregate(

@@ -4,13 +4,13 @@ from argparse import Namespace
 from pathlib import Path
 from types import SimpleNamespace
 
-from hushtally.errors import InputError
-from hushtally.mechanisms.thresholds import MAX_EPSILON, MIN_EPSILON
-from hushtally.registry import label_pairs, label_problem, read_registry
-from hushtally.textfile import normal
-from hushtally.upload.endpoint import Endpoint
 from hushtally_cli.arguments import Commands, add_command, between
 from hushtally_cli.printing import page_line, show, warn
+from hushtally_core.endpoint import Endpoint
+from hushtally_core.errors import InputError
+from hushtally_core.mechanisms.thresholds import MAX_EPSILON, MIN_EPSILON
+from hushtally_core.registry import label_pairs, label_problem, read_registry
+from hushtally_core.textfile import normal
 from hushtally_files.output import as_table, rounded_up
 
 

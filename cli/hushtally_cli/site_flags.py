@@ -8,9 +8,9 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from hushtally.errors import InputError
 from hushtally_cli.arguments import Commands, Parser, add_command, between
 from hushtally_cli.printing import warn
+from hushtally_core.errors import InputError
 from hushtally_files.output import counted, printable
 
 if TYPE_CHECKING:

@@ -4,11 +4,11 @@ from argparse import Namespace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from hushtally.errors import InputError
 from hushtally_cli import site_flags
 from hushtally_cli.arguments import Commands, Parser, between
 from hushtally_cli.printing import page_line, show, show_rows
 from hushtally_cli.releases import fields_of
+from hushtally_core.errors import InputError
 from hushtally_files.output import as_table, priced, printable
 
 if TYPE_CHECKING:

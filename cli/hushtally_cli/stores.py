@@ -31,7 +31,7 @@ def register(commands: Commands) -> None:
 
 
 def _status(args: Namespace) -> None:
-    from hushtally_collector import open_store, status
+    from hushtally_store import open_store, status
 
     with open_store(args.store) as store:
         found = status(store)
@@ -54,7 +54,7 @@ def _status(args: Namespace) -> None:
 
 
 def _retire(args: Namespace) -> None:
-    from hushtally_collector import open_store, retire
+    from hushtally_store import open_store, retire
 
     with open_store(args.store) as store:
         changed = retire(
@@ -71,7 +71,7 @@ def _retire(args: Namespace) -> None:
 
 
 def _export(args: Namespace) -> None:
-    from hushtally_collector import export_store, open_store
+    from hushtally_store import export_store, open_store
 
     with open_store(args.store) as store:
         moved = export_store(store, args.file)
@@ -81,8 +81,8 @@ def _export(args: Namespace) -> None:
 
 
 def _import(args: Namespace) -> None:
-    from hushtally_collector import import_store, open_store
-    from hushtally_collector.backup import check_backup
+    from hushtally_store import import_store, open_store
+    from hushtally_store.backup import check_backup
 
     check_backup(args.file)  # before a store is made
     with open_store(args.store, create=True) as store:

@@ -4,11 +4,11 @@ from argparse import Namespace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from hushtally.errors import InputError
 from hushtally_cli import datasets, noisy_tables, queries
 from hushtally_cli.arguments import Commands, Parser, add_command, add_group, between
 from hushtally_cli.printing import show, warn
 from hushtally_cli.releases import add_output, fields_of, split_names, write_release
+from hushtally_core.errors import InputError
 from hushtally_files.output import as_table, printable
 
 if TYPE_CHECKING:

@@ -4,7 +4,8 @@ with hushtally.Client("metrics.toml", "127.0.0.1:50051") as client:
     client.record("feature", "search")
 """
 
-from hushtally.errors import HushtallyError, InputError, RegistryError
+from hushtally_core.errors import HushtallyError, InputError, RegistryError
+from hushtally_core.lazy import lazy_exports
 
 __all__ = [
     "Client",
@@ -17,32 +18,22 @@ __all__ = [
     "load_registry",
 ]
 
-# Each name loads on first use, so a run that never makes a Client pays nothing for the import.
-_HOMES = {
-    "Client": "client",
-    "Metric": "metric",
-    "Registry": "registry",
-    "Stats": "accounts",
-    "load_registry": "registry",
-}
-
 TYPE_CHECKING = False  # type checkers take it as true, and `typing` is slow to import
 if TYPE_CHECKING:
     from hushtally.accounts import Stats
     from hushtally.client import Client
-    from hushtally.metric import Metric
-    from hushtally.registry import Registry, load_registry
+    from hushtally_core.metric import Metric
+    from hushtally_core.registry import Registry, load_registry
 else:
-
-    def __getattr__(name: str) -> object:
-        from importlib import import_module
-
-        if name == "testing":
-            return import_module("hushtally.testing")
-        if name not in _HOMES:
-            raise AttributeError(f"module 'hushtally' has no attribute {name!r}")
-        globals()[name] = getattr(import_module(f"hushtally.{_HOMES[name]}"), name)
-        return globals()[name]
-
-    def __dir__() -> list[str]:
-        return sorted({*globals(), *__all__})
+    # Each name loads on first use, so a run that never makes a Client pays nothing for the import.
+    __getattr__, __dir__ = lazy_exports(
+        __name__,
+        {
+            "Client": "hushtally.client",
+            "Metric": "hushtally_core.metric",
+            "Registry": "hushtally_core.registry",
+            "Stats": "hushtally.accounts",
+            "load_registry": "hushtally_core.registry",
+            "testing": "hushtally.testing",
+        },
+    )

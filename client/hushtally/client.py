@@ -13,11 +13,11 @@ from hushtally import policy, process
 from hushtally.accounts import Stats, log
 from hushtally.consent import do_not_track
 from hushtally.device.folder import default_folder
-from hushtally.errors import InputError
-from hushtally.mechanisms.randomiser import plain_text
-from hushtally.registry import Registry, label_problem, read_registry
-from hushtally.upload.endpoint import Endpoint
 from hushtally.worker import Setup, Worker
+from hushtally_core.endpoint import Endpoint
+from hushtally_core.errors import InputError
+from hushtally_core.mechanisms.randomiser import plain_text
+from hushtally_core.registry import Registry, label_problem, read_registry
 
 
 class Client:

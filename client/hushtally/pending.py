@@ -8,8 +8,8 @@ from typing import Any
 
 from hushtally import policy, threads
 from hushtally.accounts import Accounts
-from hushtally.metric import Metric
-from hushtally.periods import period_start
+from hushtally_core.metric import Metric
+from hushtally_core.periods import period_start
 
 
 @dataclass(frozen=True, repr=False)

@@ -1,6 +1,6 @@
 """Every limit on the SDK's queues, waits and retries, with its reason. Times are in seconds."""
 
-from hushtally_proto import LATE_SECONDS
+from hushtally_core.protocol import LATE_SECONDS
 
 # Memory
 

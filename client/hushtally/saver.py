@@ -10,8 +10,8 @@ from hushtally.consent import Consent
 from hushtally.device import outbox, spending
 from hushtally.device.folder import Folder, State, StateError
 from hushtally.pending import Events, Pending, in_commits
-from hushtally.registry import NAME, Registry
 from hushtally.upload.uploader import Uploader
+from hushtally_core.registry import NAME, Registry
 
 
 class Saver:

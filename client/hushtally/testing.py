@@ -11,8 +11,8 @@ from unittest import mock
 
 from hushtally.accounts import Stats
 from hushtally.client import Client
-from hushtally.errors import InputError, choices
-from hushtally.metric import Metric
+from hushtally_core.errors import InputError, choices
+from hushtally_core.metric import Metric
 
 __all__ = ["Recorded", "capture"]
 

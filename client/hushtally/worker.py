@@ -12,12 +12,12 @@ from hushtally.accounts import Accounts
 from hushtally.consent import Consent
 from hushtally.device.folder import Folder
 from hushtally.pending import Pending
-from hushtally.registry import Registry
 from hushtally.saver import Saver
 from hushtally.upload.delivery import Delivery
-from hushtally.upload.endpoint import Endpoint
 from hushtally.upload.transport import Transport
 from hushtally.upload.uploader import Uploader
+from hushtally_core.endpoint import Endpoint
+from hushtally_core.registry import Registry
 
 
 @dataclass(frozen=True)

@@ -3,11 +3,8 @@
 import json
 from collections.abc import Mapping
 
-from hushtally.periods import SECONDS, period_start
-from hushtally_collector import counting
-from hushtally_collector.definitions import Definition
-from hushtally_collector.stores.interface import CheckedBatch, Series
-from hushtally_proto import (
+from hushtally_core.periods import SECONDS, period_start
+from hushtally_core.protocol import (
     EARLY_SECONDS,
     FINGERPRINT_BYTES,
     ID_BYTES,
@@ -15,6 +12,9 @@ from hushtally_proto import (
     MAX_BATCH_BYTES,
 )
 from hushtally_proto.v1 import collector_pb2 as wire
+from hushtally_store import counting
+from hushtally_store.definitions import Definition
+from hushtally_store.interface import CheckedBatch, Series
 
 
 def check(

@@ -5,10 +5,10 @@ import threading
 import time
 from collections.abc import Callable
 
-from hushtally.periods import SECONDS
-from hushtally_collector import definitions
-from hushtally_collector.logs import event
-from hushtally_collector.stores.interface import Store, StoreError
+from hushtally_core.logs import event
+from hushtally_core.periods import SECONDS
+from hushtally_store import definitions
+from hushtally_store.interface import Store, StoreError
 
 AGGREGATE_EVERY = 0.2
 TIDY_EVERY = 60.0

@@ -7,18 +7,18 @@ from typing import Self
 
 import grpc
 
-from hushtally.errors import HushtallyError
-from hushtally.registry import Registry
-from hushtally_collector import definitions
 from hushtally_collector.admission import AppKeys, RateLimit
 from hushtally_collector.chores import Chores
 from hushtally_collector.committer import MAX_WAITING_CALLS, STORE_WAIT, Committer
 from hushtally_collector.listener import free_address
-from hushtally_collector.logs import event
 from hushtally_collector.options import Options
 from hushtally_collector.service import Service
-from hushtally_collector.stores.interface import Store
-from hushtally_proto import MAX_REQUEST_BYTES
+from hushtally_core.errors import HushtallyError
+from hushtally_core.logs import event
+from hushtally_core.protocol import MAX_REQUEST_BYTES
+from hushtally_core.registry import Registry
+from hushtally_store import definitions
+from hushtally_store.interface import Store
 
 # More than may wait for the store, so that some are always free to answer with a refusal.
 THREADS = MAX_WAITING_CALLS + 32

@@ -11,8 +11,8 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from queue import Empty, SimpleQueue
 
-from hushtally_collector.logs import event
-from hushtally_collector.stores.interface import CheckedBatch, PartlyStoredError, Store, StoreError
+from hushtally_core.logs import event
+from hushtally_store.interface import CheckedBatch, PartlyStoredError, Store, StoreError
 
 # Past either, calls are turned away at once, so a slow store cannot make memory grow.
 MAX_WAITING_CALLS = 96

@@ -8,9 +8,9 @@ from pathlib import Path
 
 import grpc
 
-from hushtally.address import Address
-from hushtally.errors import HushtallyError, InputError
-from hushtally.textfile import read_text
+from hushtally_core.address import Address
+from hushtally_core.errors import HushtallyError, InputError
+from hushtally_core.textfile import read_text
 
 
 def free_address(address: Address, flag: str = "--listen") -> Address:

@@ -12,12 +12,12 @@ import prometheus_client
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector as Source
 
-from hushtally.address import Address
 from hushtally_collector.collector import Collector
 from hushtally_collector.listener import free_address
-from hushtally_collector.logs import event
-from hushtally_collector.stores.interface import Store, StoreError
+from hushtally_core.address import Address
+from hushtally_core.logs import event
 from hushtally_proto.v1 import collector_pb2 as wire
+from hushtally_store.interface import Store, StoreError
 
 _STATUSES = ("OK", "INVALID_ARGUMENT", "UNAUTHENTICATED", "RESOURCE_EXHAUSTED", "UNAVAILABLE")
 _OUTCOMES = wire.Outcome.keys()[1:]

@@ -4,11 +4,11 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
-from hushtally.address import Address
-from hushtally.errors import InputError
-from hushtally.upload.endpoint import check_app_key
 from hushtally_collector.listener import Certificate
-from hushtally_collector.secrets import read_secret
+from hushtally_core.address import Address
+from hushtally_core.endpoint import check_app_key
+from hushtally_core.errors import InputError
+from hushtally_core.secrets import read_secret
 
 PUBLIC_RATE_LIMIT = 50.0
 # A tally must outlive its window, or late reports would bring back a misleading part of it.

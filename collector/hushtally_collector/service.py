@@ -14,11 +14,12 @@ from google.protobuf.message import DecodeError
 from hushtally_collector.admission import AppKeys, RateLimit
 from hushtally_collector.checks import check
 from hushtally_collector.committer import BusyError, Committer
-from hushtally_collector.definitions import Definition
 from hushtally_collector.reading import Readers
-from hushtally_collector.stores.interface import CheckedBatch
-from hushtally_proto import MAX_BATCHES, RETRY_HINT, SERVICE
+from hushtally_core.protocol import MAX_BATCHES
+from hushtally_proto import RETRY_HINT, SERVICE
 from hushtally_proto.v1 import collector_pb2 as wire
+from hushtally_store.definitions import Definition
+from hushtally_store.interface import CheckedBatch
 
 RETRY_SECONDS = 1.0  # the hint when busy or when the store fails; devices add their own backoff
 # Parsing can take 50 times a request's size, so larger requests than this take turns at it.

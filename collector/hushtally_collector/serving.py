@@ -7,20 +7,20 @@ from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from hushtally.address import Address
-from hushtally.errors import HushtallyError, InputError
-from hushtally.registry import Registry, load_registry
 from hushtally_collector import standard_services
 from hushtally_collector.affinity import ADJUST_EVERY, Affinity
 from hushtally_collector.chores import Chores
 from hushtally_collector.collector import Collector
 from hushtally_collector.listener import free_address
-from hushtally_collector.logs import event
 from hushtally_collector.monitoring import RefusalLog, metrics_port
 from hushtally_collector.options import Options, check_retention
 from hushtally_collector.signals import Signals
-from hushtally_collector.stores.interface import Store, StoreError
-from hushtally_collector.stores.opening import SCHEMES, open_store
+from hushtally_core.address import Address
+from hushtally_core.errors import HushtallyError, InputError
+from hushtally_core.logs import event
+from hushtally_core.registry import Registry, load_registry
+from hushtally_store.interface import Store, StoreError
+from hushtally_store.opening import SCHEMES, open_store
 
 LOG_REFUSALS_EVERY = 10.0
 

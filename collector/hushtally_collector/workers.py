@@ -11,12 +11,12 @@ from contextlib import suppress
 from dataclasses import replace
 from multiprocessing.connection import Connection
 
-from hushtally.errors import HushtallyError, InputError, RegistryError
-from hushtally.registry import load_registry
 from hushtally_collector.listener import free_address
-from hushtally_collector.logs import event, log_to_stderr
 from hushtally_collector.serving import Plan, serve
 from hushtally_collector.signals import Signals
+from hushtally_core.errors import HushtallyError, InputError, RegistryError
+from hushtally_core.logs import event, log_to_stderr
+from hushtally_core.registry import load_registry
 
 RESTART_AFTER = 1.0
 STOP_WAIT = 30.0

@@ -4,7 +4,7 @@ import unicodedata
 from collections.abc import Sequence
 from pathlib import Path
 
-from hushtally.errors import InputError, choices
+from hushtally_core.errors import InputError, choices
 
 MAX_COLUMNS = 20_000
 

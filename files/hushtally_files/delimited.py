@@ -11,7 +11,7 @@ from collections.abc import Iterator, Sequence
 from itertools import islice
 from operator import itemgetter
 
-from hushtally.errors import InputError
+from hushtally_core.errors import InputError
 from hushtally_files.columns import name_key, shorten
 from hushtally_files.encoding import scan
 from hushtally_files.footer import is_footer

@@ -10,8 +10,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
-from hushtally.errors import InputError
-from hushtally.textfile import wide_or_marked_encoding
+from hushtally_core.errors import InputError
+from hushtally_core.textfile import wide_or_marked_encoding
 from hushtally_files.source import Source
 
 MAX_LINE = 2**20

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from hushtally.errors import InputError
+from hushtally_core.errors import InputError
 from hushtally_files.columns import check_width, name_key, position
 from hushtally_files.numbers import is_number
 from hushtally_files.sample import DELIMITERS, ONE_COLUMN, SAMPLE_LINES, Record, split_sample

@@ -7,7 +7,7 @@ from itertools import chain, islice
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from hushtally.errors import InputError
+from hushtally_core.errors import InputError
 from hushtally_files.encoding import scan
 from hushtally_files.header import SEP_LINE
 from hushtally_files.sample import DELIMITERS, splitter, trimmed

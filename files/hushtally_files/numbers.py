@@ -8,7 +8,7 @@ import math
 import re
 from collections.abc import Callable, Sequence
 
-from hushtally.errors import InputError
+from hushtally_core.errors import InputError
 from hushtally_files.columns import shorten
 
 # Past this, a float skips whole numbers.

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import jinja2
 
-from hushtally.errors import InputError
+from hushtally_core.errors import InputError
 from hushtally_files.output import measured, percent, rounded_up
 from hushtally_files.paths import replacing
 

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from hushtally.errors import HushtallyError, InputError
+from hushtally_core.errors import HushtallyError, InputError
 from hushtally_files.columns import check_width, shorten
 from hushtally_files.source import Source, plain_name
 

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
-from hushtally.errors import InputError
+from hushtally_core.errors import InputError
 
 _ENDING = re.compile(r"(\.(csv|tsv|txt|dat|parquet))?(\.gz)?$", re.IGNORECASE)
 

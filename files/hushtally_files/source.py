@@ -11,8 +11,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO, cast
 
-from hushtally.errors import InputError
-from hushtally.textfile import unreadable, wide_or_marked_encoding
+from hushtally_core.errors import InputError
+from hushtally_core.textfile import unreadable, wide_or_marked_encoding
 
 # An endless pipe must not fill the disk.
 MAX_COPY_BYTES = 4 * 2**30

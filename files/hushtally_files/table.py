@@ -8,7 +8,7 @@ from os import PathLike
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from hushtally.errors import InputError
+from hushtally_core.errors import InputError
 from hushtally_files.columns import position, shorten
 from hushtally_files.delimited import Delimited
 from hushtally_files.footer import is_total

@@ -10,15 +10,16 @@ from pathlib import Path
 
 from tqdm import tqdm
 
-from hushtally.errors import InputError
-from hushtally.registry import Registry, build_registry
-from hushtally.settings import Settings
-from hushtally.upload.endpoint import Endpoint
 from hushtally_analysis import Result, estimate_stored
-from hushtally_collector import Collector, Options, open_store
+from hushtally_collector import Collector, Options
+from hushtally_core.endpoint import Endpoint
+from hushtally_core.errors import InputError
+from hushtally_core.registry import Registry, build_registry
+from hushtally_core.settings import Settings
 from hushtally_files.page import write_page
 from hushtally_loadtest import population
 from hushtally_loadtest.fleet import Fleet, message_bytes
+from hushtally_store import open_store
 
 NAMES = {
     "rr": "Randomised response",

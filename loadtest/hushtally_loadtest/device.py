@@ -15,8 +15,8 @@ import time
 from pathlib import Path
 
 import hushtally
-from hushtally.upload.endpoint import Endpoint
 from hushtally.upload.transport import CallError, Transport
+from hushtally_core.endpoint import Endpoint
 
 UPLOADS, EVENTS_AN_UPLOAD, BURST = 25, 4, 800
 

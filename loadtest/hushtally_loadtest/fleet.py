@@ -7,13 +7,13 @@ from typing import Any
 
 from hushtally import policy
 from hushtally.device.spending import choose
-from hushtally.errors import HushtallyError, InputError
-from hushtally.metric import SECRET_BYTES, Metric
-from hushtally.periods import period_start
 from hushtally.upload.backoff import backoff
-from hushtally.upload.endpoint import Endpoint
 from hushtally.upload.transport import Batch, CallError, Fate, Transport, request_of
-from hushtally_proto import ID_BYTES
+from hushtally_core.endpoint import Endpoint
+from hushtally_core.errors import HushtallyError, InputError
+from hushtally_core.metric import SECRET_BYTES, Metric
+from hushtally_core.periods import period_start
+from hushtally_core.protocol import ID_BYTES
 
 # How long to keep retrying: before the collector has ever answered, and after.
 FIRST_PATIENCE, PATIENCE = 3.0, 60.0

@@ -1,4 +1,4 @@
-"""Simulated devices for Locust. docs/loadtest.md shows how to run it.
+"""Simulated devices for Locust. docs/operators/loadtest.md shows how to run it.
 
 Each of Locust's users is a caller, which plays one simulated user after another. So Locust's
 `--users` is how many calls can overlap, and `--total-users` is the size of the crowd.
@@ -19,9 +19,9 @@ import grpc.experimental.gevent
 from locust.exception import StopUser
 from locust.runners import MasterRunner, WorkerRunner
 
-from hushtally.errors import HushtallyError
-from hushtally.upload.endpoint import Endpoint
 from hushtally_collector.affinity import Affinity
+from hushtally_core.endpoint import Endpoint
+from hushtally_core.errors import HushtallyError
 from hushtally_loadtest.fleet import app_key
 from hushtally_loadtest.population import registry
 from hushtally_loadtest.swarm.totals import Totals

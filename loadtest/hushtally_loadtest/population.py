@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from hushtally.registry import Registry, load_registry
+from hushtally_core.registry import Registry, load_registry
 
 MEAN_EVENTS = 4
 ZIPF_EXPONENT = 1.1

@@ -10,10 +10,10 @@ from pathlib import Path
 
 from tqdm import tqdm
 
-from hushtally.errors import HushtallyError, InputError
-from hushtally.mechanisms.randomiser import plain_text
-from hushtally.metric import Metric
-from hushtally.upload.endpoint import Endpoint
+from hushtally_core.endpoint import Endpoint
+from hushtally_core.errors import HushtallyError, InputError
+from hushtally_core.mechanisms.randomiser import plain_text
+from hushtally_core.metric import Metric
 from hushtally_files.table import open_table
 from hushtally_loadtest.fleet import Fleet
 

@@ -12,15 +12,15 @@ from array import array
 import pytest
 
 from hushtally import Metric, RegistryError
-from hushtally.mechanisms import MECHANISMS, noise, unary
-from hushtally.mechanisms.discover import Discover
-from hushtally.mechanisms.laplace import Laplace
-from hushtally.mechanisms.numbers import WHOLE, NumberRandomiser
-from hushtally.mechanisms.rappor import Rappor
-from hushtally.mechanisms.rr import RandomisedResponse
-from hushtally.mechanisms.thresholds import SCALE
-from hushtally.mechanisms.unary import Unary
 from hushtally_analysis import audit
+from hushtally_core.mechanisms import MECHANISMS, noise, unary
+from hushtally_core.mechanisms.discover import Discover
+from hushtally_core.mechanisms.laplace import Laplace
+from hushtally_core.mechanisms.numbers import WHOLE, NumberRandomiser
+from hushtally_core.mechanisms.rappor import Rappor
+from hushtally_core.mechanisms.rr import RandomisedResponse
+from hushtally_core.mechanisms.thresholds import SCALE
+from hushtally_core.mechanisms.unary import Unary
 from tests.rigs.registries import metric_of, settings_for, write_registry
 
 HUNDRED = [str(n) for n in range(100)]

@@ -8,7 +8,7 @@ import pytest
 from hushtally_analysis import estimate
 from hushtally_analysis.cautions import dishonest
 from hushtally_analysis.trials import numbered, trial_metric, zipf
-from hushtally_collector import counting
+from hushtally_store import counting
 from tests.rigs.registries import LISTS, reports_of
 from tests.rigs.tallies import drawn, spread
 

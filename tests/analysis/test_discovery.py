@@ -9,7 +9,7 @@ from hushtally import load_registry
 from hushtally_analysis import diff, discovery, estimate_stored, plan, write_report
 from hushtally_analysis.changes import between
 from hushtally_analysis.estimation import from_counts
-from hushtally_collector import definitions
+from hushtally_store import definitions
 from tests.rigs.browsers import browser_page
 from tests.rigs.registries import metric_of, registry_of, settings_for, write_registry
 from tests.rigs.tallies import drawn, put

@@ -8,7 +8,7 @@ from scipy import stats
 
 from hushtally import InputError
 from hushtally_analysis import estimate, estimate_stored, scores
-from hushtally_collector import definitions
+from hushtally_store import definitions
 from tests.rigs.collectors import checked_batch
 from tests.rigs.registries import LETTERS, LISTS, TRUTHFUL, metric_of, registry_of, reports_of
 

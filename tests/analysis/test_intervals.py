@@ -10,7 +10,7 @@ from hushtally_analysis import estimate, versions
 from hushtally_analysis.estimation import from_counts
 from hushtally_analysis.intervals import detected, intervals, ranks
 from hushtally_analysis.trials import numbered, trial_metric, zipf
-from hushtally_collector import counting
+from hushtally_store import counting
 from tests.rigs.registries import LISTS, metric_of, reports_of
 from tests.rigs.tallies import drawn, spread
 

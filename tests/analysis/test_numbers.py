@@ -11,7 +11,7 @@ from hushtally import InputError, load_registry
 from hushtally_analysis import diff, estimate, estimate_stored, plan, versions, write_report
 from hushtally_analysis.estimation import from_counts
 from hushtally_analysis.intervals import intervals
-from hushtally_collector import definitions
+from hushtally_store import definitions
 from tests.rigs.browsers import PHONE, browser_page, overflows
 from tests.rigs.registries import (
     NUMBERS,

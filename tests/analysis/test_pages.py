@@ -11,7 +11,7 @@ from playwright.sync_api import expect
 
 from hushtally_analysis import write_report
 from hushtally_analysis.pages.promise import in_plain_words
-from hushtally_collector import definitions, open_store
+from hushtally_store import definitions, open_store
 from tests.rigs.browsers import PHONE, browser_page, dashboard, overflows
 from tests.rigs.collectors import accepted, batch_of
 from tests.rigs.registries import TRUTHFUL, metric_of, registry_of, reports_of, settings_for

@@ -7,7 +7,7 @@ from contextlib import closing
 import pytest
 
 import hushtally
-from hushtally_collector import definitions
+from hushtally_store import definitions
 from tests.rigs.collectors import checked_batch
 from tests.rigs.network import free_port
 from tests.rigs.registries import TRUTHFUL, reports_of, settings_for, write_registry

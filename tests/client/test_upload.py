@@ -7,7 +7,7 @@ import trustme
 
 from hushtally import InputError, Stats, policy
 from hushtally.upload.backoff import backoff
-from hushtally.upload.endpoint import Endpoint
+from hushtally_core.endpoint import Endpoint
 from hushtally_proto import RETRY_HINT
 from hushtally_proto.v1 import collector_pb2 as wire
 from tests.rigs.collectors import stored_reports

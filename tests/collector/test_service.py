@@ -8,14 +8,15 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from hushtally import HushtallyError, InputError
-from hushtally.periods import period_start
-from hushtally_collector import Options, StoreError, committer, reading, retire
+from hushtally_collector import Options, committer, reading
 from hushtally_collector.admission import RateLimit
 from hushtally_collector.checks import check
-from hushtally_collector.definitions import of_registry
-from hushtally_collector.stores.interface import CheckedBatch
+from hushtally_core.periods import period_start
 from hushtally_proto import RETRY_HINT, SUBMIT
 from hushtally_proto.v1 import collector_pb2 as wire
+from hushtally_store import StoreError, retire
+from hushtally_store.definitions import of_registry
+from hushtally_store.interface import CheckedBatch
 from tests import fuzz
 from tests.rigs.collectors import accepted, batch_of, call, channel_to, stored_reports, submit
 from tests.rigs.network import eventually

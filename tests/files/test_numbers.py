@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from hushtally.errors import InputError
+from hushtally_core.errors import InputError
 from hushtally_files.numbers import parse_numbers
 
 

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from hushtally.errors import InputError
+from hushtally_core.errors import InputError
 from hushtally_files.paths import dataset_beside, replacing
 
 

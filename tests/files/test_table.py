@@ -9,7 +9,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from hushtally.errors import InputError
+from hushtally_core.errors import InputError
 from hushtally_files.table import open_table
 
 PLAIN = "value,count\ncafé,120\nshare,7\n"

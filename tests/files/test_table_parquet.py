@@ -5,7 +5,7 @@ import sys
 import duckdb
 import pytest
 
-from hushtally.errors import InputError
+from hushtally_core.errors import InputError
 from hushtally_files.table import open_table
 
 

@@ -16,16 +16,16 @@ import psutil
 import pytest
 from scipy import stats
 
-from hushtally.upload.endpoint import Endpoint
-from hushtally_collector import StoreError, open_store
 from hushtally_collector.collector import _SERVER_OPTIONS
-from hushtally_collector.stores.sqlite import SqliteStore
+from hushtally_core.endpoint import Endpoint
 from hushtally_loadtest import population
 from hushtally_loadtest.swarm import children, visits
 from hushtally_loadtest.swarm.driving import LOCUSTFILE
 from hushtally_loadtest.swarm.totals import Totals
 from hushtally_loadtest.throttle import throttled
 from hushtally_proto.v1 import collector_pb2 as wire
+from hushtally_store import StoreError, open_store
+from hushtally_store.sqlite import SqliteStore
 from tests.rigs.browsers import PHONE, browser_page, overflows
 from tests.rigs.collectors import HUSHTALLY, stored_reports
 from tests.rigs.network import eventually, free_port

@@ -15,8 +15,8 @@ import pytest
 from google.protobuf import json_format
 
 from hushtally import load_registry
-from hushtally.periods import period_start
 from hushtally_cli.main import build_parser
+from hushtally_core.periods import period_start
 from hushtally_curator import Dataset
 from hushtally_proto.v1 import collector_pb2 as wire
 from tests.rigs.collectors import accepted, stored_counts, stored_reports
@@ -24,7 +24,7 @@ from tests.rigs.network import free_port
 from tests.rigs.programs import ROOT
 from tests.rigs.registries import metric_of, registry_of
 
-PAGES = {path.name: path for path in (ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")))}
+PAGES = {path.name: path for path in (ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md")))}
 EXAMPLES = ROOT / "examples"
 DEFAULT = "127.0.0.1:50051"
 

@@ -14,11 +14,11 @@ import pandas as pd
 import pytest
 
 import hushtally
-from hushtally_collector import definitions, import_store, open_store
 from hushtally_collector.checks import check
 from hushtally_curator import Dataset
 from hushtally_federated import load_model
 from hushtally_proto.v1 import collector_pb2 as wire
+from hushtally_store import definitions, import_store, open_store
 from tests.rigs.collectors import stored_counts, stored_reports
 
 SAMPLES = Path(__file__).with_name("samples")

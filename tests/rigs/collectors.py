@@ -9,11 +9,11 @@ from concurrent.futures import ThreadPoolExecutor
 
 import grpc
 
-from hushtally.periods import period_start
-from hushtally_collector import counting
-from hushtally_collector.stores.interface import CheckedBatch, Series
+from hushtally_core.periods import period_start
 from hushtally_proto import SERVICE, SUBMIT
 from hushtally_proto.v1 import collector_pb2 as wire
+from hushtally_store import counting
+from hushtally_store.interface import CheckedBatch, Series
 from tests.rigs.network import eventually, free_port
 
 HUSHTALLY = (sys.executable, "-m", "hushtally_cli")

@@ -4,9 +4,9 @@ import json
 import os
 from pathlib import Path
 
-from hushtally.mechanisms import MECHANISMS
-from hushtally.registry import build_registry
-from hushtally.settings import Settings
+from hushtally_core.mechanisms import MECHANISMS
+from hushtally_core.registry import build_registry
+from hushtally_core.settings import Settings
 
 NUMBERS = [name for name, kind in MECHANISMS.items() if "range" in kind.keys]
 # Those that estimate the shares of a list that they are given.

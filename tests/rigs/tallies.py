@@ -6,9 +6,9 @@ from datetime import date
 
 import numpy as np
 
-from hushtally.mechanisms.randomiser import OTHER
 from hushtally_analysis.decoders import DECODERS
-from hushtally_collector.stores.interface import Series, Tally
+from hushtally_core.mechanisms.randomiser import OTHER
+from hushtally_store.interface import Series, Tally
 
 
 def drawn(metric, events, generator):

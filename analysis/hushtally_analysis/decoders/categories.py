@@ -11,12 +11,12 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import chdtrc
 
-from hushtally.mechanisms.randomiser import CategoryRandomiser
-from hushtally.mechanisms.thresholds import SCALE
 from hushtally_analysis.decoders.decoder import Decoded, Decoder, Floats, Oddity
 from hushtally_analysis.decoders.symbols import binomial_tails
 from hushtally_analysis.tails import chance_of
-from hushtally_collector.counting import Counts, total, zeros
+from hushtally_core.mechanisms.randomiser import CategoryRandomiser
+from hushtally_core.mechanisms.thresholds import SCALE
+from hushtally_store.counting import Counts, total, zeros
 
 
 def _decode(randomiser: CategoryRandomiser, counts: Counts, _: Sequence[str]) -> Decoded:

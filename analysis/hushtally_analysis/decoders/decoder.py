@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from hushtally_collector.counting import Counts
+from hushtally_store.counting import Counts
 
 Floats = NDArray[np.float64]
 

@@ -12,12 +12,12 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import ndtri
 
-from hushtally.mechanisms.discover import END, Discover
-from hushtally.mechanisms.thresholds import SCALE
 from hushtally_analysis.decoders import pgr
 from hushtally_analysis.decoders.decoder import Decoded, Decoder, Floats
 from hushtally_analysis.decoders.planes import Indices, plane_of
-from hushtally_collector.counting import Counts
+from hushtally_core.mechanisms.discover import END, Discover
+from hushtally_core.mechanisms.thresholds import SCALE
+from hushtally_store.counting import Counts
 
 _CLIPPED_AT = 4  # standard errors from a string's median, past which a group hit a common string
 _TYPICAL_BYTES = 8  # of a string, for a plan

@@ -10,14 +10,14 @@ from functools import lru_cache
 import numpy as np
 from numpy.typing import NDArray
 
-from hushtally.mechanisms.favouring import Favouring
-from hushtally.mechanisms.laplace import Laplace
-from hushtally.mechanisms.numbers import WHOLE, NumberRandomiser
-from hushtally.mechanisms.thresholds import SCALE
-from hushtally.mechanisms.windows import STEPS, Hybrid, SquareWave
 from hushtally_analysis.decoders.decoder import Decoded, Decoder, Floats, Oddity
 from hushtally_analysis.decoders.symbols import outside
-from hushtally_collector.counting import Counts, total
+from hushtally_core.mechanisms.favouring import Favouring
+from hushtally_core.mechanisms.laplace import Laplace
+from hushtally_core.mechanisms.numbers import WHOLE, NumberRandomiser
+from hushtally_core.mechanisms.thresholds import SCALE
+from hushtally_core.mechanisms.windows import STEPS, Hybrid, SquareWave
+from hushtally_store.counting import Counts, total
 
 MEAN = "mean"
 

@@ -5,13 +5,13 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from hushtally.mechanisms.pgr import Planes, ProjectiveResponse
-from hushtally.mechanisms.thresholds import SCALE
 from hushtally_analysis.decoders import categories
 from hushtally_analysis.decoders.decoder import Decoded, Decoder, Floats, Oddity
 from hushtally_analysis.decoders.planes import plane_of, plane_sums
 from hushtally_analysis.decoders.symbols import binomial_tails, outside
-from hushtally_collector.counting import Counts, total
+from hushtally_core.mechanisms.pgr import Planes, ProjectiveResponse
+from hushtally_core.mechanisms.thresholds import SCALE
+from hushtally_store.counting import Counts, total
 
 _EXACT_WORK = 2_000_000  # points × planes that a simulation lists
 

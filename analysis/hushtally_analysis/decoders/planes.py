@@ -11,8 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import fft
 
-from hushtally.mechanisms.geometry import Geometry
 from hushtally_analysis.decoders.decoder import Floats
+from hushtally_core.mechanisms.geometry import Geometry
 
 Indices = NDArray[np.intp]
 

@@ -12,9 +12,6 @@ from numpy.typing import NDArray
 from scipy import sparse
 from scipy.special import ndtr
 
-from hushtally.errors import InputError
-from hushtally.mechanisms.rappor import Rappor
-from hushtally.mechanisms.thresholds import SCALE
 from hushtally_analysis.decoders.decoder import Decoded, Decoder, Floats, Oddity
 from hushtally_analysis.decoders.regression import (
     LEAST_BITS,
@@ -23,7 +20,10 @@ from hushtally_analysis.decoders.regression import (
     STANDS_OUT,
     regress,
 )
-from hushtally_collector.counting import Counts, zeros
+from hushtally_core.errors import InputError
+from hushtally_core.mechanisms.rappor import Rappor
+from hushtally_core.mechanisms.thresholds import SCALE
+from hushtally_store.counting import Counts, zeros
 
 MAX_POSITIONS = 20_000_000  # candidates × cohorts × hashes
 

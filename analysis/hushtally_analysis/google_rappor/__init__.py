@@ -1,1 +1,1 @@
-"""Decodes the files of Google's RAPPOR tools. docs/google-rappor.md gives their formats."""
+"""Decodes the files of Google's RAPPOR tools. See docs/analysts/google-rappor.md."""

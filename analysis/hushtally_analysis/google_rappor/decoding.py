@@ -7,16 +7,16 @@ from pathlib import Path
 
 import numpy as np
 
-from hushtally.errors import InputError
-from hushtally.mechanisms.rappor import Rappor
-from hushtally.mechanisms.thresholds import SCALE, log_above
 from hushtally_analysis import cautions
 from hushtally_analysis.decoders import rappor as decoder
 from hushtally_analysis.estimation import with_shares
-from hushtally_analysis.frames import Rows
 from hushtally_analysis.google_rappor import reading
 from hushtally_analysis.results import Result
-from hushtally_collector.counting import total
+from hushtally_core.errors import InputError
+from hushtally_core.mechanisms.rappor import Rappor
+from hushtally_core.mechanisms.thresholds import SCALE, log_above
+from hushtally_files.tabular import Rows
+from hushtally_store.counting import total
 
 File = str | PathLike[str]
 

@@ -9,15 +9,15 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from hushtally.errors import InputError
-from hushtally.mechanisms.rappor import MAX_CELLS
-from hushtally.registry import MAX_CANDIDATES
-from hushtally.textfile import read_list
 from hushtally_analysis.decoders.rappor import MAX_POSITIONS
-from hushtally_collector.counting import Counts
+from hushtally_core.errors import InputError
+from hushtally_core.mechanisms.rappor import MAX_CELLS
+from hushtally_core.registry import MAX_CANDIDATES
+from hushtally_core.textfile import read_list
 from hushtally_files.headless import headless_rows
 from hushtally_files.numbers import parse_numbers
 from hushtally_files.table import open_table
+from hushtally_store.counting import Counts
 
 # For each candidate, the cells (cohort × k + bit) that it sets.
 Map = dict[str, NDArray[np.int64]]

@@ -8,21 +8,21 @@ from functools import partial
 
 from flask import Flask, Response, abort, request
 
-from hushtally.address import Address
-from hushtally.errors import HushtallyError, InputError
-from hushtally.registry import label_pairs
-from hushtally_analysis.pages import serving
-from hushtally_analysis.pages.access import admit, check_token
 from hushtally_analysis.pages.panels import metrics_in, panel_of
-from hushtally_analysis.pages.site import as_response, new_site
 from hushtally_analysis.results import Result
 from hushtally_analysis.selection import Selection
 from hushtally_analysis.stored import from_selection
-from hushtally_collector import open_store
-from hushtally_collector.definitions import Definition
-from hushtally_collector.stores.interface import Store
+from hushtally_core.address import Address
+from hushtally_core.errors import HushtallyError, InputError
+from hushtally_core.registry import label_pairs
 from hushtally_files import page
 from hushtally_files.output import as_csv
+from hushtally_files.web import server
+from hushtally_files.web.access import admit, check_token
+from hushtally_files.web.site import as_response, new_site
+from hushtally_store import open_store
+from hushtally_store.definitions import Definition
+from hushtally_store.interface import Store
 
 METRICS_A_PAGE = 20
 
@@ -34,7 +34,7 @@ def serve_dashboard(
 ) -> None:
     check_token(listen, token)
     with open_store(location) as store:
-        serving.run(create_app(store, token), listen, ready)
+        server.run(create_app(store, token), listen, ready)
 
 
 def create_app(store: Store, token: str | None) -> Flask:

@@ -5,9 +5,6 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from hushtally.errors import InputError
-from hushtally.metric import Metric
-from hushtally.periods import SECONDS, period_start
 from hushtally_analysis import cautions, versions
 from hushtally_analysis.decoders.numbers import MEAN
 from hushtally_analysis.decoders.regression import MOST_FITTED
@@ -16,8 +13,11 @@ from hushtally_analysis.intervals import intervals
 from hushtally_analysis.pages.promise import in_plain_words
 from hushtally_analysis.results import Result, versions_of
 from hushtally_analysis.selection import Selection, period_name
-from hushtally_collector import definitions
-from hushtally_collector.stores.interface import Store
+from hushtally_core.errors import InputError
+from hushtally_core.metric import Metric
+from hushtally_core.periods import SECONDS, period_start
+from hushtally_store import definitions
+from hushtally_store.interface import Store
 
 LINES = 5  # values in a chart
 MOST_POINTS = 120  # the latest periods, in a trend

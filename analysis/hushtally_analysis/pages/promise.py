@@ -3,9 +3,9 @@
 import math
 from collections.abc import Sequence
 
-from hushtally.exposure import WEAK_ABOVE, exposure
-from hushtally.mechanisms.rappor import Rappor
-from hushtally.metric import Metric
+from hushtally_core.exposure import WEAK_ABOVE, exposure
+from hushtally_core.mechanisms.rappor import Rappor
+from hushtally_core.metric import Metric
 from hushtally_files.output import rounded_up
 
 

@@ -7,14 +7,14 @@ from datetime import date
 from os import PathLike
 from pathlib import Path
 
-from hushtally.errors import InputError, choices
 from hushtally_analysis.comparison import Comparison
 from hushtally_analysis.pages.panels import Panel, metrics_in, panel_of
 from hushtally_analysis.results import Result
 from hushtally_analysis.selection import Selection
 from hushtally_analysis.versions import some_of
-from hushtally_collector.stores.interface import Store
+from hushtally_core.errors import InputError, choices
 from hushtally_files.page import write_page
+from hushtally_store.interface import Store
 
 
 def write_report(

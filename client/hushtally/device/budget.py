@@ -9,8 +9,8 @@ import math
 import sqlite3
 
 from hushtally import policy
-from hushtally.metric import Metric
-from hushtally.periods import SECONDS, period_start
+from hushtally_core.metric import Metric
+from hushtally_core.periods import SECONDS, period_start
 
 MICRO = 10**6  # ε is added up in whole millionths, each report's rounded up
 

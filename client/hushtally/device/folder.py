@@ -21,8 +21,8 @@ from typing import TypeVar
 
 from hushtally import policy, process, threads
 from hushtally.device import budget, outbox
-from hushtally.errors import HushtallyError
-from hushtally.metric import SECRET_BYTES
+from hushtally_core.errors import HushtallyError
+from hushtally_core.metric import SECRET_BYTES
 
 FORMAT = 1
 APPLICATION_ID = int.from_bytes(b"htds")

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from hushtally.device.budget import MICRO
 from hushtally.device.folder import APPLICATION_ID, FORMAT
-from hushtally.errors import InputError
+from hushtally_core.errors import InputError
 
 
 @dataclass(frozen=True)

@@ -11,9 +11,9 @@ from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 
 from hushtally import policy
-from hushtally.metric import Metric
-from hushtally.periods import SECONDS
-from hushtally_proto import ID_BYTES
+from hushtally_core.metric import Metric
+from hushtally_core.periods import SECONDS
+from hushtally_core.protocol import ID_BYTES
 
 SCHEMA = (
     # `seen` is set for unit = "device": the batch is one report, drawn from that many events, and

@@ -5,8 +5,8 @@ from typing import Any
 
 from hushtally.device import budget, outbox
 from hushtally.device.folder import State
-from hushtally.mechanisms import noise
-from hushtally.metric import Metric
+from hushtally_core.mechanisms import noise
+from hushtally_core.metric import Metric
 
 
 def choose(metric: Metric, inputs: Sequence[Any], allowed: int) -> Sequence[Any]:

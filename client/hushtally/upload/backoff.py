@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from hushtally.mechanisms import noise
+from hushtally_core.mechanisms import noise
 
 
 def jittered(seconds: float) -> float:

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, cast
 
 from hushtally import policy, threads
-from hushtally.errors import HushtallyError
-from hushtally.upload.endpoint import Endpoint
+from hushtally_core.endpoint import Endpoint
+from hushtally_core.errors import HushtallyError
 from hushtally_proto import RETRY_HINT, SUBMIT
 
 if TYPE_CHECKING:

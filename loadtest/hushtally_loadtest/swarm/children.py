@@ -13,7 +13,7 @@ from pathlib import Path
 
 import psutil
 
-from hushtally.errors import HushtallyError, InputError
+from hushtally_core.errors import HushtallyError, InputError
 from hushtally_loadtest.population import REGISTRY_FILE
 
 _STOP_WAIT = 15.0

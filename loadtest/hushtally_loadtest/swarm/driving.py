@@ -9,15 +9,15 @@ from typing import Any
 
 from tqdm import tqdm
 
-from hushtally.address import Address
-from hushtally.errors import HushtallyError
 from hushtally_collector.listener import free_address
-from hushtally_collector.stores.interface import Store
+from hushtally_core.address import Address
+from hushtally_core.errors import HushtallyError
 from hushtally_loadtest.swarm import children
 from hushtally_loadtest.swarm.results import EDGE_SHARE, Load, Moment
 from hushtally_loadtest.swarm.totals import Totals
 from hushtally_loadtest.swarm.usage import Meter
 from hushtally_loadtest.throttle import throttled
+from hushtally_store.interface import Store
 
 LOCUSTFILE = Path(__file__).parents[1] / "locustfile.py"
 

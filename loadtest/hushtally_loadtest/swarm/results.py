@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from hushtally.errors import InputError
+from hushtally_core.errors import InputError
 from hushtally_loadtest.swarm.usage import Usage
 
 EDGE_SHARE = 0.1  # of one core
@@ -53,7 +53,7 @@ class Moment:
 
 @dataclass(frozen=True, kw_only=True)
 class Outcome:
-    """docs/loadtest.md explains each."""
+    """docs/operators/loadtest.md explains each."""
 
     users: int
     calls: int

@@ -5,18 +5,18 @@ from contextlib import ExitStack
 from importlib.util import find_spec
 from pathlib import Path
 
-from hushtally.address import Address
-from hushtally.metric import Metric
-from hushtally.upload.endpoint import Endpoint
 from hushtally_analysis.estimation import from_counts
-from hushtally_collector import counting, open_store
-from hushtally_collector.stores.interface import Store, StoreError
+from hushtally_core.address import Address
+from hushtally_core.endpoint import Endpoint
+from hushtally_core.metric import Metric
 from hushtally_loadtest.fleet import app_key, message_bytes
 from hushtally_loadtest.population import REGISTRY_FILE, registry
 from hushtally_loadtest.swarm import children, target, usage
 from hushtally_loadtest.swarm.driving import Drive, drive
 from hushtally_loadtest.swarm.results import EDGE_SHARE, Load, Outcome
 from hushtally_loadtest.throttle import throttled
+from hushtally_store import counting, open_store
+from hushtally_store.interface import Store, StoreError
 
 
 def run_load(load: Load) -> tuple[Outcome, Drive]:

@@ -3,17 +3,17 @@
 import os
 import time
 
-from hushtally.errors import HushtallyError, InputError
-from hushtally.metric import Metric
-from hushtally.periods import period_start
-from hushtally.upload.endpoint import Endpoint
 from hushtally.upload.transport import Batch, CallError, Fate, Transport
-from hushtally_collector import definitions
 from hushtally_collector.collector import REFRESH_EVERY
-from hushtally_collector.stores.interface import Store
+from hushtally_core.endpoint import Endpoint
+from hushtally_core.errors import HushtallyError, InputError
+from hushtally_core.metric import Metric
+from hushtally_core.periods import period_start
+from hushtally_core.protocol import ID_BYTES
 from hushtally_loadtest.fleet import advice
 from hushtally_loadtest.population import registry
-from hushtally_proto import ID_BYTES
+from hushtally_store import definitions
+from hushtally_store.interface import Store
 
 
 def introduce(endpoint: Endpoint, store: Store, metric: Metric) -> None:

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 
 import psutil
 
-from hushtally.address import Address
-from hushtally_collector.stores.interface import Store, StoreError
+from hushtally_core.address import Address
+from hushtally_store.interface import Store, StoreError
 
 Reading = tuple[float, int]  # CPU seconds so far, and resident bytes
 

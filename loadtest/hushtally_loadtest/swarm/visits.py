@@ -10,15 +10,15 @@ import grpc
 
 from hushtally import policy
 from hushtally.device.spending import choose
-from hushtally.metric import SECRET_BYTES, Metric
-from hushtally.periods import period_start
 from hushtally.upload.backoff import backoff
-from hushtally.upload.endpoint import Endpoint
 from hushtally.upload.transport import Batch, CallError, Fate, Transport
+from hushtally_core.endpoint import Endpoint
+from hushtally_core.metric import SECRET_BYTES, Metric
+from hushtally_core.periods import period_start
+from hushtally_core.protocol import ID_BYTES
 from hushtally_loadtest import population
 from hushtally_loadtest.fleet import message_bytes
 from hushtally_loadtest.swarm.totals import Totals
-from hushtally_proto import ID_BYTES
 
 PATIENCE = 15.0  # for which a user retries; then the whole run ends
 # Well under the age at which a collector sheds a connection, which can fail a call just starting.

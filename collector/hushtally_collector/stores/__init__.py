@@ -1,1 +1,0 @@
-"""Where definitions, batch ids and tallies are kept. `opening.open_store` gives one."""

@@ -1,1 +1,0 @@
-"""The Redis store. docs/formats.md lists its keys."""

@@ -1,0 +1,40 @@
+"""One symbol out of many, where the true value makes some of them likelier than the rest.
+
+Draw u from 0 to 2**64 - 1. If u < symbols·q, report symbol u // q. The other draws are shared
+equally among the `favoured` symbols, which the true value chooses. So every symbol has q or
+q + extra draws whatever the value is, and ε = ln((q + extra) / q). Rounding q up can only lower it.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
+
+from hushtally_core.mechanisms.thresholds import ONE, SCALE, ceil_div, exp_below, log_above
+
+
+@dataclass(frozen=True)
+class Favouring:
+    symbols: int
+    favoured: int  # has no factor in common with `symbols`
+    q: int
+
+    @classmethod
+    def at(cls, epsilon: float, symbols: int, favoured: int) -> Self:
+        """With the least q that meets `epsilon` and leaves draws that can be shared equally."""
+        least = ceil_div(SCALE * ONE, symbols * ONE + favoured * (exp_below(epsilon) - ONE))
+        return cls(
+            symbols, favoured, least + (SCALE * pow(symbols, -1, favoured) - least) % favoured
+        )
+
+    @cached_property
+    def even(self) -> int:
+        """The draws whose report ignores the value."""
+        return self.symbols * self.q
+
+    @cached_property
+    def extra(self) -> int:
+        return (SCALE - self.even) // self.favoured
+
+    @property
+    def epsilon(self) -> float:
+        return log_above(self.q + self.extra, self.q)

@@ -1,0 +1,50 @@
+"""Laplace noise of scale range / ε, on a grid (Ghosh, Roughgarden and Sundararajan, 2009).
+
+The noise is the difference of two geometric counts, so k steps have a probability in proportion
+to r ** |k|, where r = ratio / 2**64. Two values are at most `steps` apart, so
+ε = steps·ln(1 / r). Rounding r up can only lower that. The sum is then kept within `reach` steps of
+the range, which looks only at the sum and so reveals nothing more.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+from hushtally_core.layout import Layout
+from hushtally_core.mechanisms import noise
+from hushtally_core.mechanisms.numbers import NumberRandomiser, step_of
+from hushtally_core.mechanisms.thresholds import SCALE, ceil_div, log_above, unlikely_side
+
+
+@dataclass(frozen=True)
+class Laplace(NumberRandomiser):
+    name = "laplace"
+
+    steps: int
+    reach: int
+    ratio: int
+
+    @staticmethod
+    def fit(epsilon: float, fineness: int = 10) -> tuple[int, ...]:
+        """At least `fineness` steps to the scale, out to ten times the scale."""
+        exponent = int(epsilon * SCALE)
+        steps = ceil_div(fineness * exponent, SCALE)
+        return steps, ceil_div(10 * steps * SCALE, exponent), unlikely_side(epsilon, steps, 0)
+
+    @cached_property
+    def layout(self) -> Layout:
+        return Layout(symbols=self.steps + 2 * self.reach + 1)
+
+    @cached_property
+    def epsilon(self) -> float:
+        return log_above(SCALE**self.steps, self.ratio**self.steps)
+
+    def symbol(self, cleaned: int, u: int) -> int:
+        noisy = step_of(cleaned, self.steps) + self._geometric() - self._geometric()
+        return min(max(noisy + self.reach, 0), self.layout.symbols - 1)
+
+    def _geometric(self) -> int:
+        """How many trials in a row succeed."""
+        count, trials = 0, self.reach // 4
+        while (first := noise.biased_bits(trials, self.ratio).find(0)) < 0:
+            count += trials
+        return count + first

@@ -1,0 +1,227 @@
+"""RAPPOR (Erlingsson, Pihur and Korolova, 2014): any string, through a Bloom filter.
+
+The value sets at most h bits of its cohort's filter, so two values differ in at most 2h bits.
+
+Permanent step: each bit is flipped with probability `flip` (the paper's f / 2). The noise is a
+pseudorandom function of the device's secret and the value, so it is the same every time. Any
+number of reports of one value depend on it only through that one noisy filter, which gives
+lifetime ε = 2h·ln((1 - flip) / flip).
+
+Instantaneous step: each bit is sent as 1 with probability q if its permanent bit is 1, else p.
+Over both steps a set bit is sent as 1 with probability q* and a clear one with p*. At most h bits
+go from set to clear and h the other way, so one report has
+ε = h·ln(q*(1 - p*) / (p*(1 - q*))).
+"""
+
+import hashlib
+import hmac
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
+
+import mmh3
+from bitarray import bitarray
+
+from hushtally_core.layout import Layout
+from hushtally_core.mechanisms import noise
+from hushtally_core.mechanisms.randomiser import Randomiser, plain_text
+from hushtally_core.mechanisms.stock import Stock
+from hushtally_core.mechanisms.thresholds import (
+    MAX_EPSILON,
+    MIN_EPSILON,
+    ONE,
+    SCALE,
+    ceil_div,
+    exp_below,
+    log_above,
+    unlikely_side,
+)
+from hushtally_core.settings import Settings
+
+MAX_CELLS = 2**20  # bits × cohorts: the size of one tally
+REMEMBERED_VALUES = 256
+
+
+@dataclass(frozen=True)
+class Rappor(Randomiser):
+    name = "rappor"
+    keys = (
+        *("candidates", "candidates_file", "epsilon", "lifetime_epsilon"),
+        *("bits", "hashes", "cohorts", "f", "p", "q"),
+    )
+
+    bits: int
+    hashes: int
+    cohorts: int
+    flip: int
+    p: int
+    q: int
+
+    @classmethod
+    def from_settings(cls, settings: Settings) -> Self:
+        hashes = settings.whole("hashes", 1, 16, default=2)
+        bits = settings.whole("bits", 2 * hashes, 4096, default=128)
+        cohorts = settings.whole("cohorts", 1, MAX_CELLS // bits, default=64)
+        if settings.values.keys().isdisjoint("fpq"):
+            return cls((), bits, hashes, cohorts, *_from_epsilons(settings, hashes))
+        rappor = cls((), bits, hashes, cohorts, *_from_probabilities(settings))
+        if not MIN_EPSILON <= rappor.epsilon <= MAX_EPSILON:
+            settings.fail(
+                f"f, p and q give ε = {rappor.epsilon:.3g}."
+                f" Choose them to give from {MIN_EPSILON:g} to {MAX_EPSILON:g}."
+            )
+        return rappor
+
+    @cached_property
+    def layout(self) -> Layout:
+        return Layout(symbols=self.cohorts, bits=self.bits)
+
+    @property
+    def rates(self) -> tuple[int, int]:
+        """q* and p*, out of SCALE squared."""
+        keep = SCALE - self.flip
+        return keep * self.q + self.flip * self.p, self.flip * self.q + keep * self.p
+
+    @cached_property
+    def epsilon(self) -> float:
+        high, low = self.rates
+        whole = SCALE * SCALE
+        return log_above(
+            (high * (whole - low)) ** self.hashes, (low * (whole - high)) ** self.hashes
+        )
+
+    @cached_property
+    def lifetime_epsilon(self) -> float:
+        return log_above((SCALE - self.flip) ** (2 * self.hashes), self.flip ** (2 * self.hashes))
+
+    def clean(self, value: object) -> bytes:
+        return plain_text(value).encode("utf-8", "surrogatepass")
+
+    def bloom(self, value: bytes, cohort: int) -> set[int]:
+        """The bits that `value` sets in a cohort's filter."""
+        seeds = range(cohort * self.hashes, (cohort + 1) * self.hashes)
+        return {mmh3.hash(value, seed, False) % self.bits for seed in seeds}
+
+    @property
+    def permanent_shape(self) -> tuple[int, int, int, int]:
+        """Versions of a metric share their permanent noise only if this is the same.
+
+        p and q are left out, so that editing them does not redraw it. `flip` is in, because the
+        same draws under two thresholds would expose true bits.
+        """
+        return self.bits, self.hashes, self.cohorts, self.flip
+
+    def identity(self, secret: bytes, scope: bytes) -> tuple[bytes, int]:
+        """A device's key and cohort for this metric."""
+        shape = b"/%d/%d/%d/%d" % self.permanent_shape
+        digest = hmac.digest(secret, scope + shape, "sha512")
+        return digest[:32], int.from_bytes(digest[32:]) % self.cohorts
+
+    def permanent(self, value: bytes, key: bytes, cohort: int) -> bitarray:
+        """The noisy filter that stands in for `value` on this device, for ever."""
+        # Not hmac.digest: it lets go of the GIL, and a busy host is slow to give that back.
+        stream, size = hashlib.shake_256(hmac.new(key, value, "sha256").digest()), self.bits
+        bits = noise.bits_from(
+            stream.digest(size), self.flip, lambda more: stream.digest(size + more)[size:]
+        )
+        for position in self.bloom(value, cohort):
+            bits.invert(position)
+        return bits
+
+    def instantaneous(self, kept: bitarray) -> bitarray:
+        if_clear = noise.biased_bits(len(kept), self.p)
+        if self.p + self.q == SCALE:  # then every bit is flipped with the one probability
+            return kept ^ if_clear
+        return kept & noise.biased_bits(len(kept), self.q) | ~kept & if_clear
+
+    @cached_property
+    def _latest(self) -> "list[_Device | None]":
+        return [None]
+
+    def forget(self) -> None:
+        self._latest[0] = None
+
+    def _device(self, secret: bytes, scope: bytes) -> "_Device":
+        device = self._latest[0]
+        if device is None or device.secret != secret or device.scope != scope:
+            device = self._latest[0] = _Device(self, secret, scope)
+        return device
+
+    def randomise(self, inputs: Sequence[bytes], secrets: Sequence[bytes], scope: bytes) -> bytes:
+        if len(inputs) == 1:
+            device = self._device(secrets[0], scope)
+            return device.prefix + self.instantaneous(device[inputs[0]]).tobytes()
+        kept, cohorts = bitarray(0, "little"), []
+        for value, secret in zip(inputs, secrets, strict=True):
+            device = self._device(secret, scope)
+            kept += device[value]
+            cohorts.append(device.prefix)
+        sent, size = self.instantaneous(kept), self.bits
+        rows = zip(cohorts, range(0, len(sent), size), strict=True)
+        return b"".join([cohort + sent[at : at + size].tobytes() for cohort, at in rows])
+
+    def perturber(self) -> Callable[[object], bytes]:
+        """A new device's permanent noise is fresh, so both steps can be run ahead of time: on an
+        empty filter, and on `hashes` spare set bits that then take the value's places.
+        """
+        size, stride, prefix = self.bits, self.bits + self.hashes, self.layout.symbol_bytes
+
+        def draw(count: int) -> list[tuple[int, bitarray]]:
+            kept = noise.biased_bits(stride * count, self.flip)
+            for spare in range(size, stride):
+                kept[spare::stride] = ~kept[spare::stride]
+            sent = self.instantaneous(kept)
+            rows = zip(noise.words(count), range(0, len(sent), stride), strict=True)
+            return [(u % self.cohorts, sent[at : at + stride]) for u, at in rows]
+
+        take = Stock(draw, self.layout.width).take
+
+        def perturb(value: object) -> bytes:
+            cohort, bits = take()
+            for spare, position in enumerate(self.bloom(self.clean(value), cohort), size):
+                bits[position] = bits[spare]
+            return cohort.to_bytes(prefix, "little") + bits[:size].tobytes()
+
+        return perturb
+
+
+class _Device(dict[bytes, bitarray]):
+    """One device's noisy filters by value. They never change, so recent ones are kept in memory."""
+
+    def __init__(self, rappor: Rappor, secret: bytes, scope: bytes) -> None:
+        self._rappor, self.secret, self.scope = rappor, secret, scope
+        self._key, self._cohort = rappor.identity(secret, scope)
+        self.prefix = self._cohort.to_bytes(rappor.layout.symbol_bytes, "little")
+
+    def __missing__(self, value: bytes) -> bitarray:
+        if len(self) >= REMEMBERED_VALUES:
+            self.clear()
+        self[value] = found = self._rappor.permanent(value, self._key, self._cohort)
+        return found
+
+
+def _from_epsilons(settings: Settings, hashes: int) -> tuple[int, int, int]:
+    epsilon = settings.number("epsilon", MIN_EPSILON, MAX_EPSILON)
+    lifetime = settings.number("lifetime_epsilon", epsilon, 2 * MAX_EPSILON, default=2 * epsilon)
+    flip = unlikely_side(lifetime, parts=2 * hashes)
+    # With q = 1 - p, the least p for which p* is at least 1 / (e ** (ε / 2h) + 1).
+    odds = exp_below(epsilon, parts=2 * hashes) + ONE
+    p = max(1, ceil_div(SCALE * (SCALE * ONE - flip * odds), odds * (SCALE - 2 * flip)))
+    return flip, p, SCALE - p
+
+
+def _from_probabilities(settings: Settings) -> tuple[int, int, int]:
+    if "epsilon" in settings.values or "lifetime_epsilon" in settings.values:
+        settings.fail("f, p and q replace epsilon and lifetime_epsilon. Give one set or the other.")
+    f, p, q = (settings.number(key, 0, 1) for key in "fpq")
+    if not 0 < f < 1:
+        settings.fail("f must be above 0 and below 1: 0 hides nothing and 1 keeps nothing.")
+    if p >= q:
+        settings.fail("q must be greater than p: it is the chance of sending a set bit as 1.")
+
+    def up(probability: float) -> int:
+        numerator, denominator = probability.as_integer_ratio()
+        return ceil_div(numerator * SCALE, denominator)
+
+    return ceil_div(up(f), 2), max(1, up(p)), min(SCALE - 1, int(q * SCALE))

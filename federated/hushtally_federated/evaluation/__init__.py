@@ -1,1 +1,0 @@
-"""What each protection costs on one table, and what still leaks."""

@@ -1,0 +1,54 @@
+"""What every live site shares: its headers, its errors, the chart library and a health check."""
+
+from collections.abc import Callable
+
+from flask import Flask, Response, request
+from werkzeug.exceptions import HTTPException
+
+from hushtally_core.errors import HushtallyError
+from hushtally_files import page
+from hushtally_files.output import as_json
+
+
+def new_site(
+    admit: Callable[[], None], explain: Callable[[HushtallyError], tuple[int, str]]
+) -> Flask:
+    """`admit` raises to turn a request away. `explain` gives an error's status and message."""
+    app = Flask(__name__, static_folder=None)
+    app.before_request(lambda: None if request.path == "/health" else admit())
+    app.after_request(_secured)
+    app.register_error_handler(HushtallyError, lambda error: _problem(*explain(error)))
+    app.register_error_handler(
+        HTTPException, lambda e: _problem(e.code or 500, e.description or e.name)
+    )
+    app.add_url_rule("/health", "health", lambda: as_response({"status": "up"}))
+
+    @app.get("/plotly.js")
+    def plotly() -> Response:
+        response = Response(page.plotly_source(), mimetype="text/javascript")
+        response.cache_control.private, response.cache_control.max_age = True, 86_400
+        return response
+
+    return app
+
+
+def as_response(data: object, status: int = 200) -> Response:
+    return Response(as_json(data), status, mimetype="application/json")
+
+
+def _problem(status: int, message: str) -> Response:
+    if request.path.startswith("/api/"):
+        return as_response({"error": message}, status)
+    html = page.render("hushtally_files", "problem.html", live=True, message=message)
+    return Response(html, status)
+
+
+def _secured(response: Response) -> Response:
+    if response.status_code == 401:
+        asking = 'Basic realm="hushtally: give the token as the password"'
+        response.headers["WWW-Authenticate"] = asking
+    response.headers.setdefault("Cache-Control", "no-store")
+    response.headers["X-Content-Type-Options"] = "nosniff"
+    response.headers["Content-Security-Policy"] = "frame-ancestors 'none'"  # pages add the rest
+    response.headers["Referrer-Policy"] = "no-referrer"
+    return response

@@ -1,0 +1,199 @@
+"""Backups: a store's definitions, tallies and batch ids in one file that any store can import.
+
+The file is lines of JSON, compressed if its name ends in .gz. See docs/contributors/formats.md.
+"""
+
+import gzip
+import hashlib
+import json
+import os
+import re
+import tempfile
+import time
+import zlib
+from base64 import b64decode, b64encode
+from collections.abc import Iterator
+from contextlib import nullcontext, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from hushtally_core.errors import InputError
+from hushtally_core.protocol import ID_BYTES
+from hushtally_core.textfile import unreadable, wide_or_marked_encoding
+from hushtally_store import counting, definitions
+from hushtally_store.definitions import Definition
+from hushtally_store.interface import (
+    END_OF_TIME,
+    ID_MARGIN,
+    DamagedTallyError,
+    Series,
+    Store,
+    Tally,
+)
+
+FORMAT = 1
+_KIND = "hushtally-backup"
+_MAX_LINE = 256 * 2**20
+
+_Ids = tuple[int, list[bytes]]
+
+
+@dataclass
+class Moved:
+    definitions: int = 0
+    tallies: int = 0
+    reports: int = 0
+
+
+def export_store(store: Store, file: str | os.PathLike[str]) -> Moved:
+    """Covers every report acknowledged before the call. The file appears only once it is whole."""
+    path, moved, digest = Path(file), Moved(), hashlib.sha256()
+    # Never over an old backup: if the store has lost its data, that is the only copy.
+    if os.path.lexists(path):
+        raise InputError(f"{path} exists already. Choose another name, such as one with the date.")
+    try:
+        with tempfile.TemporaryDirectory(dir=path.parent, prefix=".hushtally-") as folder:
+            partial = Path(folder) / path.name
+            with partial.open("wb") as raw:
+                packed = gzip.GzipFile(fileobj=raw, mode="wb") if path.suffix == ".gz" else None
+                with packed or nullcontext(raw) as out:
+                    for record in _records(store, moved):
+                        line = json.dumps(record, separators=(",", ":")).encode()
+                        digest.update(line)
+                        out.write(line + b"\n")
+                    out.write(json.dumps({"kind": "end", "sha256": digest.hexdigest()}).encode())
+                    out.write(b"\n")
+                raw.flush()
+                os.fsync(raw.fileno())
+            partial.replace(path)
+    except OSError as error:
+        raise InputError(f"{path} cannot be written: {error.strerror}. Check the folder.") from None
+    return moved
+
+
+def _records(store: Store, moved: Moved) -> Iterator[dict[str, object]]:
+    yield {"kind": _KIND, "format": FORMAT}
+    # Ids come first, so that each exported id's reports are among the exported tallies.
+    for closes, ids in store.ids():
+        yield {"kind": "ids", "closes": closes, "ids": b64encode(b"".join(ids)).decode()}
+    store.settle()
+    for fingerprint, each in definitions.read(store).items():
+        moved.definitions += 1
+        yield {
+            "kind": "definition",
+            "fingerprint": fingerprint.hex(),
+            "retired": each.retired,
+            "definition": json.loads(each.to_json()),
+        }
+        for tally in store.tallies(fingerprint, each.layout, named=True):
+            moved.tallies += 1
+            moved.reports += counting.total(tally.counts)
+            yield {
+                "kind": "tally",
+                "fingerprint": fingerprint.hex(),
+                "period_start": tally.series.start,
+                "labels": json.loads(tally.series.labels),
+                "origin": tally.origin,
+                "counts": tally.counts.tolist(),
+            }
+
+
+def check_backup(path: Path) -> None:
+    """Raises InputError unless the whole file is a sound backup."""
+    if path.exists() and not path.is_file():
+        raise InputError(f"{path} is not a regular file. Give the file that export wrote.")
+    for _ in _items(path):
+        pass
+
+
+def import_store(store: Store, file: str | os.PathLike[str]) -> Moved:
+    """Adds what the store lacks, and returns that. Safe to repeat, also after an interruption."""
+    check_backup(path := Path(file))
+    # First, or a backlog that the backup has counted already would be added on top of it.
+    with suppress(DamagedTallyError):
+        store.settle()
+    found = [item for item in _items(path) if isinstance(item, Definition)]
+    moved = Moved(len({each.metric.fingerprint for each in found} - store.documents().keys()))
+    definitions.declare(store, found)
+    for item in _items(path):
+        if isinstance(item, Tally) and (gained := store.merge(item)):
+            moved.tallies += 1
+            moved.reports += gained
+    # Last, so that no id is ever remembered without its reports.
+    for item in _items(path):
+        if isinstance(item, tuple) and item[0] + ID_MARGIN > time.time():
+            store.remember(*item)
+    return moved
+
+
+def _lines(path: Path) -> Iterator[str]:
+    try:
+        with path.open("rb") as file:
+            opener = gzip.open if file.read(2) == b"\x1f\x8b" else open
+        with opener(path, "rb") as file:
+            encoding = wide_or_marked_encoding(file.read(512)) or "utf-8"
+        with opener(path, "rt", encoding=encoding) as text:
+            while line := text.readline(_MAX_LINE):
+                if line := line.strip():
+                    yield line
+    except (gzip.BadGzipFile, EOFError, zlib.error, UnicodeError):
+        raise _damaged(path) from None
+    except OSError as error:
+        raise unreadable(path, error) from None
+
+
+def _items(path: Path) -> Iterator[Definition | Tally | _Ids]:
+    known: dict[bytes, Definition] = {}
+    digest, lines = hashlib.sha256(), _lines(path)
+    try:
+        for number, line in enumerate(lines):
+            record = json.loads(line)
+            if number == 0:
+                if record["kind"] == _KIND and record["format"] != FORMAT:
+                    raise InputError(f"{path} has a later backup format. Upgrade hushtally.")
+                _require(record["kind"] == _KIND)
+            elif record["kind"] == "end":
+                _require(record["sha256"] == digest.hexdigest() and next(lines, None) is None)
+                return
+            else:
+                yield _item(record, known)
+            digest.update(line.encode())
+    except InputError:
+        raise
+    except (AttributeError, KeyError, OverflowError, RecursionError, TypeError, ValueError):
+        pass
+    raise _damaged(path)
+
+
+def _item(record: dict[str, Any], known: dict[bytes, Definition]) -> Definition | Tally | _Ids:
+    if record["kind"] == "ids":
+        packed = b64decode(record["ids"], validate=True)
+        _require(len(packed) % ID_BYTES == 0 and 0 <= record["closes"] < END_OF_TIME)
+        ids = [packed[at : at + ID_BYTES] for at in range(0, len(packed), ID_BYTES)]
+        return int(record["closes"]), ids
+    fingerprint = bytes.fromhex(record["fingerprint"])
+    if record["kind"] == "definition":
+        text = json.dumps(record["definition"])
+        if definition := Definition.from_json(fingerprint, text, bool(record["retired"])):
+            known[fingerprint] = definition
+        return known[fingerprint]
+    counts = counting.zeros(known[fingerprint].layout)
+    counts[:] = record["counts"]
+    _require(counts.tolist() == record["counts"] and counts.min() >= 0 and counts.max() < 2**53)
+    _require(0 <= record["period_start"] < END_OF_TIME)
+    _require(re.fullmatch("[0-9a-f]{16}", record["origin"]))
+    labels = json.dumps(dict(record["labels"]), sort_keys=True)
+    return Tally(Series(fingerprint, int(record["period_start"]), labels), record["origin"], counts)
+
+
+def _require(condition: object) -> None:
+    if not condition:
+        raise ValueError
+
+
+def _damaged(path: Path) -> InputError:
+    return InputError(
+        f"{path} is not a whole, unedited hushtally backup."
+        " Give a file as `hushtally export` wrote it."
+    )

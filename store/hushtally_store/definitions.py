@@ -1,0 +1,155 @@
+"""Definitions: every version of a metric that a store has served, kept so that old apps are
+still accepted and reading needs no registry.
+"""
+
+import json
+import time
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
+
+from hushtally_core.errors import InputError, choices
+from hushtally_core.layout import Layout
+from hushtally_core.mechanisms import MECHANISMS
+from hushtally_core.metric import Metric
+from hushtally_core.registry import Registry
+from hushtally_store.interface import Store, StoreError
+
+_PLAIN_FIELDS = ("app", "name", "unit", "period", "max_reports", "description")
+
+
+@dataclass(frozen=True)
+class Definition:
+    metric: Metric
+    labels: Mapping[str, tuple[str, ...]]  # every one that was ever declared with it
+    served: float  # when it was last loaded from a registry
+    retired: bool = False
+
+    @property
+    def layout(self) -> Layout:
+        return self.metric._randomiser.layout
+
+    def to_json(self) -> str:
+        metric = self.metric
+        return json.dumps(
+            {
+                **{field: getattr(metric, field) for field in _PLAIN_FIELDS},
+                "mechanism": metric.mechanism,
+                # As text, because many JSON readers round integers above 2**53.
+                "parameters": {k: str(v) for k, v in metric._randomiser.parameters.items()},
+                "categories": metric.categories,
+                "candidates": metric.candidates,
+                "labels": self.labels,
+                "served": self.served,
+            }
+        )
+
+    @classmethod
+    def from_json(cls, fingerprint: bytes, text: str, retired: bool) -> "Definition | None":
+        """None if it is damaged, or from a later hushtally with a mechanism that this one lacks."""
+        try:
+            data = json.loads(text)
+            parameters = {name: int(value) for name, value in data["parameters"].items()}
+            metric = Metric(
+                _randomiser=MECHANISMS[data["mechanism"]](tuple(data["categories"]), **parameters),
+                candidates=tuple(data["candidates"]),
+                **{field: data[field] for field in _PLAIN_FIELDS},
+            )
+            labels = {name: tuple(values) for name, values in data["labels"].items()}
+            definition = cls(metric, labels, float(data["served"]), retired)
+            return definition if metric.fingerprint == fingerprint else None
+        except (AttributeError, KeyError, TypeError, ValueError):
+            return None
+
+    def merged(self, other: "Definition") -> "Definition":
+        """Both copies' labels, the larger cap, and the later one's description and candidates.
+
+        Apps that have shipped keep their cap, so a lower one must not shrink the ε that we state.
+        """
+        labels = {
+            name: tuple(dict.fromkeys((*self.labels.get(name, ()), *other.labels.get(name, ()))))
+            for name in {**self.labels, **other.labels}
+        }
+        later = other if other.served > self.served else self
+        cap = max(self.metric.max_reports, other.metric.max_reports)
+        metric = replace(later.metric, max_reports=cap)
+        return replace(later, metric=metric, labels=labels, retired=self.retired)
+
+
+def of_registry(registry: Registry) -> list[Definition]:
+    now = time.time()
+    return [Definition(metric, registry.labels, now) for metric in registry.values()]
+
+
+def read(store: Store, *, strict: bool = True) -> dict[bytes, Definition]:
+    """By fingerprint, earliest served first. Unless `strict`, skips those that it cannot read."""
+    if not isinstance(store, Store):
+        raise InputError("Open the store first, with hushtally_collector.open_store.")
+    found = {key: Definition.from_json(key, *stored) for key, stored in store.documents().items()}
+    readable = [definition for definition in found.values() if definition]
+    if strict and len(readable) < len(found):
+        raise StoreError(
+            f"The store {store.name} has a metric that this hushtally cannot read."
+            " Upgrade hushtally, or restore the store from a backup."
+        )
+    return {each.metric.fingerprint: each for each in sorted(readable, key=lambda d: d.served)}
+
+
+def declare(store: Store, definitions: Iterable[Definition]) -> dict[bytes, Definition]:
+    """Add whatever the store lacks of `definitions`. Returns all that it then holds."""
+    held = read(store, strict=False)
+    for definition in definitions:
+        fingerprint = definition.metric.fingerprint
+        stored = held.get(fingerprint)
+        held[fingerprint] = stored.merged(definition) if stored else definition
+        if held[fingerprint] != stored:
+            store.put_document(fingerprint, held[fingerprint].to_json())
+        if definition.retired and not stored:
+            store.set_retired(fingerprint, True)
+    return held
+
+
+def versions(store: Store, name: str, app: str | None = None) -> list[Definition]:
+    """Every definition of one metric, earliest served first."""
+    every = list(read(store).values())
+    if app is None and "/" in name:  # as results name it
+        app, _, name = name.partition("/")
+    if app is not None:
+        apps = sorted({each.metric.app for each in every})
+        if app not in apps:
+            raise InputError(f"The store has no app {app!r}. {choices(app, apps)}")
+        every = [each for each in every if each.metric.app == app]
+    found = [each for each in every if each.metric.name == name]
+    if not found:
+        names = sorted({each.metric.name for each in every})
+        raise InputError(f"The store has no metric {name!r}. {choices(name, names)}")
+    if len(apps := sorted({each.metric.app for each in found})) > 1:
+        raise InputError(f"Several apps have a metric {name!r}. Add --app: {', '.join(apps)}.")
+    return found
+
+
+def retire(
+    store: Store,
+    name: str,
+    *,
+    app: str | None = None,
+    fingerprint: str | None = None,
+    every: bool = False,
+    undo: bool = False,
+) -> list[str]:
+    """Stop accepting a version of a metric, or `every` version. Their tallies stay.
+
+    `fingerprint` is in hex, and any start of it that fits one version will do. Returns the
+    fingerprints of the versions chosen.
+    """
+    known = versions(store, name, app)
+    start = (fingerprint or "").lower()
+    chosen = [each for each in known if each.metric.fingerprint.hex().startswith(start)]
+    if not chosen or (len(chosen) > 1 and not every):
+        listed = ", ".join(each.metric.fingerprint.hex()[:12] for each in known)
+        raise InputError(
+            f"Say which version of {name} with --fingerprint, or give --all."
+            f" From earliest to latest served, they are: {listed}."
+        )
+    for each in chosen:
+        store.set_retired(each.metric.fingerprint, not undo)
+    return [each.metric.fingerprint.hex() for each in chosen]

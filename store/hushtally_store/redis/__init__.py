@@ -1,0 +1,1 @@
+"""The Redis store. docs/contributors/formats.md lists its keys."""

@@ -1,0 +1,138 @@
+"""Turns a shard's stream into tallies.
+
+The consumer group shares out the work, but exactness does not rest on it: commit.lua counts an
+entry only while it is still in the stream, and deletes it in the same step. So any number of
+aggregators, and readers that cannot wait for them, may race for the same entries.
+"""
+
+import logging
+import os
+import time
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
+
+from redis import ResponseError
+
+from hushtally_core.layout import Layout
+from hushtally_core.logs import event
+from hushtally_store import pages
+from hushtally_store.interface import Series
+from hushtally_store.redis import entries
+from hushtally_store.redis.keys import GROUP, Shard, tally_name
+from hushtally_store.redis.nodes import Node, script
+
+# Entries that another aggregator has held this long are taken over. Too short only wastes work.
+CLAIM_AFTER = 5.0
+_FORGET_CONSUMER_MS = 600_000
+# Entries are read a few at a time, and more while they prove small.
+_FEWEST, _MOST, _READ_BYTES = 8, 64, 4 * 2**20
+_COMMIT_CELLS = 2**18  # past which a script takes no more entries, so as not to hold Redis
+
+Entry = tuple[bytes, Mapping[bytes, bytes]]
+
+
+class Aggregator:
+    def __init__(self, shard: Shard) -> None:
+        self._shard = shard
+        self._consumer = os.urandom(6).hex()
+        self._count = _FEWEST
+        self._claim_from, self._next_claim = b"0-0", 0.0
+
+    def step(self, node: Node) -> int:
+        stream = self._shard.stream
+        try:
+            found = self._claim(node) if time.monotonic() >= self._next_claim else []
+            if not found:
+                read = node.xreadgroup(GROUP, self._consumer, {stream: ">"}, count=self._count)
+                found = read[0][1] if read else []
+        except ResponseError as error:
+            if "NOGROUP" not in str(error):
+                raise
+            # In a script, because a full Redis refuses XGROUP CREATE and must still be drained.
+            create = "redis.pcall('XGROUP', 'CREATE', KEYS[1], ARGV[1], '0', 'MKSTREAM')"
+            node.eval(f"#!lua flags=allow-oom\n{create}", 1, stream, GROUP)
+            return 0
+        if not self._commit(node, found):
+            self._commit_rest(node, found)
+        return len(found)
+
+    def settle(self, node: Node) -> None:
+        newest = node.xrevrange(self._shard.stream, count=1)
+        while newest and (found := node.xrange(self._shard.stream, "-", newest[0][0], self._count)):
+            self._commit(node, found)
+
+    def forget_dead_consumers(self, node: Node) -> None:
+        stream = self._shard.stream
+        if node.exists(stream) and node.xinfo_groups(stream):
+            for consumer in node.xinfo_consumers(stream, GROUP):
+                if consumer["idle"] > _FORGET_CONSUMER_MS:
+                    # In one step: deleting a consumer would strand any entry that it holds.
+                    node.eval(
+                        "if #redis.call('XPENDING', KEYS[1], ARGV[1], '-', '+', 1, ARGV[2]) == 0"
+                        " then redis.call('XGROUP', 'DELCONSUMER', KEYS[1], ARGV[1], ARGV[2]) end",
+                        *(1, stream, GROUP, consumer["name"]),
+                    )
+
+    def _claim(self, node: Node) -> list[Entry]:
+        idle_ms = int(CLAIM_AFTER * 1000)
+        self._claim_from, found, *_ = node.xautoclaim(
+            self._shard.stream, GROUP, self._consumer, idle_ms, self._claim_from, self._count
+        )
+        if self._claim_from == b"0-0":  # only then has the whole list been seen
+            self._next_claim = time.monotonic() + CLAIM_AFTER / 2
+        return [entry for entry in found if entry[0] is not None]
+
+    def _commit_rest(self, node: Node, found: Sequence[Entry]) -> None:
+        """Someone else counted some of ours. Count the others now, not after CLAIM_AFTER."""
+        self._commit(node, node.xrange(self._shard.stream, found[0][0], found[-1][0], len(found)))
+
+    def _commit(self, node: Node, found: Sequence[Entry]) -> bool:
+        size = sum(len(value) for _, fields in found for value in fields.values())
+        grow = len(found) == self._count and size < _READ_BYTES // 2
+        self._count = min(2 * self._count, _MOST) if grow else max(self._count // 2, _FEWEST)
+        ids: list[bytes] = []
+        corrupt: list[bytes] = []
+        groups: defaultdict[tuple[Series, Layout], list[bytes]] = defaultdict(list)
+        cells: Counter[Series] = Counter()
+        for entry, fields in found:
+            ids.append(entry)
+            if parsed := entries.parse(fields):
+                series, layout, reports = parsed
+                whole = layout.symbols * (1 + layout.bits)
+                cells[series] = min(cells[series] + pages.most_cells(layout, reports), whole)
+                groups[series, layout].append(reports)
+            else:
+                corrupt.append(entry)
+            if cells.total() >= _COMMIT_CELLS or entry == found[-1][0]:
+                if not self._write(node, ids, corrupt, groups):
+                    return False
+                ids, corrupt, groups, cells = [], [], defaultdict(list), Counter()
+        return True
+
+    def _write(
+        self,
+        node: Node,
+        ids: list[bytes],
+        corrupt: list[bytes],
+        groups: Mapping[tuple[Series, Layout], list[bytes]],
+    ) -> bool:
+        shard = self._shard
+        keys = [shard.stream, shard.state, shard.index, shard.key("aside")]
+        args: list[str | bytes | int] = [
+            GROUP,
+            os.urandom(8).hex(),
+            len(ids),
+            *ids,
+            len(corrupt),
+            *corrupt,
+        ]
+        for (series, layout), reports in groups.items():
+            joined = b"".join(reports)
+            name, split = tally_name(series), pages.of_reports(layout, joined)
+            keys.append(shard.tally(name))
+            args += [name, len(joined) // layout.width, len(split)]
+            args += [part for page in split.items() for part in page]
+        done = bool(node.eval(script("commit"), len(keys), *keys, *args))
+        if done and corrupt:
+            event(logging.ERROR, "corrupt entries set aside", entries=len(corrupt), key=keys[3])
+        return done

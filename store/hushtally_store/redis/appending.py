@@ -1,0 +1,77 @@
+"""Runs append.lua on each shard, and reads back the ids that it remembers."""
+
+import itertools
+import os
+import time
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+
+from hushtally_core.protocol import ID_BYTES
+from hushtally_store.interface import ID_MARGIN, StoreError
+from hushtally_store.redis.keys import Shard
+from hushtally_store.redis.nodes import Node, Nodes, script
+
+MAX_BACKLOG = 100_000  # entries in a shard; past it, devices are asked to come back later
+REPLICA_WAIT_MS = 2000
+
+_BUCKETS_AT_A_TIME = 100
+
+Place = tuple[Shard, int]  # with when the period closes
+
+
+def append(
+    nodes: Nodes, runs: Mapping[Place, list[bytes]], replicas: int
+) -> dict[Place, StoreError]:
+    """One round trip, and so one fsync, for each node. Returns where it may have failed."""
+    by_node: defaultdict[Node, list[Place]] = defaultdict(list)
+    with nodes.errors():
+        for place in runs:
+            by_node[nodes.of(place[0].stream)].append(place)
+    failed: dict[Place, StoreError] = {}
+    for node, places in by_node.items():
+        try:
+            failed |= _on_node(nodes, node, {place: runs[place] for place in places}, replicas)
+        except StoreError as error:
+            failed |= dict.fromkeys(places, StoreError(str(error)))  # without its traceback
+    return failed
+
+
+def _on_node(
+    nodes: Nodes, node: Node, runs: Mapping[Place, list[bytes]], replicas: int
+) -> dict[Place, StoreError]:
+    pipeline = node.pipeline(transaction=False)
+    for (shard, closes), args in runs.items():
+        # By our clock, which also decides what is accepted. Redis's may differ.
+        life = max(1, closes + ID_MARGIN - int(time.time()))
+        head = (shard.stream, shard.ids(closes), os.urandom(16), life, MAX_BACKLOG)
+        pipeline.eval(script("append"), 2, *head, *args)
+    if replicas:
+        pipeline.wait(replicas, REPLICA_WAIT_MS)
+    with nodes.errors():
+        replies = pipeline.execute(raise_on_error=False)
+    failed = {}
+    for place, reply in zip(runs, replies, strict=False):
+        if isinstance(reply, Exception):
+            failed[place] = nodes.failure(reply)
+        elif reply != b"ok":
+            failed[place] = StoreError(
+                f"The store {nodes.name} has a full backlog. Add aggregators."
+            )
+    if replicas and isinstance(replies[-1], Exception):
+        raise nodes.failure(replies[-1])
+    if replicas and replies[-1] < replicas:
+        raise StoreError(
+            f"Only {replies[-1]} of {replicas} replicas of {nodes.name} confirmed a write."
+            " Check the replicas."
+        )
+    return failed
+
+
+def remembered(node: Node, key: bytes) -> Iterator[list[bytes]]:
+    """Buckets are read upward, the only way that a split moves an id, so none is missed."""
+    for first in itertools.count(0, _BUCKETS_AT_A_TIME):
+        buckets = node.hmget(key, list(range(first, first + _BUCKETS_AT_A_TIME)))
+        packed = b"".join(filter(None, buckets))
+        yield [packed[at : at + ID_BYTES] for at in range(0, len(packed), ID_BYTES)]
+        if buckets[-1] is None:
+            return

@@ -1,0 +1,49 @@
+"""Stream entries. Each says how to count itself, so aggregators need no definitions."""
+
+import zlib
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+
+from hushtally_core.layout import Layout
+from hushtally_core.protocol import MAX_BATCH_BYTES
+from hushtally_store import counting
+from hushtally_store.interface import CheckedBatch, Series
+from hushtally_store.redis.keys import parse_tally_name, tally_name
+
+
+def runs(batches: Sequence[CheckedBatch]) -> Iterator[bytes]:
+    """The arguments for append.lua. Each run of batches becomes one entry of bounded size."""
+    grouped: defaultdict[tuple[Series, Layout], list[CheckedBatch]] = defaultdict(list)
+    for batch in batches:
+        grouped[batch.series, batch.layout].append(batch)
+    for (series, layout), group in grouped.items():
+        header = _stamped(f"{layout.symbols}:{layout.bits}:{tally_name(series)}".encode())
+        begin = size = 0
+        for end, batch in enumerate(group, 1):
+            size += len(batch.reports)
+            if end == len(group) or size + len(group[end].reports) > MAX_BATCH_BYTES:
+                yield header
+                yield b"".join(each.id for each in group[begin:end])
+                yield from (each.reports for each in group[begin:end])
+                begin, size = end, 0
+
+
+def parse(fields: Mapping[bytes, bytes]) -> tuple[Series, Layout, bytes] | None:
+    """None if the entry is corrupt."""
+    header, reports = fields.get(b"header", b""), fields.get(b"reports", b"")
+    try:
+        _, symbols, bits, name = header.decode().split(":", 3)
+        layout, (series, _) = Layout(int(symbols), int(bits)), parse_tally_name(name)
+    except ValueError:
+        return None
+    corrupt = (
+        header != _stamped(header.partition(b":")[2])
+        or counting.length_problem(layout, reports)
+        or counting.content_problem(layout, reports)
+    )
+    return None if corrupt else (series, layout, reports)
+
+
+def _stamped(header: bytes) -> bytes:
+    """With a checksum, so that a damaged header cannot send counts to the wrong tally."""
+    return b"%08x:%b" % (zlib.crc32(header), header)

@@ -1,0 +1,79 @@
+"""The names of keys, and which shard each batch belongs to.
+
+A shard's keys share a hash tag, so one script can change them together on a cluster. A batch's
+shard depends only on its id: a retry meets its first copy, and a hot metric uses every shard.
+"""
+
+import itertools
+import zlib
+from dataclasses import dataclass
+from functools import cache
+
+from redis.crc import REDIS_CLUSTER_HASH_SLOTS, key_slot
+
+from hushtally_store.interface import Series
+
+CLUSTER_SHARDS = 16
+
+META = "hushtally:{meta}:store"
+DEFINITIONS = "hushtally:{meta}:definitions"
+RETIRED = "hushtally:{meta}:retired"
+GROUP = "aggregators"
+
+
+@dataclass(frozen=True)
+class Shard:
+    tag: str
+
+    def key(self, name: str) -> str:
+        return f"hushtally:{{{self.tag}}}:{name}"
+
+    @property
+    def stream(self) -> str:
+        return self.key("stream")
+
+    @property
+    def state(self) -> str:
+        return self.key("state")
+
+    @property
+    def index(self) -> str:
+        return self.key("tallies")
+
+    def ids(self, closes: int | str) -> str:
+        return self.key(f"ids:{closes}")
+
+    def tally(self, name: str) -> str:
+        return self.key(f"tally:{name}")
+
+
+@cache
+def shards(count: int) -> tuple[Shard, ...]:
+    """Shard i's tag is the least number whose slot is in the i-th of `count` equal ranges.
+
+    Nodes usually own equal ranges of slots, so they get nearly equal numbers of shards.
+    """
+    tags: dict[int, str] = {}
+    for number in itertools.count():
+        tags.setdefault(key_slot(b"%d" % number) * count // REDIS_CLUSTER_HASH_SLOTS, str(number))
+        if len(tags) == count:
+            break
+    return tuple(Shard(tags[index]) for index in range(count))
+
+
+def shard_of(name: bytes, among: tuple[Shard, ...]) -> Shard:
+    return among[zlib.crc32(name) % len(among)]
+
+
+def tally_prefix(fingerprint: bytes, start: int) -> str:
+    """Names sort by fingerprint and then by period, so a range of periods is a range of names."""
+    return f"{fingerprint.hex()}:{start:012d}:"
+
+
+def tally_name(series: Series, origin: str = "") -> str:
+    return f"{tally_prefix(series.fingerprint, series.start)}{origin}:{series.labels}"
+
+
+def parse_tally_name(name: str) -> tuple[Series, str]:
+    fingerprint, start, origin, labels = name.split(":", 3)
+    return Series(bytes.fromhex(fingerprint), int(start), labels), origin

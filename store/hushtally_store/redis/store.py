@@ -1,0 +1,236 @@
+"""The Redis store: a script drops repeats and appends to a stream, and aggregators count it."""
+
+import os
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+
+from hushtally_core.errors import InputError
+from hushtally_core.layout import Layout
+from hushtally_store import counting, pages
+from hushtally_store.interface import (
+    END_OF_TIME,
+    FORMAT,
+    Backlog,
+    CheckedBatch,
+    PartlyStoredError,
+    Store,
+    StoreError,
+    Tally,
+    wrong_format,
+)
+from hushtally_store.redis import appending, entries, keys, persistence
+from hushtally_store.redis.aggregator import Aggregator
+from hushtally_store.redis.appending import Place
+from hushtally_store.redis.keys import Shard
+from hushtally_store.redis.nodes import Node, Nodes, even_if_full, script
+
+
+class RedisStore(Store):
+    def __init__(self, url: str, *, create: bool, wait_replicas: int = 0) -> None:
+        self._nodes = Nodes(url)
+        self.name, self._wait_replicas = self._nodes.name, wait_replicas
+        self._format: bytes | None = None
+        try:
+            with self._nodes.errors():
+                self._shards = keys.shards(self._prepare(create))
+        except BaseException:
+            self.close()
+            raise
+        self._aggregators = {shard: Aggregator(shard) for shard in self._shards}
+
+    def _prepare(self, create: bool) -> int:
+        node = self._nodes.of(keys.META)
+        if not self._nodes.clustered and persistence.info(node, "cluster").get("cluster_enabled"):
+            raise InputError(f"{self.name} is a cluster. Begin the URL with redis+cluster://.")
+        version = str(persistence.info(node, "server").get("redis_version", "7"))
+        if int(version.partition(".")[0]) < 7:
+            raise StoreError(f"{self.name} is Redis {version}. Use Redis 7.0 or later, or Valkey.")
+        if create and not node.exists(keys.META):
+            self._stamp(keys.CLUSTER_SHARDS if self._nodes.clustered else 1)
+        self.revision()
+        if self._format is None:
+            raise InputError(
+                f"There is no store in {self.name}. Give the --store that `hushtally serve` used."
+            )
+        return int(node.hget(keys.META, "shards"))
+
+    def _stamp(self, shards: int, key: str | None = None, *command: str | bytes) -> None:
+        touched = [keys.META, key] if key else [keys.META]
+        args = (FORMAT, shards, os.urandom(8), *command)
+        with self._nodes.errors():
+            self._nodes.of(keys.META).eval(script("revise"), len(touched), *touched, *args)
+
+    def _check_format(self) -> None:
+        """As last read. If a later release migrates the store, this process stops using it."""
+        if self._format not in (None, b"%d" % FORMAT):
+            raise wrong_format(self.name, (self._format or b"").decode(errors="replace"))
+
+    def _node(self, shard: Shard) -> Node:
+        return self._nodes.of(shard.stream)
+
+    def _primaries(self) -> dict[Node, Shard]:
+        """Each node that holds a shard, with the first that it holds."""
+        return {self._node(shard): shard for shard in reversed(self._shards)}
+
+    def revision(self) -> bytes:
+        with self._nodes.errors():
+            self._format, revision = self._nodes.of(keys.META).hmget(
+                keys.META, "format", "revision"
+            )
+        self._check_format()
+        return revision or b""
+
+    def documents(self) -> dict[bytes, tuple[str, bool]]:
+        with self._nodes.errors():
+            read = self._nodes.of(keys.META).pipeline(transaction=False)
+            documents, retired = read.hgetall(keys.DEFINITIONS).smembers(keys.RETIRED).execute()
+        return {
+            fingerprint: (document.decode(errors="replace"), fingerprint in retired)
+            for fingerprint, document in documents.items()
+        }
+
+    def put_document(self, fingerprint: bytes, document: str) -> None:
+        self._stamp(len(self._shards), keys.DEFINITIONS, "HSET", fingerprint, document)
+
+    def set_retired(self, fingerprint: bytes, retired: bool) -> None:
+        self._stamp(len(self._shards), keys.RETIRED, "SADD" if retired else "SREM", fingerprint)
+
+    def append(self, batches: Sequence[CheckedBatch]) -> None:
+        grouped: defaultdict[Place, list[CheckedBatch]] = defaultdict(list)
+        for batch in batches:
+            grouped[keys.shard_of(batch.id, self._shards), batch.closes].append(batch)
+        runs = {place: list(entries.runs(group)) for place, group in grouped.items()}
+        if failed := self._append(runs):
+            ids = {batch.id for place in failed for batch in grouped[place]}
+            raise PartlyStoredError(str(next(iter(failed.values()))), ids)
+
+    def remember(self, closes: int, ids: Sequence[bytes]) -> None:
+        grouped: defaultdict[Shard, list[bytes]] = defaultdict(list)
+        for batch in ids:
+            grouped[keys.shard_of(batch, self._shards)].append(batch)
+        runs = {(shard, closes): [b"", b"".join(own)] for shard, own in grouped.items()}
+        if failed := self._append(runs):
+            raise next(iter(failed.values()))
+
+    def _append(self, runs: Mapping[Place, list[bytes]]) -> dict[Place, StoreError]:
+        self._check_format()
+        return appending.append(self._nodes, runs, self._wait_replicas)
+
+    def aggregate(self) -> int:
+        """A node that is down does not hold up the shards on the others."""
+        counted, failure = 0, None
+        with suppress(StoreError):  # the stamp's node may be the one that is down
+            self.revision()
+        self._check_format()
+        for shard, aggregator in self._aggregators.items():
+            try:
+                with self._nodes.errors():
+                    counted += aggregator.step(self._node(shard))
+            except StoreError as error:
+                failure = error
+        if failure and not counted:
+            raise failure
+        return counted
+
+    def settle(self) -> None:
+        self.revision()
+        with self._nodes.errors():
+            for shard in self._shards:
+                Aggregator(shard).settle(self._node(shard))
+
+    def backlog(self) -> Backlog:
+        waiting = set_aside = 0
+        with self._nodes.errors():
+            for shard in self._shards:
+                waiting += self._node(shard).xlen(shard.stream)
+                set_aside += int(self._node(shard).hget(shard.state, "set_aside") or 0)
+        return Backlog(waiting, set_aside)
+
+    def _names(self, fingerprint: bytes, since: int, before: int) -> Iterator[tuple[Shard, str]]:
+        low, high = (
+            keys.tally_prefix(fingerprint, min(max(moment, 0), END_OF_TIME))
+            for moment in (since, before)
+        )
+        for shard in self._shards:
+            for name in self._node(shard).zrangebylex(shard.index, f"[{low}", f"({high}"):
+                yield shard, name.decode()
+
+    def _origin(self, shard: Shard) -> str:
+        """Kept in the shard, so that a shard that loses its data counts under a new name."""
+        node = self._node(shard)
+        even_if_full(node, shard.state, "HSETNX", "origin", os.urandom(8).hex())
+        return str(node.hget(shard.state, "origin").decode())
+
+    def tallies(
+        self,
+        fingerprint: bytes,
+        layout: Layout,
+        since: int = 0,
+        before: int = END_OF_TIME,
+        *,
+        named: bool = False,
+    ) -> Iterator[Tally]:
+        with self._nodes.errors():
+            own = {shard: self._origin(shard) if named else "" for shard in self._shards}
+            for shard, name in self._names(fingerprint, since, before):
+                fields = self._node(shard).hgetall(shard.tally(name))
+                found = [(int(page), cells) for page, cells in fields.items() if page.isdigit()]
+                series, origin = keys.parse_tally_name(name)
+                yield Tally(series, origin or own[shard], pages.join(layout, found))
+
+    def report_count(self, fingerprint: bytes) -> int:
+        with self._nodes.errors():
+            return sum(
+                int(self._node(shard).hget(shard.tally(name), "reports") or 0)
+                for shard, name in self._names(fingerprint, 0, END_OF_TIME)
+            )
+
+    def merge(self, tally: Tally) -> int:
+        with self._nodes.errors():
+            if not counting.total(tally.counts):
+                return 0
+            origin = tally.origin.encode()
+            own = [s for s in self._shards if self._node(s).hget(s.state, "origin") == origin]
+            shard = own[0] if own else keys.shard_of(origin, self._shards)
+            name = keys.tally_name(tally.series, "" if own else tally.origin)
+            cells = [part for page in pages.split(tally.counts).items() for part in page]
+            head = (shard.index, shard.tally(name), name, counting.total(tally.counts))
+            return int(self._node(shard).eval(script("merge"), 2, *head, *cells))
+
+    def ids(self) -> Iterator[tuple[int, list[bytes]]]:
+        with self._nodes.errors():
+            for shard in self._shards:
+                node = self._node(shard)
+                for key in set(node.scan_iter(shard.ids("*"), count=1000)):
+                    for ids in appending.remembered(node, key):
+                        yield int(key.rpartition(b":")[2]), ids
+
+    def delete_tallies(self, fingerprint: bytes, before: int) -> None:
+        with self._nodes.errors():
+            for shard, name in self._names(fingerprint, 0, before):
+                # A script, because a full Redis refuses MULTI's queue and must still be emptied.
+                delete = "redis.call('UNLINK', KEYS[1]) redis.call('ZREM', KEYS[2], ARGV[1])"
+                self._node(shard).eval(delete, 2, shard.tally(name), shard.index, name)
+
+    def tidy(self, now: float) -> None:
+        """Ids expire by themselves."""
+        with self._nodes.errors():
+            for shard, aggregator in self._aggregators.items():
+                aggregator.forget_dead_consumers(self._node(shard))
+            for node, shard in self._primaries().items():
+                persistence.rewrite_if_due(node, shard.key("rewritten"))
+
+    def weaknesses(self) -> list[str]:
+        with self._nodes.errors():
+            found = [persistence.weaknesses(n, self._wait_replicas) for n in self._primaries()]
+        return list(dict.fromkeys(weakness for each in found for weakness in each))
+
+    def usage(self) -> dict[str, tuple[float, int]]:
+        with self._nodes.errors():
+            found = [persistence.usage(node) for node in self._primaries()]
+        names = [f"Redis {n + 1}" for n in range(len(found))] if len(found) > 1 else ["Redis"]
+        return dict(zip(names, found, strict=True))
+
+    def close(self) -> None:
+        self._nodes.close()

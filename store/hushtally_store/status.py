@@ -1,0 +1,47 @@
+"""What a store holds."""
+
+from dataclasses import dataclass
+from datetime import UTC, datetime
+
+from hushtally_store import definitions
+from hushtally_store.interface import Store
+
+
+@dataclass(frozen=True)
+class MetricStatus:
+    app: str
+    metric: str
+    fingerprint: str
+    mechanism: str
+    epsilon: float
+    reports: int
+    retired: bool
+    last_served: str  # when it was last loaded from a registry
+
+
+@dataclass(frozen=True)
+class Status:
+    store: str
+    backlog: int
+    set_aside: int
+    metrics: list[MetricStatus]
+
+
+def status(store: Store) -> Status:
+    """Changes nothing, so `reports` leaves out the backlog."""
+    backlog = store.backlog()
+    metrics = [
+        MetricStatus(
+            each.metric.app,
+            each.metric.name,
+            fingerprint.hex(),
+            each.metric.mechanism,
+            each.metric.epsilon,
+            store.report_count(fingerprint),
+            each.retired,
+            datetime.fromtimestamp(each.served, UTC).isoformat(timespec="seconds"),
+        )
+        for fingerprint, each in definitions.read(store).items()
+    ]
+    metrics.sort(key=lambda each: (each.app, each.metric))
+    return Status(store.name, backlog.entries, backlog.set_aside, metrics)

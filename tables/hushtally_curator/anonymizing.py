@@ -1,0 +1,191 @@
+"""A copy of a table in which no row stands out by its quasi-identifiers."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+import pandas as pd
+
+from hushtally_core.errors import InputError
+from hushtally_core.limits import require
+from hushtally_core.textfile import normal
+from hushtally_curator.classes.dimensions import Choice, Dimension, Interval, Tree
+from hushtally_curator.classes.diversity import Demand
+from hushtally_curator.classes.mondrian import partition
+from hushtally_curator.classes.suppression import rows_to_keep
+from hushtally_curator.columns import (
+    as_found,
+    as_sensitive,
+    as_text,
+    names_in,
+    nearly_ordered,
+    text_of,
+)
+from hushtally_curator.risks import Risk, classes_by, risk_of, roles
+from hushtally_curator.shuffling import secret_order
+
+MAX_QUASI = 100
+
+
+@dataclass(frozen=True, kw_only=True)
+class Anonymized(Risk):
+    """The new table, with the risk that is left in it."""
+
+    table: pd.DataFrame = field(repr=False, compare=False)
+    suppressed: int
+    """Rows that were left out."""
+    ncp: float
+    """The mean loss over quasi-identifier cells, from 0 for exact to 1 for nothing left."""
+    losses: dict[str, float]
+    """The same for each column."""
+    warnings: tuple[str, ...]
+
+
+def anonymize(
+    frame: pd.DataFrame,
+    quasi: Iterable[str],
+    k: int,
+    *,
+    sensitive: Iterable[str] | str = (),
+    l: float | None = None,
+    entropy: bool = False,
+    t: float | None = None,
+    drop: Iterable[str] = (),
+    categorical: Iterable[str] = (),
+    hierarchies: Mapping[str, Mapping[str, Sequence[str]]] | None = None,
+    max_suppressed: float = 0,
+    decimal: str | None = None,
+) -> Anonymized:
+    """Each argument is the flag of `hushtally table anonymize` with that name.
+
+    hierarchies: by column, each value's groups from the narrowest, as `read_hierarchy` gives.
+    max_suppressed: the fraction of rows that may be left out.
+    """
+    (names, secret), size = roles(frame, quasi, sensitive), len(frame)
+    dropped, plain = names_in(frame, drop), names_in(frame, categorical)
+    trees = {names_in(frame, [name])[0]: _tree(tree) for name, tree in (hierarchies or {}).items()}
+    require("The number of quasi-identifiers", len(names), 1, MAX_QUASI)
+    require("max_suppressed", max_suppressed, 0.0, 1.0)
+    if both := [name for name in dropped if name in (*names, *secret)]:
+        raise InputError(f"{both[0]!r} is to be dropped, but also to be protected. Choose one.")
+    if idle := [name for name in trees if name not in names]:
+        raise InputError(
+            f"{idle[0]!r} has a hierarchy, but is not a quasi-identifier. Make it one."
+        )
+
+    hidden = tuple(as_sensitive(frame, name, decimal, plain=name in plain) for name in secret)
+    _check(demand := Demand(k, hidden, l, entropy, t), size)
+    dimensions, notes = list[Dimension](), []
+    for name in names:
+        column = as_text(frame, name) if name in plain else as_found(frame, name, decimal)
+        flat = Choice(column) if column.numbers is None else Interval(column, column.numbers)
+        dimensions.append(Tree(column, trees[name], flat) if name in trees else flat)
+        if name not in (*plain, *trees) and (odd := nearly_ordered(column)):
+            notes.append(
+                f"{name!r} is released as sets of exact values, because {odd!r:.40} is neither a"
+                " number nor a date as YYYY-MM-DD. For ranges, correct such cells."
+            )
+    classes = partition(dimensions, demand, size)
+    rows = rows_to_keep(dimensions, demand, classes, int(max_suppressed * size + 1e-9))
+    rows = rows[secret_order(len(rows))]
+
+    classes, sizes = classes[rows], np.bincount(classes[rows])
+    table, losses = frame.drop(columns=dropped).iloc[rows].reset_index(drop=True), {}
+    shown = []
+    for name, dimension in zip(names, dimensions, strict=True):
+        runs = dimension.runs(rows, classes, len(sizes))
+        codes, labels = pd.factorize(pd.Index(dimension.labels(runs), dtype=object), sort=True)
+        table[name] = labels.to_numpy()[codes][classes]
+        lost = float(dimension.loss(runs, runs.first, runs.last) @ sizes)
+        losses[name] = (lost + size - len(rows)) / size
+        shown.append(codes)
+    # Measured on what is written, where two classes may have come to look the same.
+    left = risk_of(classes_by(shown)[classes], list(demand.sensitive), rows)
+    return Anonymized(
+        **vars(left),
+        table=_without_traces(table),
+        suppressed=size - len(rows),
+        ncp=sum(losses.values()) / len(losses),
+        losses=losses,
+        warnings=(*notes, *_warnings(table, losses, demand, left)),
+    )
+
+
+def _tree(given: Mapping[str, Sequence[str]]) -> dict[str, tuple[str, ...]]:
+    if not isinstance(given, Mapping) or not given:
+        raise InputError(
+            "A hierarchy maps each value to its groups. For a file, use read_hierarchy."
+        )
+    return {
+        normal(text_of(value)): tuple(map(str, groups))
+        if isinstance(groups, list | tuple)
+        else (str(groups),)
+        for value, groups in given.items()
+    }
+
+
+def _check(demand: Demand, size: int) -> None:
+    require("k", demand.k, 1, 10**9)
+    if demand.k > size:
+        raise InputError(f"k is {demand.k:,}, but the table has only {size:,} rows. Lower k.")
+    if demand.entropy and demand.l is None:
+        raise InputError("Entropy is a kind of l-diversity. Give l too.")
+    if (demand.l, demand.t) != (None, None) and not demand.sensitive:
+        raise InputError("l and t protect a sensitive column. Name one.")
+    if demand.t is not None:
+        require("t", demand.t, 0.0, 1.0)
+    if demand.l is None:
+        return
+    require("l", demand.l, 1.0, 1e9)
+    for column in demand.sensitive:
+        whole = risk_of(np.zeros(size, np.intp), [column])
+        if demand.l > (whole.l or 0):
+            raise InputError(
+                f"l is {demand.l:g}, but {column.name!r} has only {whole.l:,} different values"
+                f"{', besides empty cells' * column.has_empty}. Lower l."
+            )
+        if demand.entropy and demand.l > (whole.entropy_l or 0):
+            raise InputError(
+                f"l is {demand.l:g}, but {column.name!r} is so uneven that the whole table has an"
+                f" entropy l of only {int(100 * (whole.entropy_l or 0)) / 100:g}. Lower l."
+            )
+
+
+def _without_traces(table: pd.DataFrame) -> pd.DataFrame:
+    """A frame can hold more than it shows: the columns that were replaced, in memory that it shares
+    with them; and a categorical column's values in the original's order, even those left out.
+    """
+    table = table.copy()
+    table.attrs = {}
+    for place, kind in enumerate(table.dtypes):
+        if isinstance(kind, pd.CategoricalDtype):
+            used = table.iloc[:, place].cat.remove_unused_categories()
+            order = used.cat.categories if kind.ordered else sorted(used.cat.categories, key=str)
+            table.isetitem(place, used.cat.reorder_categories(order))
+    return table
+
+
+def _warnings(
+    table: pd.DataFrame, losses: dict[str, float], demand: Demand, left: Risk
+) -> tuple[str, ...]:
+    named = [*losses, *(column.name for column in demand.sensitive)]
+    found = [
+        f"{name!r} differs in nearly every row, and is released as it is. If others could know it,"
+        " drop it or make it a quasi-identifier."
+        for place, name in enumerate(table.columns)
+        if name not in named and _nearly_unique(table.iloc[:, place])
+    ]
+    if lost := [name for name, loss in losses.items() if loss > 0.95]:
+        found.append(
+            f"Almost nothing is left of {lost[0]!r}. Ask for less, or see whether the sensitive"
+            " column follows it, or is empty for some of its values."
+        )
+    if demand.k == 1 and left.k == 1:
+        found.append("With k = 1, a row can be alone in its class. Raise k.")
+    if left.l is not None and left.l < 2:
+        found.append("In some class, all who have a sensitive value have the same one. Give l.")
+    return tuple(found)
+
+
+def _nearly_unique(cells: pd.Series) -> bool:
+    return bool(cells.astype(str).nunique() > max(0.9 * len(cells), 5))

@@ -1,0 +1,88 @@
+"""Reads a table's cells as a dataset file declares them.
+
+Each cell is read on its own. So adding a row can change no other row, and no value can cause an
+error.
+"""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from hushtally_core.mechanisms.randomiser import OTHER
+from hushtally_core.textfile import normal
+from hushtally_curator.columns import (
+    Codes,
+    Floats,
+    as_text,
+    is_missing,
+    is_unanswered,
+    marks_of,
+    names_in,
+)
+from hushtally_curator.schema import Field
+from hushtally_curator.shuffling import secret_order
+from hushtally_files.numbers import read_number
+
+UNLISTED = -1
+
+
+@dataclass(frozen=True)
+class Reading:
+    column: str
+    empty: int
+    unreadable: int
+    """Not a number, and so taken as empty; or not among the categories, and so in no group."""
+    clamped: int
+    example: str | None
+    """The commonest unreadable cell."""
+
+
+def read_cells(frame: pd.DataFrame, field: Field, decimal: str) -> tuple[Floats, Reading]:
+    """Each number, or each category's place. An empty cell is NaN."""
+    column = as_text(frame, name := names_in(frame, field.name)[0])
+    slots = {value: slot for slot, value in enumerate(field.categories)}
+    mark = marks_of(frame, name, decimal)
+
+    def read(text: str) -> float | None:
+        if field.range:
+            return math.nan if is_missing(text) else read_number(text, mark)
+        return slots.get(normal(text), math.nan if is_missing(text) else None)
+
+    found = list(map(read, column.texts))
+    otherwise = math.nan if field.range else slots.get(OTHER, UNLISTED)
+    odd = np.array([each is None and OTHER not in slots for each in found], bool)[column.codes]
+    example = column.texts[int(np.bincount(column.codes[odd]).argmax())] if odd.any() else None
+    cells = np.array([otherwise if each is None else each for each in found], float)[column.codes]
+    outside = (cells < field.range[0]) | (cells > field.range[1]) if field.range else odd[:0]
+    empty = np.isnan(cells) & ~odd
+    return cells, Reading(field.name, int(empty.sum()), int(odd.sum()), int(outside.sum()), example)
+
+
+def misread(field: Field, reading: Reading, rows: int) -> str | None:
+    """A warning for the owner, if more than a few cells are not as declared."""
+    if reading.unreadable <= (rows - reading.empty) / 20:
+        return None
+    return (
+        f"{reading.unreadable:,} cells of {field.name}, such as {reading.example!r:.40}, are "
+        + (
+            'not plain numbers. For a decimal comma, put decimal = "," in the dataset file.'
+            if field.range
+            else "not listed. Check its categories, case included."
+        )
+    )
+
+
+def rows_within(frame: pd.DataFrame, person: str | None, most: int) -> tuple[Codes, np.ndarray]:
+    """Each row's person, and whether it is among the `most` that the person keeps."""
+    kept = np.ones(len(frame), bool)
+    if not person or not len(frame):
+        return np.arange(len(frame)), kept
+    column = as_text(frame, names_in(frame, person)[0])
+    # At random, so that a person's first rows are not favoured.
+    order = secret_order(len(frame))
+    turns = pd.Series(column.codes[order]).groupby(column.codes[order]).cumcount()
+    kept[order] = turns.to_numpy() < most
+    kept &= np.array([not is_unanswered(text) for text in column.texts])[column.codes]
+    return column.codes, kept

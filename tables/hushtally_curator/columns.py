@@ -1,0 +1,149 @@
+"""A DataFrame's columns as codes, and what kind of thing each holds."""
+
+import re
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import UTC, datetime
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from hushtally_core.errors import InputError, choices
+from hushtally_files.columns import name_key
+from hushtally_files.numbers import is_number, parse_numbers
+from hushtally_files.sample import MISSING
+
+Codes = NDArray[np.intp]
+Floats = NDArray[np.float64]
+
+MARKS = "hushtally.decimal_marks"  # in a frame's attrs: by column, those that its file allows
+
+_ANY_DATE = re.compile(r"\d{1,4}[/.-]\d{1,2}[/.-]\d{2,4}")
+_ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d.*)?")
+
+
+@dataclass(frozen=True)
+class Column:
+    """Row i holds `texts[codes[i]]`. If any cell is empty, the last text is ""."""
+
+    name: str
+    codes: Codes
+    texts: Sequence[str]
+    numbers: Floats | None = None  # of each text, rising; NaN for the empty one
+
+    @property
+    def has_empty(self) -> bool:
+        return self.texts[-1] == ""
+
+
+def names_in(frame: pd.DataFrame, wanted: Iterable[str] | str) -> list[str]:
+    """The frame's own spelling of each name."""
+    if not isinstance(frame, pd.DataFrame):
+        raise InputError("Give a pandas DataFrame. For a file, call read_frame(path) first.")
+    found, known = [], list(frame.columns)
+    for name in () if wanted is None else [wanted] if isinstance(wanted, str) else wanted:
+        like = [each for each in known if each == name] or [
+            each for each in known if name_key(str(each)) == name_key(str(name))
+        ]
+        if not like:
+            raise InputError(f"There is no column {name!r}. {choices(str(name), map(str, known))}")
+        if len(like) > 1:
+            raise InputError(f"Several columns are called {name!r}. Rename all but one.")
+        found.append(like[0])
+    return list(dict.fromkeys(found))
+
+
+def as_text(frame: pd.DataFrame, name: str) -> Column:
+    """Each different text is a value of its own."""
+    try:
+        codes, values = pd.factorize(frame[name], use_na_sentinel=False)
+    except TypeError:
+        raise InputError(f"The column {name!r} holds lists or the like. Make them text.") from None
+    return _merged(name, codes, list(map(text_of, values.tolist())))
+
+
+def _merged(name: str, codes: Codes, texts: list[str]) -> Column:
+    kept = sorted(set(texts), key=lambda text: (not text, text))
+    places = {text: place for place, text in enumerate(kept)}
+    return Column(name, np.array([places[text] for text in texts], np.intp)[codes], kept)
+
+
+def as_found(frame: pd.DataFrame, name: str, decimal: str | None = None) -> Column:
+    """In order, if every cell is a number, or every one a date. Marks like NA are then empty."""
+    column = as_text(frame, name)
+    given = [text for text in column.texts if not is_missing(text.strip())]
+    numbers = _ordered([text.strip() for text in given], name, marks_of(frame, name, decimal))
+    if numbers is None:
+        return column
+    known = dict(zip(given, numbers, strict=True))
+    # Spellings stay apart, since 250.1 and 250.10 may be two codes.
+    order = sorted(given, key=known.__getitem__) + [""] * (len(given) < len(column.texts))
+    places = {text: place for place, text in enumerate(order)}
+    codes = np.array([places.get(text, len(given)) for text in column.texts], np.intp)
+    return Column(name, codes[column.codes], order, np.array([known.get(t, np.nan) for t in order]))
+
+
+def as_sensitive(frame: pd.DataFrame, name: str, decimal: str | None, *, plain: bool) -> Column:
+    """What a reader would take for one value is one value, so that it cannot count twice."""
+    column = as_text(frame, name) if plain else as_found(frame, name, decimal)
+    if column.numbers is not None:
+        rising, first, codes = np.unique(column.numbers, return_index=True, return_inverse=True)
+        return Column(name, codes[column.codes], [column.texts[at] for at in first], rising)
+    texts = ["" if is_unanswered(text) else name_key(text) for text in column.texts]
+    return _merged(name, column.codes, texts)
+
+
+def is_unanswered(text: str) -> bool:
+    """Empty, even in a column of words, where "none" may be an answer."""
+    return name_key(text) in MISSING - {"none", "-"}
+
+
+def nearly_ordered(column: Column) -> str | None:
+    """If a column of text is mostly numbers or dates, a cell that is neither."""
+    given = [text for text in column.texts if not is_missing(text)]
+    odd = [text for text in given if not (is_number(text) or _is_date(text))]
+    mostly = len(odd) < len(given) / 2 or sum(map(bool, map(_ANY_DATE.match, odd))) > len(given) / 2
+    return odd[0] if odd and mostly and column.numbers is None else None
+
+
+def is_missing(text: str) -> bool:
+    return text.casefold() in MISSING
+
+
+def marks_of(frame: pd.DataFrame, name: str, decimal: str | None) -> str:
+    """The decimal marks that the column's texts may have."""
+    if decimal not in (None, ".", ","):
+        raise InputError(f'decimal must be "." or ",", not {decimal!r:.60}.')
+    typed = (
+        pd.api.types.is_numeric_dtype(frame[name]) or frame.attrs.get(MARKS, {}).get(name) == "."
+    )
+    return "." if typed else decimal or ".,"
+
+
+def numbers_of(texts: Sequence[str], name: str, marks: str) -> list[float]:
+    return parse_numbers(texts, lambda _: f"The column {name!r}", marks=marks)
+
+
+def _ordered(texts: list[str], name: str, marks: str) -> list[float] | None:
+    if texts and all(map(is_number, texts)):
+        return numbers_of(texts, name, marks)
+    if texts and all(map(_is_date, texts)):
+        moments = map(datetime.fromisoformat, texts)
+        return [moment.replace(tzinfo=moment.tzinfo or UTC).timestamp() for moment in moments]
+    return None
+
+
+def _is_date(text: str) -> bool:
+    with suppress(ValueError):
+        return bool(_ISO_DATE.fullmatch(text) and datetime.fromisoformat(text))
+    return False
+
+
+def text_of(value: object) -> str:
+    if pd.isna(value) is True:
+        return ""
+    if isinstance(value, float) and value.is_integer() and abs(value) < 2**53:
+        return str(int(value))
+    return str(value).removesuffix(" 00:00:00" * isinstance(value, datetime))

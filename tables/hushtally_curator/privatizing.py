@@ -1,0 +1,273 @@
+"""A copy of a table with local noise on chosen columns, from the SDK's own mechanisms."""
+
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from fractions import Fraction
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from hushtally_analysis.decoders.numbers import stands_for
+from hushtally_core.errors import InputError, choices
+from hushtally_core.limits import require
+from hushtally_core.mechanisms import MECHANISMS, noise
+from hushtally_core.mechanisms.laplace import Laplace
+from hushtally_core.mechanisms.numbers import NumberRandomiser
+from hushtally_core.mechanisms.randomiser import Randomiser
+from hushtally_core.mechanisms.rr import RandomisedResponse
+from hushtally_core.mechanisms.thresholds import MAX_EPSILON, MIN_EPSILON, SCALE
+from hushtally_core.settings import Settings
+from hushtally_core.textfile import normal
+from hushtally_curator.columns import (
+    Codes,
+    Column,
+    Floats,
+    as_text,
+    is_missing,
+    is_unanswered,
+    marks_of,
+    names_in,
+    numbers_of,
+    text_of,
+)
+from hushtally_files.numbers import read_number
+from hushtally_store import counting
+
+NUMBER_MECHANISMS = [name for name, kind in MECHANISMS.items() if "range" in kind.keys]
+
+_ROWS_AT_A_TIME = 2**16
+
+
+@dataclass(frozen=True)
+class Summary:
+    mean: float
+    median: float
+    std: float
+
+
+@dataclass(frozen=True)
+class Share:
+    value: str
+    before: float
+    after: float
+    estimate: float
+    """The true share as it can be worked out from `after`, without bias."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Noised:
+    """What happened to one column. It holds true values, so it is for the owner only."""
+
+    column: str
+    mechanism: str
+    epsilon: float
+    cells: int
+    """Those that got noise: all that are not empty."""
+    empty: int
+    outside: int
+    """Numbers that were clamped, or values that are not among the categories."""
+    unlisted: tuple[str, ...] = ()
+    """Some of those values."""
+    error: float | None = None
+    """For numbers, the mean distance of a cell from its true value. Else the share that changed."""
+    range: tuple[float, float] | None = None
+    scale: float | None = None
+    """Of Laplace noise: the range over ε."""
+    before: Summary | None = None
+    after: Summary | None = None
+    shares: tuple[Share, ...] = ()
+
+
+@dataclass(frozen=True)
+class Privatized:
+    """Share only `table`. The rest holds true values."""
+
+    table: pd.DataFrame = field(repr=False, compare=False)
+    rows: int
+    epsilon: float
+    """Of one row's noisy cells together."""
+    columns: tuple[Noised, ...]
+    unprotected: tuple[str, ...]
+    _values: dict[str, tuple[Floats, Floats]] = field(repr=False, compare=False)  # true and noisy
+
+
+def privatize(
+    frame: pd.DataFrame,
+    epsilon: float,
+    *,
+    ranges: Mapping[str, tuple[float, float]] | None = None,
+    categories: Mapping[str, Sequence[str]] | None = None,
+    mechanism: str = "laplace",
+    decimal: str | None = None,
+) -> Privatized:
+    """Adds noise to each column of `ranges` and of `categories`, which share `epsilon` equally.
+
+    Both must come from public knowledge, not from the rows. `mechanism` is for the numbers.
+    """
+    if not all(isinstance(each or {}, Mapping) for each in (ranges, categories)):
+        raise InputError('Give ranges as {"age": (0, 100)}, and categories as {"sex": ["f", "m"]}.')
+    asked = [*(ranges or {}).items(), *(categories or {}).items()]
+    names = names_in(frame, [name for name, _ in asked])
+    if not asked or len(names) < len(asked):
+        raise InputError("Give each column to protect once, with a range or with categories.")
+    if wrong := [n for n, each in asked if isinstance(each, str) or not isinstance(each, Iterable)]:
+        raise InputError(f"Give {wrong[0]!r} a pair such as (0, 100), or a list of its categories.")
+    if twins := [name for name in names if name in frame.index.names]:
+        raise InputError(f"The index holds {twins[0]!r} too. Call reset_index(drop=True) first.")
+    if not len(frame):
+        raise InputError("The table has no rows. Give one that has some.")
+    if mechanism not in NUMBER_MECHANISMS:
+        raise InputError(
+            f"{mechanism!r} is not for numbers. {choices(mechanism, NUMBER_MECHANISMS)}"
+        )
+    require("epsilon", epsilon, MIN_EPSILON * len(asked), MAX_EPSILON)
+    each = float(epsilon) / len(asked)
+    if Fraction(each) * len(asked) > Fraction(float(epsilon)):
+        each = math.nextafter(each, 0)
+
+    table, found, values = frame.copy(), [], {}
+    for place, (name, (_, public)) in enumerate(zip(names, asked, strict=True)):
+        keys = {
+            "epsilon": max(each, MIN_EPSILON),
+            "range": list(public),
+            "categories": list(map(text_of, public)),
+        }
+        settings, column = Settings(keys, Path(f"The column {name}")), as_text(frame, name)
+        if place < len(ranges or ()):
+            marks = marks_of(frame, name, decimal)
+            noised, filled, values[name] = _numbers(
+                column, marks, number_randomiser(mechanism, settings)
+            )
+            cells: Sequence[object] = values[name][1].tolist()
+        else:
+            noised, filled, slots = _categories(column, settings)
+            cells = [list(public)[slot] for slot in slots.tolist()]
+        table[name] = _replaced(frame[name], filled, cells)
+        found.append(noised)
+    # Rounded up, but each part was rounded down, so the sum is within the total that was asked for.
+    total = min(math.nextafter(math.fsum(part.epsilon for part in found), math.inf), float(epsilon))
+    others = tuple(name for name in frame.columns if name not in names)
+    others += ("(the index)",) * (not isinstance(frame.index, pd.RangeIndex))
+    table = table.copy()  # or it could share memory with the columns that were replaced
+    table.attrs = {}
+    return Privatized(table, len(table), total, tuple(found), others, values)
+
+
+def number_randomiser(mechanism: str, settings: Settings) -> NumberRandomiser:
+    found = MECHANISMS[mechanism].from_settings(settings)
+    assert isinstance(found, NumberRandomiser)
+    if isinstance(found, Laplace):  # a table has no tally to keep small, so its grid can be finer
+        steps, reach, ratio = Laplace.fit(settings.number("epsilon", 0, math.inf), fineness=100)
+        return replace(found, steps=steps, reach=reach, ratio=ratio)
+    return found
+
+
+def noisy_numbers(randomiser: NumberRandomiser, true: Floats) -> Floats:
+    distinct, where = np.unique(true, return_inverse=True)
+    positions = np.array([randomiser.clean(value) for value in distinct.tolist()], np.intp)[where]
+    low, high = randomiser.range
+    # The digits depend on the symbol and the public range alone.
+    places = 6 - math.floor(math.log10(high - low))
+    grid = np.array(
+        [round(low + (high - low) * x, places) for x in stands_for(randomiser).tolist()]
+    )
+    return np.asarray(grid[_symbols(randomiser, positions)])
+
+
+def _numbers(
+    column: Column, marks: str, randomiser: NumberRandomiser
+) -> tuple[Noised, Codes, tuple[Floats, Floats]]:
+    stated = [text for text in column.texts if not is_missing(text)]
+    infinite = {
+        text: float(text) for text in stated if text.lower().lstrip("+-") in ("inf", "infinity")
+    }
+    finite = [text for text in stated if text not in infinite]
+    known = dict(zip(finite, numbers_of(finite, column.name, marks), strict=True))
+    # How a cell is read must not depend on other rows, or one could show through them all.
+    if len(marks) > 1 and (
+        odd := [t for t in finite if read_number(t, ".") not in (None, known[t])]
+    ):
+        raise InputError(f"{column.name}: {odd[0]!r} could be read in two ways. Give --decimal.")
+    low, high = randomiser.range
+    each = np.array([known.get(text, infinite.get(text, np.nan)) for text in column.texts])[
+        column.codes
+    ]
+    filled = np.flatnonzero(~np.isnan(each))
+    outside = int(((each < low) | (each > high)).sum())
+    true = np.nan_to_num(each[filled], posinf=high, neginf=low).clip(-1e150, 1e150)
+    noisy = noisy_numbers(randomiser, true)
+    noised = Noised(
+        column=column.name,
+        mechanism=randomiser.name,
+        epsilon=randomiser.epsilon,
+        cells=len(filled),
+        empty=len(each) - len(filled),
+        outside=outside,
+        range=(low, high),
+        scale=(high - low) / randomiser.epsilon if isinstance(randomiser, Laplace) else None,
+    )
+    if len(filled):
+        before, after = (
+            Summary(*(float(f(x)) for f in (np.mean, np.median, np.std))) for x in (true, noisy)
+        )
+        noised = replace(
+            noised, before=before, after=after, error=float(np.abs(noisy - true).mean())
+        )
+    return noised, filled, (true, noisy)
+
+
+def _categories(column: Column, settings: Settings) -> tuple[Noised, Codes, Codes]:
+    listed = settings.entries("categories", 200_000)
+    if len(listed) < 2:
+        settings.fail(
+            "noise needs at least two categories. List every value that a cell could have."
+        )
+    randomiser = RandomisedResponse.over(listed, settings.number("epsilon", 0, math.inf))
+    slots = {value: slot for slot, value in enumerate(listed)}
+    stated = np.array([normal(text) in slots or not is_unanswered(text) for text in column.texts])
+    unlisted = [t for t in column.texts if normal(t) not in slots and not is_unanswered(t)]
+    if near := next((t for t in unlisted if t.casefold() in {v.casefold() for v in listed}), None):
+        settings.fail(f"{near!r:.40} differs from a category only in case. Make them the same.")
+    filled = np.flatnonzero(stated[column.codes])
+    true = np.array([slots.get(normal(text), -1) for text in column.texts])[column.codes[filled]]
+    if len(true) and true.max() < 0:
+        settings.fail(
+            "no cell has one of these categories. They must match exactly, case included."
+        )
+    # An unlisted value is first given a category at random, so it cannot show through.
+    given = true.copy()
+    given[true < 0] = [noise.below(len(listed)) for _ in range(int((true < 0).sum()))]
+    noisy, (p, q) = _symbols(randomiser, given), randomiser.rates
+    before, after = (
+        np.bincount(x[x >= 0], minlength=len(listed)) / max(len(x), 1) for x in (true, noisy)
+    )
+    estimates = (after - q / SCALE) * (SCALE / (p - q))
+    noised = Noised(
+        column=column.name,
+        mechanism=randomiser.name,
+        epsilon=randomiser.epsilon,
+        cells=len(filled),
+        empty=len(column.codes) - len(filled),
+        outside=int((true < 0).sum()),
+        unlisted=tuple(unlisted[:5]),
+        error=float((noisy != true).mean()) if len(true) else None,
+        shares=tuple(map(Share, listed, before.tolist(), after.tolist(), estimates.tolist())),
+    )
+    return noised, filled, noisy
+
+
+def _symbols(randomiser: Randomiser, inputs: Codes) -> Codes:
+    turns = (
+        inputs[at : at + _ROWS_AT_A_TIME].tolist() for at in range(0, len(inputs), _ROWS_AT_A_TIME)
+    )
+    reports = b"".join(randomiser.randomise(some, (), b"") for some in turns)
+    return counting.symbols_of(randomiser.layout, counting.as_rows(randomiser.layout, reports))
+
+
+def _replaced(cells: pd.Series, filled: Codes, new: Sequence[object]) -> pd.Series:
+    """Made afresh, so that no categorical type carries the true values along."""
+    values = np.array(cells.tolist(), object)
+    values[filled] = new
+    return pd.Series(values, cells.index, dtype=object).infer_objects()

@@ -1,0 +1,86 @@
+"""From a question to its exact figures, and from those to noisy ones.
+
+Groups are public and share no row, so one row touches one group. A person has at most `rows` rows.
+"""
+
+from dataclasses import dataclass
+from fractions import Fraction
+
+import duckdb
+import numpy as np
+
+from hushtally_core.errors import HushtallyError
+from hushtally_curator import noise
+from hushtally_curator.ledger import Cost
+from hushtally_curator.queries import ranks, sums
+from hushtally_curator.queries.parsing import Question
+from hushtally_curator.queries.ranks import Choice, Counts
+from hushtally_curator.queries.snapshots import Connection
+
+
+@dataclass(frozen=True)
+class Shares:
+    """How a query's cost is shared among its aggregates."""
+
+    each: Fraction  # the ε of one
+    additive: noise.Additive
+
+
+def shares_of(question: Question, cost: Cost, rows: int) -> Shares:
+    """With a δ, the noise that is added is Gaussian."""
+    each = cost.epsilon / len(question.aggregates)
+    added = sum(not aggregate.chosen for aggregate in question.aggregates)
+    if cost.delta and added:
+        return Shares(each, noise.gaussian(each * added, cost.delta, rows, added))
+    return Shares(each, noise.laplace(each, rows))
+
+
+def exact_figures(db: Connection, question: Question) -> list[Counts]:
+    """For each aggregate, a row for each group: its sums, or its count of each candidate."""
+    group = "CAST(0 AS BIGINT)"
+    for each in question.groupings:
+        group = f"({group} * {len(each.labels)} + {each.sql})"
+    # Not WHERE, which would skip work and so show in the time taken. Every row is filtered in full,
+    # and those that fail are summed too, as group -1.
+    group = f"(({group} + 1) * CAST({question.where} AS INTEGER) - 1)"
+
+    def table(keys: list[str], totals: list[str]) -> Counts:
+        figures = [*keys, *(f"CAST(COALESCE({each}, 0) AS BIGINT)" for each in totals)]
+        named = ", ".join(f"{figure} AS f{at}" for at, figure in enumerate(figures))
+        query = f"SELECT {named} FROM data GROUP BY ALL"
+        try:
+            with db.cursor() as cursor:
+                found = cursor.execute(query).fetchnumpy()
+        except duckdb.Error as error:  # its text could quote a cell
+            raise HushtallyError(
+                f"The query failed ({type(error).__name__}). Tell the owner."
+            ) from None
+        cells = np.array([np.ma.filled(each.astype(np.int64), -1) for each in found.values()])
+        return np.asarray(cells[:, (cells[: len(keys)] >= 0).all(axis=0)])
+
+    wanted = [[] if each.chosen else sums.sql_of(each) for each in question.aggregates]
+    summed = np.zeros((question.groups, sum(map(len, wanted))), np.int64)
+    if summed.size:
+        found = table([group], [each for some in wanted for each in some])
+        summed[found[0]] = found[1:].T
+    figures = np.split(summed, np.cumsum([len(some) for some in wanted])[:-1], axis=1)
+    for at, aggregate in enumerate(question.aggregates):
+        if aggregate.chosen:
+            groups, places, counts = table([group, ranks.sql_of(aggregate)], ["COUNT(*)"])
+            figures[at] = np.zeros((question.groups, len(ranks.candidates(aggregate))), np.int64)
+            np.add.at(figures[at], (groups, np.minimum(places, figures[at].shape[1] - 1)), counts)
+    return figures
+
+
+def noisy_answers(
+    question: Question, figures: list[Counts], cost: Cost, rows: int
+) -> list[list[Choice]]:
+    """For each aggregate, each group's value and interval."""
+    shares, answers = shares_of(question, cost, rows), []
+    for aggregate, exact in zip(question.aggregates, figures, strict=True):
+        if aggregate.chosen:
+            answers.append(ranks.choose(aggregate, exact, shares.each, rows))
+        else:
+            found = sums.estimates(aggregate, shares.additive.add_to(exact), shares.additive)
+            answers.append(list(zip(*(each.tolist() for each in found), strict=True)))
+    return answers

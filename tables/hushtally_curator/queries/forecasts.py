@@ -1,0 +1,103 @@
+"""What a query will cost, and the error that it will have. Nothing here sees a row."""
+
+import math
+from decimal import ROUND_CEILING, ROUND_FLOOR, Context
+from fractions import Fraction
+
+from hushtally_core.errors import InputError, choices
+from hushtally_core.limits import require
+from hushtally_curator import noise
+from hushtally_curator.ledger import Cost
+from hushtally_curator.queries import ranks, sums
+from hushtally_curator.queries.answering import shares_of
+from hushtally_curator.queries.parsing import Question
+from hushtally_curator.queries.results import Expected
+from hushtally_curator.schema import Schema, exact
+
+MIN_EPSILON, MAX_EPSILON = 1e-4, 1e4
+MIN_DELTA, MAX_DELTA = 1e-15, 0.1
+
+
+def cost_of(
+    schema: Schema, question: Question, epsilon: float, mechanism: str, delta: float | None
+) -> Cost:
+    """Without `delta`, a Gaussian query takes the same part of the total δ as of the total ε."""
+    require("epsilon", epsilon, MIN_EPSILON, MAX_EPSILON)
+    if mechanism not in noise.MECHANISMS:
+        raise InputError(
+            f"There is no mechanism {mechanism!r:.40}. {choices(str(mechanism), noise.MECHANISMS)}"
+        )
+    if mechanism == "laplace" and delta:
+        raise InputError(
+            "Laplace noise has no δ. Leave delta out, or choose the gaussian mechanism."
+        )
+    if mechanism == "laplace" or all(each.chosen for each in question.aggregates):
+        return Cost(exact(epsilon))
+    if delta is None:
+        if not (schema.total.delta and schema.total.epsilon):
+            raise InputError(
+                "Gaussian noise needs a δ. The owner can add delta = 1e-6 to the dataset."
+            )
+        part = schema.total.delta * min(exact(epsilon) / schema.total.epsilon, Fraction(1))
+        delta = min(float(Context(12, ROUND_FLOOR).divide(*part.as_integer_ratio())), MAX_DELTA)
+    require("delta", delta, MIN_DELTA, MAX_DELTA)
+    return Cost(exact(epsilon), exact(delta))
+
+
+def expected(
+    question: Question, cost: Cost, most_rows: int, size: float | None
+) -> tuple[Expected, ...]:
+    """`size` is the rows in a group. Values are taken to be spread evenly over their range."""
+    shares, found = shares_of(question, cost, most_rows), []
+    for name, aggregate in zip(question.names, question.aggregates, strict=True):
+        kind, width = aggregate.kind, aggregate.bounds[1] - aggregate.bounds[0]
+        error, margin, scale = shares.additive.mean_size, shares.additive.reach, None
+        if aggregate.chosen:
+            error, margin = ranks.rows_missed(aggregate, shares.each, most_rows)
+        if aggregate.is_total or kind == "mode":
+            unit, most = sums.unit(aggregate), math.inf
+            scale = None if aggregate.chosen else shares.additive.scale * unit
+        elif size is None:
+            found.append(Expected(name, None, None, None))
+            continue
+        else:
+            most = width**2 / 4 if kind.startswith("var") else width / 2
+            unit = _LEVERAGE.get(kind[:3], 1) * width ** (1 + kind.startswith("var")) / max(size, 1)
+            if not (aggregate.chosen or shares.additive.gaussian):
+                error *= 1.06  # a mix of Laplace draws is a little nearer to the normal law
+        found.append(Expected(name, min(error * unit, most), min(margin * unit, most), scale))
+    return tuple(found)
+
+
+# How far noise of 1 on each of the sums moves a mean, a variance and a standard deviation.
+_LEVERAGE = {"mea": math.sqrt(1 / 2), "var": math.sqrt(1 / 6), "std": math.sqrt(1 / 2)}
+
+
+def least_epsilon(
+    schema: Schema,
+    question: Question,
+    error: float,
+    mechanism: str,
+    delta: float | None,
+    size: float | None,
+) -> float:
+    """At which every aggregate's expected error is within `error`, to four digits."""
+    require("error", error, 1e-100, 1e200)
+
+    def enough(epsilon: float) -> bool:
+        cost = cost_of(schema, question, epsilon, mechanism, delta)
+        errors = [each.error for each in expected(question, cost, schema.max_rows, size)]
+        if None in errors:
+            raise InputError(
+                "The error of this depends on the number of rows, which is not known. First pay"
+                " for COUNT(*) with the same WHERE and GROUP BY, or give epsilon."
+            )
+        return all(each <= error * (1 + 1e-6) for each in filter(None, errors))
+
+    low, high = MIN_EPSILON, MAX_EPSILON
+    if not enough(high):
+        raise InputError(f"No ε up to {high:g} reaches an error of {error:g}. Allow a larger one.")
+    while high > low * (1 + 1e-8):
+        middle = math.sqrt(low * high)
+        low, high = (low, middle) if enough(middle) else (middle, high)
+    return float(Context(4, ROUND_CEILING).divide(*Fraction(high).as_integer_ratio()))

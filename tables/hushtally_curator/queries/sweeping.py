@@ -1,0 +1,107 @@
+"""A query's error over a range of ε, on the true rows. So it is for the owner only."""
+
+from dataclasses import dataclass
+from fractions import Fraction
+from os import PathLike
+from pathlib import Path
+
+import numpy as np
+
+from hushtally_core.errors import InputError
+from hushtally_core.limits import require
+from hushtally_curator.ledger import Cost
+from hushtally_curator.queries import answering, forecasts
+from hushtally_curator.queries.dataset import Dataset
+from hushtally_curator.queries.parsing import parse
+from hushtally_curator.queries.ranks import Choice
+from hushtally_files.page import write_page
+from hushtally_files.tabular import Rows, Tabular, rows_of
+
+EPSILONS = (0.001, 0.002, 0.005, 0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 1.0, 2.0, 5.0, 10.0)
+DELTA = 1e-6
+
+_EXACT = Cost(Fraction(10**12))
+_DRAWS, _CHOICES = 2000, 40  # at each point, of noise and of the exponential mechanism
+
+
+@dataclass(frozen=True)
+class Point:
+    mechanism: str
+    epsilon: float
+    error: float
+    """The absolute error over the size of the true values, as a mean over the aggregates."""
+    cost: float
+    """weight × ε / the total budget + (1 - weight) × error."""
+    best: bool
+
+
+@dataclass(frozen=True)
+class Sweep(Tabular):
+    sql: str
+    weight: float
+    delta: float
+    points: tuple[Point, ...]
+
+    def _rows(self) -> Rows:
+        return rows_of(Point, self.points)
+
+
+def sweep(
+    dataset: Dataset,
+    sql: str,
+    *,
+    weight: float = 0.5,
+    delta: float = DELTA,
+    page: str | PathLike[str] | None = None,
+) -> Sweep:
+    """It spends nothing and shows no answer. `page` is where to write its plots."""
+    require("weight", weight, 0.0, 1.0)
+    schema = dataset._schema()
+    question, total = parse(sql, schema), max(float(schema.total.epsilon), EPSILONS[0])
+    figures = answering.exact_figures(
+        dataset._state.connection(dataset._state.snapshot(schema)), question
+    )
+    # An empty group has a count and a sum, but no true mean or median to be far from.
+    figures = [
+        each if aggregate.is_total else each[each.any(axis=1)]
+        for aggregate, each in zip(question.aggregates, figures, strict=True)
+    ]
+    if not all(each.any() for each in figures):
+        raise InputError(
+            "An aggregate has no values, or only zeros, so its error is a part of nothing."
+            " Check the filter and the columns."
+        )
+    true = answering.noisy_answers(question, figures, _EXACT, schema.max_rows)
+    # Copies of every group stand in for runs, so that each point is one call to the sampler.
+    copies = [
+        max(1, (_CHOICES if aggregate.chosen else _DRAWS) // len(each))
+        for aggregate, each in zip(question.aggregates, figures, strict=True)
+    ]
+    repeated = [np.tile(each, (times, 1)) for each, times in zip(figures, copies, strict=True)]
+    points: list[Point] = []
+    for mechanism in ("laplace", "gaussian"):
+        found = []
+        for epsilon in (each for each in EPSILONS if each <= total):
+            cost = forecasts.cost_of(
+                schema, question, epsilon, mechanism, delta * (mechanism == "gaussian")
+            )
+            noisy = answering.noisy_answers(question, repeated, cost, schema.max_rows)
+            error = float(np.mean([_error(*each) for each in zip(true, noisy, strict=True)]))
+            found.append((epsilon, error, weight * epsilon / total + (1 - weight) * error))
+        best = min(found, key=lambda each: each[2])
+        points += [Point(mechanism, *each, each is best) for each in found]
+    result = Sweep(sql, weight, delta, tuple(points))
+    if page is not None:
+        write_page(Path(page), "hushtally_curator", "sweep.html", sweep=result, total=total)
+    return result
+
+
+def _error(true: list[Choice], noisy: list[Choice]) -> float:
+    """For a mode, the share that are wrong."""
+    wanted, got = (
+        np.resize([each[0] for each in true], len(noisy)),
+        np.array([each[0] for each in noisy]),
+    )
+    if true[0][1] is None:
+        return float(np.mean(wanted != got))
+    return float(np.abs(got - wanted).mean() / max(np.abs(wanted).mean(), 1e-9))

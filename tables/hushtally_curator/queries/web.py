@@ -1,0 +1,106 @@
+"""The analysts' page and its API. Every request needs an analyst's token."""
+
+import logging
+from collections.abc import Callable
+from typing import Any
+
+from flask import Flask, Response, g, request
+from werkzeug.exceptions import Unauthorized
+
+from hushtally_core.address import Address
+from hushtally_core.errors import HushtallyError, InputError, RegistryError
+from hushtally_curator.ledger import BudgetError, LedgerError, RateError
+from hushtally_curator.queries.dataset import Dataset
+from hushtally_files.page import render
+from hushtally_files.web import access, server
+from hushtally_files.web.site import as_response, new_site
+
+MAX_REQUEST_BYTES = 2**16
+
+_KEYS = {"sql": str, "mechanism": str, "epsilon": float, "error": float, "delta": float}
+
+
+def serve_dataset(dataset: Dataset, address: Address, ready: Callable[[Address], None]) -> None:
+    schema = dataset._schema()
+    if not schema.analysts:
+        raise InputError(
+            f"{schema.path} names no analyst. Add a section such as [analysts.ann] with its"
+            " epsilon, and then run `hushtally table token`."
+        )
+    dataset._state.snapshot(schema)  # now, so that a fault in the file is the owner's to see
+    for warning in dataset.budget().warnings:
+        logging.getLogger("hushtally").warning("%s", warning)
+    server.run(create_app(dataset), address, ready)
+
+
+def create_app(dataset: Dataset) -> Flask:
+    def admit() -> None:
+        access.refuse_other_sites(request)
+        if not (folder := dataset._state.folder).is_dir():  # a new one would hide the true one
+            raise LedgerError(f"{folder} is gone. Put it back.")
+        with dataset._state.book(write=False) as book:
+            g.analyst = book.holder(access.offered_token(request) or "")
+        if g.analyst not in dataset._schema().analysts:
+            raise Unauthorized(
+                f"This needs an analyst's token, from the table's owner: {access.HOW}"
+            )
+
+    app = new_site(admit, _explained)
+    app.config["MAX_CONTENT_LENGTH"] = MAX_REQUEST_BYTES
+
+    def described() -> dict[str, Any]:
+        schema = dataset._schema()
+        columns = [
+            {
+                "name": each.name,
+                "range": each.range,
+                "bins": each.bins,
+                "categories": each.categories,
+            }
+            for each in schema.fields
+        ]
+        public = {"person": schema.person, "max_rows": schema.max_rows, "rows": schema.rows}
+        return {"name": schema.path.stem, "analyst": g.analyst, "columns": columns, **public}
+
+    @app.get("/")
+    def page() -> str:
+        budget = dataset.budget(g.analyst)
+        return render(
+            "hushtally_curator", "ask.html", live=True, dataset=described(), budget=budget
+        )
+
+    app.add_url_rule("/api/dataset", "dataset", lambda: as_response(described()))
+    app.add_url_rule("/api/budget", "budget", lambda: as_response(dataset.budget(g.analyst)))
+
+    @app.post("/api/query")
+    def query() -> Response:
+        return as_response(dataset.query(**_asked(), analyst=g.analyst))
+
+    @app.post("/api/explain")
+    def explain() -> Response:
+        return as_response(dataset.explain(**_asked(), analyst=g.analyst))
+
+    return app
+
+
+def _asked() -> dict[str, Any]:
+    """Only JSON is taken, which another site's form cannot send."""
+    try:
+        body = request.get_json(silent=True)
+    except RecursionError:
+        body = None
+    if not isinstance(body, dict) or body.get("sql") is None:
+        raise InputError('Send application/json, such as {"sql": "SELECT …", "epsilon": 0.1}.')
+    for key, value in body.items():
+        if key not in _KEYS:
+            raise InputError(f"There is no key {key!r:.40}. Use: {', '.join(_KEYS)}.")
+        if value is not None and type(value) not in ((str,) if _KEYS[key] is str else (int, float)):
+            raise InputError(f"{key} must be {'text' if _KEYS[key] is str else 'a number'}.")
+    return {key: value for key, value in body.items() if value is not None}
+
+
+def _explained(error: HushtallyError) -> tuple[int, str]:
+    if isinstance(error, InputError) and not isinstance(error, RegistryError):
+        return {BudgetError: 403, RateError: 429}.get(type(error), 400), str(error)
+    logging.getLogger("hushtally").error("%s", error)
+    return 503, "The dataset cannot answer now. Its owner can see why in the server's log."

@@ -1,0 +1,160 @@
+"""The dataset file: all that is public about a table, and who may spend what on it."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass
+from fractions import Fraction
+from itertools import pairwise
+from pathlib import Path
+
+from hushtally_core.errors import InputError, RegistryError, choices
+from hushtally_core.registry import NAME
+from hushtally_core.settings import Settings, read_settings
+from hushtally_curator.ledger import Allowance, Cost
+from hushtally_files.columns import name_key
+
+MAX_CATEGORIES = 10_000
+MAX_ROWS_A_PERSON = 1000
+MAX_TOTAL_EPSILON = 1e9
+QUERIES_AN_HOUR = 120
+
+
+@dataclass(frozen=True)
+class Field:
+    """A declared column. It has a range or categories."""
+
+    name: str
+    place: int
+    range: tuple[float, float] | None = None
+    categories: tuple[str, ...] = ()
+    bins: tuple[float, ...] = ()
+
+    @property
+    def inner_bins(self) -> list[float]:
+        """The edges that cut its range."""
+        return [edge for edge in self.bins if self.range and self.range[0] < edge < self.range[1]]
+
+    @property
+    def sql(self) -> str:
+        """Its name in the snapshot. No text of the owner's or an analyst's ever goes into SQL."""
+        return f"c{self.place}"
+
+
+@dataclass(frozen=True)
+class Schema:
+    path: Path
+    source: Path | None  # a file that several sites share has none
+    fields: tuple[Field, ...]
+    total: Cost
+    person: str | None
+    max_rows: int
+    rows: int | None  # if the owner has made that public
+    decimal: str
+    analysts: Mapping[str, Allowance]
+
+    @property
+    def table(self) -> Path:
+        if self.source is None:
+            raise RegistryError(
+                f'{self.path}: source is missing. Add: source = "FILE". For a file that sites'
+                " share, `hushtally sites budget` shows what each has left."
+            )
+        return self.source
+
+    def field(self, name: str) -> Field:
+        for each in self.fields:
+            if name_key(each.name) == name_key(name):
+                return each
+        if not self.fields:
+            raise InputError("The dataset declares no column. Its owner can add [columns.NAME].")
+        known = [each.name for each in self.fields]
+        raise InputError(f"{name!r:.60} is not a declared column. {choices(name, known)}")
+
+    @property
+    def reading(self) -> str:
+        """All that decides what a snapshot holds."""
+        fields = [(each.name, each.categories) for each in self.fields]
+        return json.dumps([fields, self.person, self.max_rows, self.decimal])
+
+
+def exact(number: float) -> Fraction:
+    """The decimal that was written, so that ten queries at 0.1 cost exactly 1."""
+    return Fraction(repr(float(number)))
+
+
+def read_schema(path: Path) -> Schema:
+    if path.suffix.lower() in (".csv", ".tsv", ".gz", ".parquet"):
+        raise InputError("Give the dataset file, not the table. `hushtally table init` drafts one.")
+    top = read_settings(path, "hushtally table init")
+    top.allow_only(
+        (
+            "source",
+            "epsilon",
+            "delta",
+            "person",
+            "max_rows",
+            "rows",
+            "decimal",
+            "columns",
+            "analysts",
+        )
+    )
+    if ("person" in top.values) != ("max_rows" in top.values):
+        top.fail("person and max_rows go together: the column of ids, and each one's most rows.")
+    if "\0" in (source := top.text("source", "")):
+        top.fail("source holds a NUL character. Give a file's name.")
+    total, columns, analysts = _cost(top), top.table("columns"), top.table("analysts")
+    if len(set(map(name_key, columns.values))) < len(columns.values):
+        columns.fail("two names differ only in case or spacing. Keep one.")
+    return Schema(
+        path,
+        path.parent / source if source else None,
+        tuple(_field(n, at, columns.table(n)) for at, n in enumerate(sorted(columns.values))),
+        total,
+        person=top.text("person") if "person" in top.values else None,
+        max_rows=top.whole("max_rows", 1, MAX_ROWS_A_PERSON, 1),
+        rows=top.whole("rows", 1, 10**12, 1) if "rows" in top.values else None,
+        decimal=top.one_of("decimal", (".", ","), "."),
+        analysts={name: _allowance(name, analysts.table(name), total) for name in analysts.values},
+    )
+
+
+def edges_problem(edges: tuple[float, ...]) -> str | None:
+    if 2 <= len(edges) <= 1001 and all(-1e100 <= a < b <= 1e100 for a, b in pairwise(edges)):
+        return None
+    return "must be from 2 to 1,001 rising numbers, such as 0, 18, 65, 100"
+
+
+def _cost(settings: Settings, delta: float = 0) -> Cost:
+    epsilon = settings.number("epsilon", 0, MAX_TOTAL_EPSILON)
+    return Cost(exact(epsilon), exact(settings.number("delta", 0, 1, default=delta)))
+
+
+def _field(name: str, place: int, settings: Settings) -> Field:
+    settings.allow_only(("range", "bins", "categories", "categories_file"))
+    keys = settings.values.keys()
+    if not keys or ("range" in keys) == bool(keys & {"categories", "categories_file"}):
+        settings.fail("give either range = [LOW, HIGH] or categories, from public knowledge.")
+    if "range" not in keys:
+        if "bins" in keys:
+            settings.fail("bins are for numbers. Remove them, or give a range.")
+        if isinstance(listed := settings.values.get("categories"), list):
+            texts = [str(each) if type(each) is int else each for each in listed]
+            settings = Settings(
+                {**settings.values, "categories": texts}, settings.file, settings.section
+            )
+        return Field(name, place, categories=settings.entries_or_file("categories", MAX_CATEGORIES))
+    bins = settings.values.get("bins", [])
+    edges = tuple(bins) if isinstance(bins, list) and {*map(type, bins)} <= {int, float} else ()
+    if "bins" in keys and (problem := edges_problem(edges)):
+        settings.fail(f"bins {problem}.")
+    return Field(name, place, settings.bounds("range", 1e100), bins=tuple(map(float, edges)))
+
+
+def _allowance(name: str, settings: Settings, total: Cost) -> Allowance:
+    if not NAME.fullmatch(name):
+        settings.fail("name an analyst with up to 64 ASCII letters, digits, '_', '-' and '.'.")
+    settings.allow_only(("epsilon", "delta", "queries_per_hour"))
+    part = min(_cost(settings).epsilon / total.epsilon, Fraction(1)) if total.epsilon else 0
+    rate = settings.whole("queries_per_hour", 1, 10**6, QUERIES_AN_HOUR)
+    return Allowance(name, _cost(settings, float(total.delta * part)), rate)

@@ -1,0 +1,173 @@
+"""Draws the rows for each run, and measures one protection on them.
+
+Half the table is the attacker's, for shadow models. Each run draws members and as many non-members
+from the other half. Every protection gets the same draws, so they can be compared run for run.
+"""
+
+import time
+import tracemalloc
+from collections import defaultdict
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from hushtally_curator.columns import Floats
+from hushtally_evaluation import attacks
+from hushtally_evaluation.figures import true_rate
+from hushtally_evaluation.protections import Release, query_error, release
+from hushtally_evaluation.subject import Subject
+from hushtally_federated.models import auc_of, score_of
+
+_PROBES = 500
+
+
+@dataclass(frozen=True)
+class Draw:
+    members: Floats
+    others: Floats
+    shifted: Floats
+    """As many rows as `members`, among which the commonest sensitive value is half as common."""
+    planted: Floats
+    unplanted: Floats
+
+
+@dataclass(frozen=True)
+class Outcome:
+    runs: dict[str, list[float]]
+    """By measure, its value in each run."""
+    guesses: dict[str, list[bool]]
+    """By attack, whether each guess at a property was right."""
+    peak_mib: float
+    rows: int
+
+
+class Experiment:
+    def __init__(
+        self, subject: Subject, cells: Floats, *, rows: int, runs: int, shadows: int, canaries: int
+    ) -> None:
+        self._subject, self._dice = subject, np.random.default_rng()
+        self._common = np.bincount(subject.steps(cells)[:, subject.sensitive]).argmax()
+        theirs, ours = np.array_split(self._dice.permutation(cells), 2)
+        self._shadows = [self._draw(theirs, rows, canaries) for _ in range(shadows)]
+        self._targets = [self._draw(ours, rows, canaries) for _ in range(runs)]
+        self._guesser, self._strangers = attacks.Guesser(subject, theirs), theirs
+        odd = subject.canaries(len(theirs), self._dice)
+        self._expected = [
+            (real * rows + planted * canaries) / len(theirs)
+            for real, planted in zip(
+                *(subject.tables(subject.steps(c)) for c in (theirs, odd)), strict=True
+            )
+        ]
+
+    def run(self, method: str, parameter: float | None) -> Outcome:
+        def made(cells: Floats, draw: Draw) -> Release:
+            return release(self._subject, np.vstack([cells, draw.planted]), method, parameter)
+
+        shadows = [made(draw.members, draw) for draw in self._shadows]
+        judge = attacks.shadow_judge(
+            [(s, draw.members, draw.others) for s, draw in zip(shadows, self._shadows, strict=True)]
+        )
+        first, *rest = self._shadows[: max(len(shadows) // 2, 2)]
+        traced, peak = _traced(lambda: made(first.shifted, first))
+        shifted = [traced, *(made(draw.shifted, draw) for draw in rest)]
+        tellers = {
+            "model": attacks.property_judge(shadows, shifted, self._probed),
+            "counts": attacks.property_judge(shadows, shifted, self._counted),
+        }
+        runs, guesses = defaultdict[str, list[float]](list), defaultdict[str, list[bool]](list)
+        for draw in self._targets:
+            start = time.process_time()
+            found = made(draw.members, draw)
+            figures = {"seconds": time.process_time() - start} | self._utility(found, draw)
+            opposite = made(draw.others, draw)
+            figures |= self._membership(found, opposite, draw, judge, shadows)
+            figures |= self._attributes(found, opposite, draw.members)
+            for measure, value in figures.items():
+                runs[measure].append(value)
+            other = made(draw.shifted, draw)
+            for name, is_shifted in tellers.items():
+                guesses[f"property_{name}"] += [not is_shifted(found), is_shifted(other)]
+        return Outcome(dict(runs), dict(guesses), peak, len(first.members))
+
+    def _probed(self, found: Release) -> Floats:
+        return found.chances(self._strangers[:_PROBES]).reshape(-1)
+
+    def _counted(self, found: Release) -> Floats:
+        """The rows that its counts give the commonest sensitive value."""
+        tables = [*found.tables, found.tables[0].T]
+        return np.array([tables[self._subject.sensitive][self._common].sum()])
+
+    def _draw(self, cells: Floats, rows: int, canaries: int) -> Draw:
+        members, others = np.split(self._dice.permutation(cells)[: 2 * rows], 2)
+        common = self._subject.steps(cells)[:, self._subject.sensitive] == self._common
+        kept = int(rows * common.mean() / 2)
+        parts = [
+            self._dice.choice(cells[side], size, replace=size > side.sum())
+            for side, size in ((common, kept), (~common, rows - kept))
+        ]
+        planted = np.split(self._subject.canaries(2 * canaries, self._dice), 2)
+        return Draw(members, others, np.vstack(parts), *planted)
+
+    def _utility(self, found: Release, draw: Draw) -> dict[str, float]:
+        score = score_of(found.chances(draw.others), draw.others[:, -1].astype(np.intp))
+        true = self._subject.tables(self._subject.steps(np.vstack([draw.members, draw.planted])))
+        return ({} if found.ncp is None else {"ncp": found.ncp}) | {
+            "query_error": query_error(true, found.tables),
+            "accuracy": score.accuracy,
+            "auc": 0.5 if score.auc is None else score.auc,
+        }
+
+    def _membership(
+        self,
+        found: Release,
+        opposite: Release,
+        draw: Draw,
+        judge: Callable[[Release, Floats], Floats],
+        shadows: list[Release],
+    ) -> dict[str, float]:
+        """`opposite` is the release of the non-members."""
+        asked = np.vstack([draw.members, draw.others])
+        scores = {"loss": attacks.by_loss(found, asked), "shadow": judge(found, asked)}
+        scores["calibrated"] = attacks.by_calibration(found, asked, shadows)
+        steps = self._subject.steps(asked)
+        scores["counts"] = attacks.by_counts(found, steps, self._expected, shadows)
+        if found.shown:
+            scores["linking"] = attacks.by_linking(found, asked, self._strangers)
+        if len(draw.planted):
+            scores["canary"] = attacks.by_loss(found, np.vstack([draw.planted, draw.unplanted]))
+        # Each row changes sides at random, by being judged on the opposite release. An attack that
+        # still told the sides apart would be reading something other than membership.
+        swapped = self._dice.random(len(asked)) < 0.5
+        scores["control"] = np.where(swapped, judge(opposite, asked), scores["shadow"])
+        figures: dict[str, float] = {}
+        for name, each in scores.items():
+            members = np.arange(len(each)) < len(each) // 2
+            figures |= {
+                f"{name}_auc": auc_of(each, members),
+                f"{name}_tpr": true_rate(each, members),
+            }
+        return figures
+
+    def _attributes(self, found: Release, stranger: Release, members: Floats) -> dict[str, float]:
+        """The baseline is the same attack on a release that never saw these rows."""
+        ways = {"inversion": self._guesser.by_inversion}
+        ways |= {"lookup": self._guesser.by_linking} if found.shown else {}
+        return {
+            f"{name}_{side}": guess(each, members)
+            for name, guess in ways.items()
+            for side, each in (("accuracy", found), ("baseline", stranger))
+        }
+
+
+def _traced(make: Callable[[], Release]) -> tuple[Release, float]:
+    """With the most MiB that Python and NumPy held for it. PyTorch's tensors are not seen."""
+    tracing = tracemalloc.is_tracing()
+    tracemalloc.start()
+    try:
+        tracemalloc.reset_peak()
+        before, found = tracemalloc.get_traced_memory()[0], make()
+        return found, (tracemalloc.get_traced_memory()[1] - before) / 2**20
+    finally:
+        if not tracing:
+            tracemalloc.stop()

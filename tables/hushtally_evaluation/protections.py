@@ -1,0 +1,109 @@
+"""Applies each protection by the product's own code, and makes of it what an analyst would."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from fractions import Fraction
+
+import numpy as np
+import pandas as pd
+
+from hushtally_curator import anonymize, privatize
+from hushtally_curator.columns import Floats
+from hushtally_curator.noise import TICKS, laplace
+from hushtally_evaluation.advice.steps import DIVERSE_K
+from hushtally_evaluation.linking import Cover, Shown, exact_cover, read_cover, step_cover
+from hushtally_evaluation.subject import Subject
+from hushtally_federated.rows import Rows
+from hushtally_federated.training.running import Training, planned, trial_network
+
+DELTA = 1e-5
+
+_TRAINING = Training(rounds=150)
+
+
+@dataclass(frozen=True)
+class Release:
+    """All that an attacker is given."""
+
+    chances: Callable[[Floats], Floats]
+    tables: list[Floats]
+    shown: Shown | None = None
+    """The rows, if they are released."""
+    ncp: float | None = None
+
+
+def release(subject: Subject, cells: Floats, method: str, parameter: float | None) -> Release:
+    if parameter is None:
+        shown = Shown([exact_cover(column) for column in cells.T], cells)
+        return Release(_model(subject, cells), subject.tables(subject.steps(cells)), shown, 0.0)
+    if method == "central":
+        return _central(subject, cells, parameter)
+    if method == "local":
+        return _local(subject, cells, parameter)
+    return _anonymous(subject, cells, method, parameter)
+
+
+def _model(subject: Subject, cells: Floats, epsilon: float = 0) -> Callable[[Floats], Floats]:
+    plan = planned(_TRAINING, epsilon or 1, DELTA)
+    plan = plan if epsilon else replace(plan, clipped=False, noised=False)
+    model = trial_network([Rows(subject.fields, cells)], subject.problem, plan, _TRAINING)
+    return lambda asked: model._chances(asked[:, :-1])
+
+
+def _central(subject: Subject, cells: Floats, epsilon: float) -> Release:
+    """The model has this ε, and so do the queries together. To publish both would cost twice."""
+    tables = subject.tables(subject.steps(cells))
+    noise = laplace(Fraction(epsilon) / len(tables), 1)
+    noisy = [noise.add_to(each.astype(np.int64) * TICKS) for each in tables]
+    return Release(_model(subject, cells, epsilon), noisy)
+
+
+def _local(subject: Subject, cells: Floats, epsilon: float) -> Release:
+    """Randomised response on every cell's step, so that an empty cell is hidden too."""
+    names = [str(place) for place in range(len(subject.fields))]
+    listed = {n: list(map(str, range(len(v)))) for n, v in zip(names, subject.values, strict=True)}
+    found = privatize(pd.DataFrame(subject.steps(cells), columns=names), epsilon, categories=listed)
+    steps = found.table.to_numpy().astype(np.intp)
+    noisy = np.column_stack([v[column] for v, column in zip(subject.values, steps.T, strict=True)])
+
+    def unmixed(table: Floats, place: int) -> Floats:
+        gain = math.expm1(found.columns[place].epsilon)
+        return np.asarray((table * (gain + len(table)) - table.sum(axis=0)) / gain)
+
+    tables = [unmixed(unmixed(t, at).T, -1).T for at, t in enumerate(subject.tables(steps))]
+    covers = [
+        step_cover(f, steps[:, at], found.columns[at].epsilon)
+        for at, f in enumerate(subject.fields)
+    ]
+    return Release(_model(subject, noisy), tables, Shown(covers, noisy))
+
+
+def _anonymous(subject: Subject, cells: Floats, method: str, parameter: float) -> Release:
+    """The analyst takes each blurred cell to be any value that it covers, at random."""
+    names = [str(place) for place in range(len(subject.fields))]
+    found = anonymize(
+        pd.DataFrame(cells, columns=names),
+        [names[place] for place in subject.quasi],
+        int(parameter) if method == "k-anonymity" else DIVERSE_K,
+        sensitive=names[subject.sensitive],
+        l=parameter if method == "l-diversity" else None,
+        t=parameter if method == "t-closeness" else None,
+        categorical=[name for name, f in zip(names, subject.fields, strict=True) if not f.range],
+    )
+    covers: list[Cover] = [
+        read_cover(field, found.table[name].tolist())
+        if place in subject.quasi
+        else exact_cover(found.table[name].to_numpy(float))
+        for place, (name, field) in enumerate(zip(names, subject.fields, strict=True))
+    ]
+    drawn = np.column_stack([each.draw() for each in covers])
+    tables = subject.tables(subject.steps(drawn))
+    return Release(_model(subject, drawn), tables, Shown(covers, drawn), found.ncp)
+
+
+def query_error(true: list[Floats], answered: list[Floats]) -> float:
+    """The part of the rows that an answer puts in the wrong cell, over all the queries."""
+    kept = [each.clip(min=0) if (each > 0).any() else np.ones_like(each) for each in answered]
+    gaps = (np.abs(a / a.sum() - b / b.sum()).sum() for a, b in zip(true, kept, strict=True))
+    return float(sum(gaps) / (2 * len(true)))

@@ -1,0 +1,60 @@
+"""What growing a tree or training a network gives."""
+
+from dataclasses import dataclass, field
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from hushtally_core.errors import InputError
+from hushtally_curator.schema import Schema
+from hushtally_federated.models import Model, read_test
+from hushtally_federated.rows import Problem, Rows, Table
+from hushtally_federated.sites.accounts import table_of
+from hushtally_federated.sites.federation import Federation, Payer
+from hushtally_federated.sites.places import Sites, files_of
+from hushtally_federated.sites.trials import Trial
+from hushtally_files.paths import is_same
+
+
+@dataclass(frozen=True, kw_only=True)
+class Learned:
+    model: Model = field(repr=False, compare=False)
+    epsilon: float
+    delta: float
+    unit: str
+    trust: str
+    accuracy: float | None
+    """On the test rows, which no ε covers."""
+    auc: float | None
+    sites: int
+    trial: bool
+    paid: tuple[Payer, ...]
+    warnings: tuple[str, ...]
+
+
+def held_out(test: Table | None, sites: Sites, problem: Problem) -> Rows | None:
+    """Read before any ε is spent."""
+    tables = map(table_of, files_of(sites))
+    if isinstance(test, str | PathLike) and any(is_same(Path(test), each) for each in tables):
+        raise InputError(
+            f"{test} is also learned from, and its score would have no noise. Test on other rows."
+        )
+    return None if test is None else read_test(test, problem)
+
+
+def row_unit(schema: Schema) -> str:
+    return "person" if schema.person else "row"
+
+
+def outcome(
+    model: Model, test: Rows | None, sites: Sites, federation: Federation
+) -> dict[str, Any]:
+    score = None if test is None else model._score(test)
+    return vars(model.promise) | {
+        "model": model,
+        "accuracy": score and score.accuracy,
+        "auc": score and score.auc,
+        "sites": len(federation),
+        "trial": isinstance(sites, Trial),
+        "paid": tuple(federation.payers),
+    }

@@ -1,0 +1,181 @@
+"""Finds the ledger and the budget of a site's file."""
+
+import os
+from contextlib import AbstractContextManager, suppress
+from dataclasses import dataclass
+from os import PathLike
+from pathlib import Path
+
+from hushtally_core.errors import InputError
+from hushtally_core.settings import read_settings
+from hushtally_curator.ledger import OWNER, BudgetError, Cost
+from hushtally_curator.queries.spending import Spending, spending_on
+from hushtally_curator.queries.state import State
+from hushtally_curator.queries.versions import Version, version_of
+from hushtally_curator.schema import Schema, read_schema
+from hushtally_federated.notices import log
+from hushtally_files.paths import dataset_beside, is_same, real
+
+DEFAULT_BUDGET = 10
+
+
+@dataclass(frozen=True)
+class SiteBudget:
+    name: str
+    epsilon: float
+    delta: float
+    spent: float
+    spent_delta: float
+    remaining: float
+    remaining_delta: float
+    warnings: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Account:
+    table: Path
+    dataset: Path
+    """The ledger is in this dataset file's folder, whether or not the file exists."""
+    own: Schema | None
+    """The table's own dataset file."""
+    shared: Schema | None
+    read: Version
+    """The table when its rows were read. It may move while the site waits for a study."""
+
+    @property
+    def name(self) -> str:
+        return self.table.name
+
+    @property
+    def declared(self) -> Schema | None:
+        return self.own or self.shared
+
+    def budget(self) -> SiteBudget:
+        declared = self.declared
+        coming = [declared.person] if declared and (declared.person or declared.fields) else []
+        with self._spending() as spending:
+            book, (total, _) = spending.book, self._total(spending)
+            warnings = spending.paid_elsewhere() + spending.doubts(*coming)
+            epsilon, delta, spent, spent_delta, left, left_delta = (
+                float(part)
+                for cost in (total, book.spent(), book.left(total, None))
+                for part in (cost.epsilon, cost.delta)
+            )
+        return SiteBudget(self.name, epsilon, delta, spent, spent_delta, left, left_delta, warnings)
+
+    def check(self, cost: Cost, study: str, unit: str | None) -> None:
+        """`unit` is the column whose ids the study covers, or None for a row."""
+        self._settle(cost, study, unit, charge=False)
+
+    def pay(self, cost: Cost, study: str, unit: str | None) -> Cost:
+        """What is left. The charge is on disk when this returns."""
+        return self._settle(cost, study, unit, charge=True)
+
+    def _spending(self) -> AbstractContextManager[Spending]:
+        near = [self.shared.path.parent] if self.shared else []
+        total = self.own.total if self.own else None
+        return spending_on(self.table, State(self.dataset), total, *near, snapshot=self.read)
+
+    def _total(self, spending: Spending) -> tuple[Cost, Schema | None]:
+        """With the file that sets it. To lose a dataset file, or leave it out, raises nothing."""
+        if self.own:
+            return self.own.total, self.own
+        if spending.total:
+            return spending.total, None
+        if self.shared:
+            return self.shared.total, self.shared
+        return spending.site_total or Cost.parse(str(DEFAULT_BUDGET)), None
+
+    def _settle(self, cost: Cost, study: str, unit: str | None, *, charge: bool) -> Cost:
+        with self._spending() as spending:
+            book, (total, setter) = spending.book, self._total(spending)
+            if not charge:
+                for warning in spending.paid_elsewhere() + spending.doubts(unit):
+                    log.warning("%s: %s", self.name, warning)
+            if lack := cost.beyond(before := book.left(total, None)):
+                book.record(OWNER, "refused", study)
+            elif charge:
+                if not (self.own or book.spent().epsilon):
+                    log.info("%s starts a budget of ε = %g.", self.name, total.epsilon)
+                spending.charge(OWNER, study, cost, unit)
+                spending.keep_site_total(total)
+        if not lack:
+            return before.less(cost)
+        name, asked, there = lack
+        key = "epsilon" if name == "ε" else "delta"
+        fix = (
+            f"To set its total, put {key} = … at the top of {setter.path.name}."
+            if setter
+            else f"It has no dataset file beside it, so a total of {float(getattr(total, key)):g}"
+            f" stands. To set another, put {key} = … in {self.dataset.name}."
+        )
+        raise BudgetError(
+            f"This costs {name} = {asked:g}, and {self.name} has {there:g} left. {fix}"
+            " A larger total is a weaker promise."
+        )
+
+
+def site_budget(file: str | PathLike[str], schema: str | PathLike[str] | None = None) -> SiteBudget:
+    if not Path(file).is_file():
+        raise InputError(f"{file} is not a file. Give the site's file, or its dataset file.")
+    return open_account(Path(file), read_schema(Path(schema)) if schema else None).budget()
+
+
+def open_account(given: Path, shared: Schema | None) -> Account:
+    """`given` is the table or its dataset file."""
+    named = read_schema(given.resolve()) if given.suffix.lower() == ".toml" else shared
+    table = table_of(given)
+    file = real(table)
+    spellings = (real(table.parent) / table.name, file)  # they differ for a link
+    found = {each for path in spellings for each in path.parent.glob("*.toml")}
+    owners = sorted({each.resolve() for each in found if _names(each, table)})
+    usual = [_usual_dataset(path, owners) for path in spellings]
+    beside = next(filter(Path.is_file, usual), usual[-1])
+    if named and named.source and is_same(named.source, file):
+        path = named.path.resolve()
+    elif len(owners) > 1:
+        raise InputError(
+            f"{given} has two dataset files, {owners[0].name} and {owners[1].name}, and so two"
+            " totals. Keep one, or give it in place of the table."
+        )
+    else:
+        path = (owners or [beside])[0].resolve()
+        named = read_schema(path) if path.is_file() else None
+    return Account(table, path, named, shared, version_of(table, path.parent))
+
+
+def _usual_dataset(table: Path, owners: list[Path]) -> Path:
+    """north.toml for north.csv, unless that is another table's."""
+    beside = dataset_beside(table)
+    if not beside.is_file() or beside.resolve() in owners:
+        return beside
+    if not (source := read_schema(beside.resolve()).source):
+        return beside
+    if not source.exists():
+        raise InputError(
+            f"{beside.name} may hold the budget of {table.name}, but its source, {source.name},"
+            " does not exist. Correct that."
+        )
+    return table.with_name(f"{table.name}.toml")
+
+
+def table_of(given: Path) -> Path:
+    return read_schema(given.resolve()).table if given.suffix.lower() == ".toml" else given
+
+
+def _names(dataset: Path, table: Path) -> bool:
+    try:
+        settings = read_settings(dataset, "hushtally table init")
+    except InputError as error:
+        # It may be this table's, and a typo must not buy a new budget.
+        mentioned = False
+        with suppress(OSError), dataset.open("rb") as file:
+            mentioned = os.fsencode(table.name) in file.read(2**20)
+        if mentioned or State(dataset).folder.exists():
+            raise InputError(f"{error} It may hold the budget of {table.name}.") from None
+        return False
+    source = settings.values.get("source")
+    try:
+        return isinstance(source, str) and is_same(dataset.resolve().parent / source, table)
+    except (OSError, ValueError, RuntimeError):  # it is some other file
+        return False

@@ -1,0 +1,95 @@
+"""The ε of Gaussian noise on Poisson samples, over many steps, by Opacus's accountants."""
+
+import math
+import warnings
+from contextlib import suppress
+from functools import lru_cache
+
+import numpy as np
+from scipy.optimize import brentq
+from scipy.special import ndtr
+
+from hushtally_core.errors import InputError
+from hushtally_core.limits import require
+from hushtally_curator import noise
+from hushtally_curator.columns import Floats
+from hushtally_federated.training.opacus import PRVAccountant, RDPAccountant, prv
+
+_ORDERS = (*RDPAccountant.DEFAULT_ALPHAS, 11, 96, 128, 192, 256, 512, 1024)
+_MOST_POINTS = 2**22
+_LEAST_SIGMA = 0.3  # so that a change of 1 stays far inside the tails that can be drawn
+
+
+def training_epsilon(
+    rate: float, sigma: float, steps: int, delta: float, *, tight: bool = True
+) -> float:
+    """An upper bound on ε. `sigma` is the noise over the sensitivity, and `rate` the sampling's.
+
+    It is by Rényi differential privacy, or if `tight`, by the privacy loss's own distribution
+    (Gopi, Lee and Wutschitz, 2021) where that is less.
+    """
+    require("rate", rate, 1e-9, 1.0)
+    require("sigma", sigma, 1e-3, 1e12)
+    require("steps", steps, 1, 10**9)
+    require("delta", delta, 1e-15, 0.1)
+    with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
+        renyi = RDPAccountant()
+        renyi.history = [(sigma, rate, steps)]
+        found = float(renyi.get_epsilon(delta, alphas=_ORDERS))
+        if tight and found < 30:
+            with suppress(RuntimeError, ValueError):  # it refuses what rounding would spoil
+                found = min(found, _tight(rate, sigma, steps, delta, error=max(found / 300, 0.002)))
+    return max(found, 0.0)
+
+
+@lru_cache(maxsize=256)
+def calibrate(epsilon: float, delta: float, rate: float, steps: int) -> float:
+    """A σ whose ε is at most `epsilon`, and close to it."""
+    if not delta:
+        raise InputError("Training needs a δ above 0, such as --delta 1e-5.")
+    whole = noise.sigma(epsilon, delta) * math.sqrt(steps)  # exact, where every row is in each step
+    if (
+        rate == 1
+        or whole < _LEAST_SIGMA
+        or training_epsilon(rate, whole, steps, delta, tight=False) > epsilon
+    ):
+        return max(whole, _LEAST_SIGMA)
+    if training_epsilon(rate, _LEAST_SIGMA, steps, delta, tight=False) <= epsilon:
+        return _LEAST_SIGMA
+    safe = 1.002 * brentq(
+        lambda sigma: training_epsilon(rate, sigma, steps, delta, tight=False) - epsilon,
+        _LEAST_SIGMA,
+        whole,
+        rtol=1e-3,
+    )
+    sigma, best = safe * 0.94, safe
+    for _ in range(4):
+        spent = training_epsilon(rate, sigma, steps, delta)
+        if spent <= epsilon:
+            best = min(best, sigma)
+            if spent > 0.99 * epsilon:
+                break
+        sigma *= (spent / (0.996 * epsilon)) ** (0.8 if sigma > 2 else 0.4)
+    return float(best)
+
+
+class _Added(prv.PoissonSubsampledGaussianPRV):  # type: ignore[misc]
+    """The privacy loss in the other direction, which Opacus leaves out."""
+
+    def cdf(self, t: Floats) -> Floats:
+        part = (np.exp(-t) - 1 + self.sample_rate) / self.sample_rate
+        sigma = self.noise_multiplier
+        return np.where(part > 0, ndtr(-sigma * np.log(np.abs(part)) - 0.5 / sigma), 1.0)
+
+
+def _tight(rate: float, sigma: float, steps: int, delta: float, error: float) -> float:
+    losses = [kind(rate, sigma) for kind in (prv.PoissonSubsampledGaussianPRV, _Added)]
+    domain = PRVAccountant()._get_domain(losses[:1], [steps], error, delta / 1000)
+    if domain.size > _MOST_POINTS:
+        return math.inf
+    bounds = []
+    for loss in losses:
+        cut = prv.TruncatedPrivacyRandomVariable(loss, domain.t_min, domain.t_max)
+        composed = prv.compose_heterogeneous([prv.discretize(cut, domain)], [steps])
+        bounds.append(float(composed.compute_epsilon(delta, delta / 1000, error)[2]))
+    return max(bounds) if all(map(math.isfinite, bounds)) else math.inf

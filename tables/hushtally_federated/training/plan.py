@@ -1,0 +1,75 @@
+"""The terms of one training run. Sites and the coordinator each work out its noise from these."""
+
+import math
+from dataclasses import dataclass
+
+from hushtally_core.errors import InputError, choices
+from hushtally_core.limits import require
+from hushtally_federated.training.accounting import calibrate
+
+TRUSTS, UNITS = ("local", "central"), ("row", "client")
+MAX_ROUNDS = 100_000
+
+# Far more than rounding can add to a clipped vector's length.
+SLACK = 1.001
+
+
+@dataclass(frozen=True, kw_only=True)
+class Plan:
+    epsilon: float
+    delta: float
+    trust: str
+    unit: str
+    rounds: int
+    sample: float
+    """Of the sites, in each round."""
+    batch: float
+    """Of a site's rows, in each of its turns, where ε covers a row."""
+    local_steps: int
+    adaptive: bool
+    clipped: bool = True
+    noised: bool = True
+
+    def __post_init__(self) -> None:
+        for name, value, known in (("trust", self.trust, TRUSTS), ("unit", self.unit, UNITS)):
+            if value not in known:
+                raise InputError(f"Unknown {name} {value!r:.40}. {choices(str(value), known)}")
+        if {type(self.adaptive), type(self.clipped), type(self.noised)} != {bool}:
+            raise InputError("A plan's switches must be true or false.")
+        require("rounds", self.rounds, 1, MAX_ROUNDS)
+        require("sample", self.sample, 1e-4, 1.0)
+        require("batch", self.batch, 1e-6, 1.0)
+        require("local_steps", self.local_steps, 1, 1000)
+
+    @property
+    def secret_sample(self) -> bool:
+        """Whether each site draws in secret if it takes part. Only then does that amplify privacy.
+
+        A coordinator that sees each answer sees who gave one. And where ε covers a row, the site's
+        other rows show whether it took part.
+        """
+        return (self.trust, self.unit) == ("central", "client")
+
+    @property
+    def turns(self) -> int:
+        """The most rounds that a site answers."""
+        return self.rounds if self.secret_sample else turns_of(self.rounds, self.sample)
+
+    @property
+    def rate(self) -> float:
+        """The secret chance that what ε covers is used in a turn."""
+        return self.sample if self.secret_sample else self.batch if self.unit == "row" else 1.0
+
+    @property
+    def sigma(self) -> float:
+        return calibrate(self.epsilon, self.delta, self.rate, self.turns)
+
+    def clarity(self, sites: int) -> float:
+        """Where ε covers a client: all their updates over all the noise, were they to agree."""
+        updates = sites * self.turns * self.rate
+        draws = sites * self.turns if self.trust == "local" else self.rounds
+        return updates / (self.sigma * math.sqrt(draws))
+
+
+def turns_of(rounds: int, sample: float) -> int:
+    return math.ceil(round(rounds * sample, 6))

@@ -1,0 +1,112 @@
+"""The coordinator's part in growing a tree. It sees only noisy answers.
+
+Sites take turns to choose a few splits, each given those before. Then all count their rows under
+every mix of the answers, which costs no more than one count, and the tree is built from that.
+"""
+
+import math
+from collections import Counter
+from dataclasses import dataclass
+from os import PathLike
+from pathlib import Path
+
+import numpy as np
+
+from hushtally_core.limits import require
+from hushtally_curator.columns import Floats
+from hushtally_curator.schema import read_schema
+from hushtally_federated.models import Promise
+from hushtally_federated.results import Learned, held_out, outcome, row_unit
+from hushtally_federated.rows import Problem, Table, public_of, row_reader
+from hushtally_federated.sites.federation import Federation
+from hushtally_federated.sites.places import Sites, convened
+from hushtally_federated.sites.site import PARTS, Terms
+from hushtally_federated.trees import tree
+from hushtally_federated.trees.counting import MOST_SPLITS
+from hushtally_federated.trees.shaping import best_tree, margin_of
+from hushtally_federated.trees.splits import candidates
+
+_SIZING, _CHOOSING = 500, 6000  # parts of ε; the table gets the rest
+# Rows × ε that one split needs, and the splits that each doubling of that can bear.
+_ROWS_A_SPLIT, _GROWTH = 25, 0.85
+_SMALL = 400  # rows × ε at a site
+
+
+@dataclass(frozen=True)
+class Rule(tree.Path):
+    margin: int
+    """How far noise may have moved `rows`. With no more rows than that, there may be none."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Grown(Learned):
+    rules: tuple[Rule, ...]
+
+
+def grow_tree(
+    sites: Sites,
+    schema: str | PathLike[str],
+    label: str,
+    *,
+    epsilon: float,
+    depth: int = 4,
+    test: Table | None = None,
+) -> Grown:
+    require("depth", depth, 1, MOST_SPLITS)
+    shared = read_schema(Path(schema))
+    problem = Problem.of(shared, label)
+    tested, splits = held_out(test, sites, problem), candidates(problem.inputs)
+    study = {"kind": "tree", "epsilon": epsilon, "label": problem.label.name}
+    study["public"] = public_of(shared.fields, bool(shared.person))
+    with convened(sites, study, row_reader(shared), shared, Terms()) as federation:
+        sizes = np.array(federation.ask_all({"ask": "count", "splits": [], "parts": _SIZING}))
+        most = min(2**depth - 1, MOST_SPLITS, len(splits))
+        chosen = _choose(federation, _turns(sizes, epsilon, most), _loss(sizes, epsilon))
+        parts = PARTS - _SIZING - _CHOOSING
+        tables = federation.ask_all({"ask": "count", "splits": chosen, "parts": parts})
+    table = np.sum(tables, axis=0).reshape(*[2] * len(chosen), -1)
+    deviation = math.sqrt(2 * len(federation)) * PARTS / (parts * epsilon)
+    root = best_tree(table, [splits[each] for each in chosen], depth, deviation)
+    model = tree.Tree(problem, Promise(float(epsilon), 0.0, row_unit(shared), "local"), root)
+    few = "There are too few rows for this ε, so the tree is mostly noise. Raise --epsilon."
+    return Grown(
+        **outcome(model, tested, sites, federation),
+        rules=tuple(
+            Rule(**vars(each), margin=margin_of(table, len(each.conditions), deviation))
+            for each in model.rules()
+        ),
+        warnings=(few,) * bool(table.sum() * epsilon < 2 * _ROWS_A_SPLIT * len(federation)),
+    )
+
+
+def _turns(sizes: Floats, epsilon: float, most: int) -> list[int]:
+    """Which site chooses each split. One with more rows outside its commonest class does more."""
+    counts, sites = sizes.clip(min=0), len(sizes)
+    mixed = counts.sum(axis=1) - counts.max(axis=1) + 1
+    rows, classes = max(sizes.sum(), 1) * epsilon, sizes.shape[1]
+    # More splits thin out the ε of each choice, and double the table's cells.
+    wanted = math.log2(rows / (_ROWS_A_SPLIT * math.sqrt(sites)) + 1) * _GROWTH
+    turns: list[int] = []
+    for _ in range(min(most, max(round(wanted), math.ceil(math.log2(classes))))):
+        turns.append(int(np.argmax(mixed / (np.bincount(turns, minlength=sites) + 1))))
+    return turns
+
+
+def _loss(sizes: Floats, epsilon: float) -> str:
+    """Errors stand out of the noise twice as well, but miss a split that leaves one class ahead
+    on both sides. So they are for small tables with no dominant class.
+    """
+    counts = sizes.sum(axis=0).clip(min=0)
+    small = counts.sum() * epsilon < _SMALL * len(sizes)
+    return "errors" if small and counts.max() < 0.85 * counts.sum() else "impurity"
+
+
+def _choose(federation: Federation, turns: list[int], loss: str) -> list[int]:
+    """A site's ε pays only for its own choices, since its rows are no other site's."""
+    chosen: list[int] = []
+    for site in turns:
+        parts = _CHOOSING // Counter(turns)[site]
+        question = {"ask": "choose", "splits": chosen, "loss": loss, "parts": parts}
+        (found,) = federation.ask({site: question})
+        chosen.append(int(found[0]))
+    return chosen
