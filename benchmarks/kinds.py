@@ -19,7 +19,7 @@ from hushtally_analysis import estimate, plan, versions
 from hushtally_analysis.estimation import from_counts
 from hushtally_analysis.intervals import intervals
 from hushtally_analysis.trials import numbered, zipf
-from hushtally_files.headless import headless_rows
+from hushtally_files.headerless import headerless_rows
 from hushtally_files.page import plotly_source
 from hushtally_files.table import open_table
 from hushtally_store import counting
@@ -136,7 +136,7 @@ def main(ages_file, names_file):
             ages = table.numbers("Age")
     if names_file:
         names.clear()
-        for _, (name, _, count) in headless_rows(names_file, 3, "name, sex and count"):
+        for _, (name, _, count) in headerless_rows(names_file, 3, "name, sex and count"):
             names[name] += int(count)
     means(ages)
     distributions(ages, draw=bool(ages_file))

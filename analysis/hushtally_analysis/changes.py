@@ -58,7 +58,7 @@ class Diff(Tabular):
     versions: tuple[Version, ...] = ()
     warnings: tuple[str, ...] = ()
 
-    def _rows(self) -> Rows:
+    def to_rows(self) -> Rows:
         return rows_of(Change, self.changes)
 
 

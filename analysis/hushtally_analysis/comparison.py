@@ -52,7 +52,7 @@ class Comparison(Tabular):
     top: int
     scores: tuple[Score, ...]
 
-    def _rows(self) -> Rows:
+    def to_rows(self) -> Rows:
         return rows_of(Score, self.scores)
 
 

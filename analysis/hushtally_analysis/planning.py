@@ -49,7 +49,7 @@ class Plan(Tabular):
     categories: int | None
     mechanisms: tuple[Option, ...]
 
-    def _rows(self) -> Rows:
+    def to_rows(self) -> Rows:
         return rows_of(Option, self.mechanisms)
 
 

@@ -90,7 +90,7 @@ class Result(Tabular):
     by: str | None = None
     groups: tuple["Result", ...] = ()
 
-    def _rows(self) -> Rows:
+    def to_rows(self) -> Rows:
         header, rows = rows_of(Estimate, self.estimates)
         if self.range:
             header = ["statistic", "start", "end", "value", "low", "high"]
@@ -102,5 +102,5 @@ class Result(Tabular):
         if self.by is None:
             return header, rows
         return ["group", "reports", *header], [
-            [each.group, each.reports, *row] for each in self.groups for row in each._rows()[1]
+            [each.group, each.reports, *row] for each in self.groups for row in each.to_rows()[1]
         ]

@@ -31,7 +31,7 @@ def show_rows(
 def show_result(form: str, result: "Tabular", table: Callable[[], str]) -> None:
     """As `show`, for a result that knows its rows."""
     if form == "csv":
-        _print_csv(as_csv(*result._rows()))
+        _print_csv(as_csv(*result.to_rows()))
     else:
         print(as_json(result) if form == "json" else table())
 

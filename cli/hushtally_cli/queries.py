@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 from hushtally_cli.arguments import Commands, between
 from hushtally_cli.datasets import add_dataset_command
 from hushtally_cli.printing import show_result, warn
-from hushtally_files.output import as_table, measured, priced
+from hushtally_files.output import as_table, measured, privacy_cost
 
 if TYPE_CHECKING:
     from hushtally_curator import Answer, Explanation
@@ -101,4 +101,4 @@ def _explanation(told: "Explanation") -> str:
 
 
 def _cost(epsilon: float, delta: float) -> str:
-    return priced(epsilon, delta, 12)
+    return privacy_cost(epsilon, delta, 12)

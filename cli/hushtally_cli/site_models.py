@@ -9,7 +9,7 @@ from hushtally_cli.arguments import Commands, Parser, between
 from hushtally_cli.printing import page_line, show, show_rows
 from hushtally_cli.releases import fields_of
 from hushtally_core.errors import InputError
-from hushtally_files.output import as_table, priced, printable
+from hushtally_files.output import as_table, printable, privacy_cost
 
 if TYPE_CHECKING:
     from hushtally_federated import Training
@@ -125,7 +125,7 @@ def _finish(args: Namespace, found: "Learned", path: Path, text: str) -> None:
     found.model.save(path)
     whom = "everyone outside its site" if found.trust == "local" else "all but the coordinator"
     lines = [
-        f"{priced(found.epsilon, found.delta)}"
+        f"{privacy_cost(found.epsilon, found.delta)}"
         f" cover{'s' * (not found.delta)} one {found.unit}, against {whom}.",
         *["A ledger counts rows, for which that is twice the ε."] * (found.unit == "client"),
         site_flags.payment(found),

@@ -6,7 +6,7 @@ from pathlib import Path
 from hushtally_cli import site_flags, site_models
 from hushtally_cli.arguments import Commands, add_group, between
 from hushtally_cli.printing import pick, show, show_result, warn
-from hushtally_files.output import as_table, priced, printable
+from hushtally_files.output import as_table, printable, privacy_cost
 
 RULE_ROWS = 20
 
@@ -101,7 +101,7 @@ def _join(args: Namespace) -> None:
     done = join(
         args.file, args.to, key=site_flags.site_key(), max_epsilon=args.max_epsilon, **options
     )
-    cost = priced(done.epsilon, done.delta)
+    cost = privacy_cost(done.epsilon, done.delta)
     text = f"{done.name} paid {cost} for `sites {done.study}`, under {done.trust} trust."
     text += f" ε left: {done.remaining:.10g}."
     show(args.format, done, printable(text))

@@ -24,7 +24,7 @@ def rounded_up(value: float | None, places: int = 3) -> str | None:
     return None if value is None else f"{math.ceil(round(value * scale, 9)) / scale:.12g}"
 
 
-def priced(epsilon: float, delta: float, digits: int = 6) -> str:
+def privacy_cost(epsilon: float, delta: float, digits: int = 6) -> str:
     return f"ε = {epsilon:.{digits}g}" + f" and δ = {delta:.{digits}g}" * bool(delta)
 
 
@@ -69,12 +69,12 @@ def as_csv(header: Sequence[str], rows: Iterable[Row]) -> str:
     if all(map(str.isidentifier, header)):
         out.write(",".join(header) + "\n")
     else:
-        writer.writerow(map(inert, header))
-    writer.writerows([inert(cell) for cell in row] for row in rows)
+        writer.writerow(map(escape_formula, header))
+    writer.writerows([escape_formula(cell) for cell in row] for row in rows)
     return out.getvalue()
 
 
-def inert(cell: object) -> object:
+def escape_formula(cell: object) -> object:
     risky = isinstance(cell, str) and (
         cell.lstrip().startswith(("=", "+", "-", "@")) or cell.startswith(("\t", "\r"))
     )

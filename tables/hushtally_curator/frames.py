@@ -16,7 +16,7 @@ import pandas as pd
 from hushtally_core.errors import InputError
 from hushtally_curator.columns import MARKS
 from hushtally_files.numbers import is_number
-from hushtally_files.output import inert
+from hushtally_files.output import escape_formula
 from hushtally_files.paths import refuse_input, replacing
 from hushtally_files.table import open_table
 
@@ -103,5 +103,5 @@ def _texts(cells: pd.Series) -> tuple[np.ndarray, list[str]]:
 
 
 def _guarded(text: str) -> str:
-    safe = str(inert(text))
+    safe = str(escape_formula(text))
     return text if safe == text or is_number(text) or _HARMLESS.fullmatch(text) else safe

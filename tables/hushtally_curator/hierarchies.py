@@ -6,14 +6,14 @@ from pathlib import Path
 from hushtally_core.errors import InputError
 from hushtally_core.textfile import normal
 from hushtally_files.columns import name_key
-from hushtally_files.headless import headless_rows
+from hushtally_files.headerless import headerless_rows
 
 
 def read_hierarchy(path: str | PathLike[str]) -> dict[str, tuple[str, ...]]:
     """Each value's groups, from the narrowest."""
     found: dict[str, tuple[str, ...]] = {}
     spellings: dict[tuple[int, str], str] = {}
-    for where, cells in headless_rows(Path(path), None, "as many as in the first row"):
+    for where, cells in headerless_rows(Path(path), None, "as many as in the first row"):
         value, *groups = map(normal, cells)
         if not groups or not all(groups):
             raise InputError(

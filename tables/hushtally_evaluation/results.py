@@ -66,7 +66,7 @@ class Evaluation(Tabular):
     page: str | None
     owner_only: bool = True
 
-    def _rows(self) -> Rows:
+    def to_rows(self) -> Rows:
         header = [each.name for each in fields(Method) if each.name != "figures"]
         return header, [[getattr(each, name) for name in header] for each in self.methods]
 

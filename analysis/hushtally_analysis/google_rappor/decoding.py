@@ -31,7 +31,7 @@ class GoogleResult(Result):
     std_errors: dict[str, float] = field(default_factory=dict)
     """Of each value's `raw`."""
 
-    def _rows(self) -> Rows:
+    def to_rows(self) -> Rows:
         rows: list[list[object]] = []
         for each in self.estimates:
             error = min(self.std_errors[each.value], 1)

@@ -14,7 +14,7 @@ from hushtally_core.errors import InputError
 from hushtally_core.mechanisms.rappor import MAX_CELLS
 from hushtally_core.registry import MAX_CANDIDATES
 from hushtally_core.textfile import read_list
-from hushtally_files.headless import headless_rows
+from hushtally_files.headerless import headerless_rows
 from hushtally_files.numbers import parse_numbers
 from hushtally_files.table import open_table
 from hushtally_store.counting import Counts
@@ -59,7 +59,7 @@ def read_params(path: Path) -> Params:
 def read_counts(path: Path, params: Params) -> Counts:
     why = f"the cohort's reports, then a count for each of k = {params.k} bits"
     rows = []
-    for where, cells in islice(headless_rows(path, 1 + params.k, why), params.m + 1):
+    for where, cells in islice(headerless_rows(path, 1 + params.k, why), params.m + 1):
         rows.append(row := _whole(cells, where))
         if max(row[1:]) > row[0]:
             raise InputError(
@@ -103,7 +103,7 @@ def count_reports(path: Path, params: Params) -> Counts:
 def read_map(path: Path, params: Params) -> Map:
     why = f"a candidate, then m × h = {params.m * params.h} positions"
     found: Map = {}
-    for where, (candidate, *cells) in headless_rows(path, 1 + params.m * params.h, why):
+    for where, (candidate, *cells) in headerless_rows(path, 1 + params.m * params.h, why):
         if not candidate and "" in found:
             raise InputError(f"{where}: the candidate is empty. Put each in the first column.")
         if candidate in found:

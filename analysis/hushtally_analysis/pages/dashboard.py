@@ -89,7 +89,7 @@ def create_app(store: Store, token: str | None) -> Flask:
     @app.get("/api/metrics/<owner>/<name>/csv")
     def download(owner: str, name: str) -> Response:
         # The mark tells a spreadsheet that this is UTF-8.
-        text = "\ufeff" + as_csv(*_estimate(store, owner, name)._rows())
+        text = "\ufeff" + as_csv(*_estimate(store, owner, name).to_rows())
         response = Response(text, mimetype="text/csv")
         response.headers.set("Content-Disposition", "attachment", filename=f"{owner}-{name}.csv")
         return response

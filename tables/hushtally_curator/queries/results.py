@@ -33,7 +33,7 @@ class Answer(Tabular):
     """If so, nothing was spent this time."""
     warnings: tuple[str, ...]
 
-    def _rows(self) -> Rows:
+    def to_rows(self) -> Rows:
         header = [*self.rows[0].group, "name", "value", "low", "high"]
         return header, [
             [*row.group.values(), *vars(each).values()] for row in self.rows for each in row.values
@@ -63,7 +63,7 @@ class Explanation(Tabular):
     remaining: float
     remaining_delta: float
 
-    def _rows(self) -> Rows:
+    def to_rows(self) -> Rows:
         return rows_of(Expected, self.values)
 
 
@@ -88,5 +88,5 @@ class Budget(Tabular):
     log: tuple[Entry, ...]
     warnings: tuple[str, ...]
 
-    def _rows(self) -> Rows:
+    def to_rows(self) -> Rows:
         return rows_of(Entry, self.log)

@@ -19,7 +19,7 @@ from hushtally_curator.queries.nearby import Nearby
 from hushtally_curator.queries.state import State
 from hushtally_curator.queries.versions import Version
 from hushtally_files.columns import name_key
-from hushtally_files.output import priced
+from hushtally_files.output import privacy_cost
 from hushtally_files.paths import is_there, real
 
 
@@ -71,7 +71,7 @@ class Spending:
         more = self.book.elsewhere
         folders = sorted(map(_shown, {folder for folder, _ in self._others.values()}))
         text = (
-            f"What is spent includes {priced(float(more.epsilon), float(more.delta))} that this"
+            f"What is spent includes {privacy_cost(float(more.epsilon), float(more.delta))} that this"
             f" table paid in {' and '.join(folders)}. To delete that would forget it."
         )
         tables = {self._history.path(span.read) for span in self._history.spans}

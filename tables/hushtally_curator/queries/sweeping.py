@@ -42,7 +42,7 @@ class Sweep(Tabular):
     delta: float
     points: tuple[Point, ...]
 
-    def _rows(self) -> Rows:
+    def to_rows(self) -> Rows:
         return rows_of(Point, self.points)
 
 

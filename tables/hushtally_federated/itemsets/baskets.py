@@ -25,7 +25,7 @@ from hushtally_curator.schema import Schema
 from hushtally_federated.notices import log
 from hushtally_federated.rows import Table
 from hushtally_files.columns import name_key
-from hushtally_files.headless import text_lines
+from hushtally_files.headerless import text_lines
 
 MAX_ITEMS = 100_000
 _LINES_LOOKED_AT = 1000

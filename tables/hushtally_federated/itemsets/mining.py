@@ -49,7 +49,7 @@ class Itemsets(Tabular):
     paid: tuple[Payer, ...]
     warnings: tuple[str, ...]
 
-    def _rows(self) -> Rows:
+    def to_rows(self) -> Rows:
         rows = [[", ".join(s.items), s.support, s.low, s.high] for s in self.itemsets]
         return ["items", "support", "low", "high"], rows
 

@@ -24,7 +24,9 @@ def text_lines(path: Path) -> Generator[str, None, None]:
             yield from lines
 
 
-def headless_rows(path: Path, width: int | None, why: str) -> Iterator[tuple[str, tuple[str, ...]]]:
+def headerless_rows(
+    path: Path, width: int | None, why: str
+) -> Iterator[tuple[str, tuple[str, ...]]]:
     """Each row's place, for messages, and its cells. `why` explains the `width`, which is
     otherwise the first row's.
     """
