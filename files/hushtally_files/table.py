@@ -76,6 +76,10 @@ class Table:
         known.update(zip(cells, found, strict=True))
         return [known.get(cell, math.nan) for _, cell in rows]
 
+    def decimal_marks(self, column: int) -> str:
+        """The characters that may be the decimal mark in the column at this index."""
+        return self._reader.decimal_marks(column)
+
     def where(self, line: int) -> str:
         """The start of a message about a row, such as "events.csv, line 12"."""
         return f"{self.path}, {self._reader.unit} {line}"

@@ -46,7 +46,7 @@ def read_frame(
         for known, column in zip(seen, codes, strict=True)
     )
     frame = pd.DataFrame(dict(enumerate(columns))).set_axis(list(table.columns), axis=1)
-    frame.attrs[MARKS] = {n: table._reader.decimal_marks(at) for at, n in enumerate(table.columns)}
+    frame.attrs[MARKS] = {n: table.decimal_marks(at) for at, n in enumerate(table.columns)}
     return frame
 
 

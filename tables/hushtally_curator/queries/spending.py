@@ -71,8 +71,8 @@ class Spending:
         more = self.book.elsewhere
         folders = sorted(map(_shown, {folder for folder, _ in self._others.values()}))
         text = (
-            f"What is spent includes {privacy_cost(float(more.epsilon), float(more.delta))} that this"
-            f" table paid in {' and '.join(folders)}. To delete that would forget it."
+            f"What is spent includes {privacy_cost(float(more.epsilon), float(more.delta))} that"
+            f" this table paid in {' and '.join(folders)}. To delete that would forget it."
         )
         tables = {self._history.path(span.read) for span in self._history.spans}
         others = sorted(each.name for each in tables if not self._nearby.until(each))
