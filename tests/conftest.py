@@ -11,6 +11,7 @@ from hypothesis import HealthCheck, settings
 import hushtally.client  # noqa: F401 - loaded now, so that `clock` can reach it
 from hushtally_cli.main import main
 from hushtally_collector import Collector, Options
+from hushtally_core.clock import system_clock
 from hushtally_store import open_store
 from tests.rigs.collectors import FakeCollector
 from tests.rigs.redis_servers import Cluster, Redis
@@ -74,14 +75,20 @@ def location(request, tmp_path):
 
 
 @pytest.fixture
-def store(location):
-    with open_store(location, create=True) as opened:
+def store_clock(request):
+    """`clock` if the test uses that fixture. A collector takes its clock from its store."""
+    return request.getfixturevalue("clock") if "clock" in request.fixturenames else system_clock
+
+
+@pytest.fixture
+def store(location, store_clock):
+    with open_store(location, create=True, clock=store_clock) as opened:
         yield opened
 
 
 @pytest.fixture
-def sqlite(tmp_path):
-    with open_store(tmp_path / "hushtally-data", create=True) as opened:
+def sqlite(tmp_path, store_clock):
+    with open_store(tmp_path / "hushtally-data", create=True, clock=store_clock) as opened:
         yield opened
 
 
@@ -100,11 +107,22 @@ def fake():
         yield collector
 
 
+class MovableClock:
+    """A Clock that starts at noon UTC today and keeps running. Set `shift` to move it."""
+
+    def __init__(self):
+        self.shift, self._to_noon = 0, 43_200 - time.time() % 86_400
+
+    def now(self):
+        return time.time() + self._to_noon + self.shift
+
+    __call__ = now
+
+
 @pytest.fixture
 def clock(monkeypatch):
-    """Moves the product's wall clock, but not gRPC's. It is noon UTC today, plus `shift`."""
-    clock, to_noon = SimpleNamespace(shift=0), 43_200 - time.time() % 86_400
-    clock.now = lambda: time.time() + to_noon + clock.shift
+    """A MovableClock. It also stands in for `time.time` in the product, but not in gRPC."""
+    clock = MovableClock()
     moved = SimpleNamespace(**vars(time) | {"time": clock.now})
     for name, module in list(sys.modules.items()):
         if name.startswith("hushtally") and getattr(module, "time", None) is time:

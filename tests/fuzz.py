@@ -19,7 +19,8 @@ with (
     else nullcontext()
 ):
     from hushtally import RegistryError, load_registry
-    from hushtally_collector.service import CallRefusedError, Service
+    from hushtally_collector.submit import CallRefusedError, SubmitHandler
+    from hushtally_core.clock import system_clock
     from hushtally_proto.v1 import collector_pb2 as wire
     from hushtally_store import counting, definitions
     from tests.rigs.collectors import batch_of
@@ -35,9 +36,9 @@ class Targets:
         self._registry = registry_of(
             rr=settings_for("rr"), oue=settings_for("oue"), bloom=settings_for("rappor", bits=12)
         )
-        self._service = Service(self)
+        self._handler = SubmitHandler(self, system_clock)
         known = definitions.of_registry(self._registry)
-        self._service.definitions = {each.metric.fingerprint: each for each in known}
+        self._handler.definitions = {each.metric.fingerprint: each for each in known}
         batches = [
             batch_of(metric, reports_of(metric, "ab"), labels={"platform": "mac"})
             for metric in self._registry.values()
@@ -55,7 +56,7 @@ class Targets:
     def request(self, data):
         self._committed = []
         try:
-            verdicts = wire.SubmitResponse.FromString(self._service.submit(data)).verdicts
+            verdicts = wire.SubmitResponse.FromString(self._handler.submit(data)).verdicts
         except CallRefusedError:
             assert self._committed == []
             return False

@@ -59,7 +59,7 @@ def _add_shared(parser: Parser) -> None:
 def _serve(args: Namespace) -> None:
     registry = load_registry(args.registry)
 
-    from hushtally_collector import Options, serving, signals, workers
+    from hushtally_collector import Options, daemon, signals, workers
     from hushtally_core import logs
 
     caught = signals.Signals()
@@ -74,7 +74,7 @@ def _serve(args: Namespace) -> None:
         retention=args.retention,
         aggregate=not args.no_aggregate,
     )
-    plan = serving.Plan(
+    config = daemon.ServeConfig(
         args.registry,
         registry,
         args.store,
@@ -90,16 +90,16 @@ def _serve(args: Namespace) -> None:
         print(as_json if args.format == "json" else text, flush=True)
 
     if args.workers == 1:
-        serving.serve(plan, caught, ready)
+        daemon.serve(config, caught, ready)
     else:
-        workers.supervise(plan, args.workers, args.log_format, caught, ready)
+        workers.supervise(config, args.workers, args.log_format, caught, ready)
 
 
 def _aggregate(args: Namespace) -> None:
-    from hushtally_collector import serving, signals
+    from hushtally_collector import daemon, signals
     from hushtally_core import logs
 
     logs.log_to_stderr(args.log_format)
-    serving.aggregate(
+    daemon.aggregate(
         args.store, signals.Signals(), retention=args.retention, port=args.metrics_port
     )

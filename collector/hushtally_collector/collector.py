@@ -8,11 +8,11 @@ from typing import Self
 import grpc
 
 from hushtally_collector.admission import AppKeys, RateLimit
-from hushtally_collector.chores import Chores
-from hushtally_collector.committer import MAX_WAITING_CALLS, STORE_WAIT, Committer
+from hushtally_collector.background import BackgroundTasks
+from hushtally_collector.group_commit import MAX_WAITING_CALLS, STORE_WAIT, Committer
 from hushtally_collector.listener import free_address
 from hushtally_collector.options import Options
-from hushtally_collector.service import Service
+from hushtally_collector.submit import SubmitHandler
 from hushtally_core.errors import HushtallyError
 from hushtally_core.logs import event
 from hushtally_core.protocol import MAX_REQUEST_BYTES
@@ -61,9 +61,11 @@ class Collector:
         self._certificate = options.read_certificate()
         self.address = str(options.address if share_port else free_address(options.address))
 
-        self._committer, self._chores = Committer(store), Chores()
+        self._committer, self._tasks = Committer(store), BackgroundTasks()
         rate = options.calls_per_second
-        self._service = Service(self._committer, RateLimit(rate) if rate else None)
+        self._handler = SubmitHandler(
+            self._committer, store.clock, RateLimit(rate) if rate else None
+        )
         self._writer = threading.Thread(target=self._committer.run, name="writing", daemon=True)
         self._declaring = threading.Lock()
         self._revision: bytes | None = None
@@ -74,7 +76,7 @@ class Collector:
         self._pool = ThreadPoolExecutor(THREADS)
         self._server = grpc.server(
             self._pool,
-            [self._service.handler()],
+            [self._handler.handler()],
             options=(*_SERVER_OPTIONS, ("grpc.so_reuseport", int(share_port))),
             maximum_concurrent_rpcs=MAX_CALLS,
         )
@@ -87,15 +89,15 @@ class Collector:
         keys = AppKeys(self._options.read_app_keys())
         if self._certificate:
             self._certificate.reload()
-        self._service.app_keys = keys
+        self._handler.app_keys = keys
         with self._declaring:
-            self._undeclared += definitions.of_registry(registry)
+            self._undeclared += definitions.of_registry(registry, self._store.clock)
         self._refresh()
 
     @property
     def healthy(self) -> bool:
         """Whether the store answers. It does not wait for a write, which needs a caller."""
-        return "reading definitions" not in self._chores.failing
+        return "reading definitions" not in self._tasks.failing
 
     def start(self) -> None:
         try:
@@ -108,9 +110,9 @@ class Collector:
                 f"Cannot listen on {self.address}. Check that it is free, or change --listen."
             ) from None
         self._writer.start()
-        self._chores.every(REFRESH_EVERY, "reading definitions", self._refresh)
-        self._chores.every(1.0, "sweeping", self._service.sweep)
-        self._chores.look_after(
+        self._tasks.every(REFRESH_EVERY, "reading definitions", self._refresh)
+        self._tasks.every(1.0, "sweeping", self._handler.sweep)
+        self._tasks.look_after(
             self._store, aggregate=self._options.aggregate, retention=self._options.retention
         )
         self._server.start()
@@ -121,12 +123,12 @@ class Collector:
         self._pool.shutdown()
         self._committer.stop()
         self._writer.join(STORE_WAIT)
-        self._chores.stop()
+        self._tasks.stop()
 
     def _refresh(self) -> None:
         """Learn of other collectors' definitions, and give ours back to a store that lost them."""
         with self._declaring:
-            revision, known = self._store.revision(), self._service.definitions
+            revision, known = self._store.revision(), self._handler.definitions
             if revision == self._revision and not self._undeclared:
                 return
             if known.keys() - self._store.documents().keys():
@@ -138,7 +140,7 @@ class Collector:
                     version = f"{metric.name} --fingerprint {metric.fingerprint.hex()[:12]}"
                     fix = f"On this store, run: hushtally retire {version} --undo"
                     event(logging.WARNING, "a metric in the registry is retired", fix=fix)
-            self._service.definitions, self._revision, self._undeclared = held, revision, []
+            self._handler.definitions, self._revision, self._undeclared = held, revision, []
 
     def __enter__(self) -> Self:
         self.start()

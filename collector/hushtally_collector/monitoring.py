@@ -27,11 +27,11 @@ class RefusalLog:
     """One line for all the refusals since the last, so that senders cannot flood the log."""
 
     def __init__(self, collector: Collector) -> None:
-        self._service = collector._service
-        self._logged = self._service.counts()
+        self._handler = collector._handler
+        self._logged = self._handler.counts()
 
     def update(self) -> None:
-        counts = self._service.counts()
+        counts = self._handler.counts()
         fresh, self._logged = counts - self._logged, counts
         refused = {why.lower(): n for (_, why), n in fresh.items() if why not in ("OK", "ACCEPTED")}
         if refused:
@@ -58,7 +58,7 @@ class _Figures(Source):
             )
         if self._collector is None:
             return
-        counts, committer = self._collector._service.counts(), self._collector._committer
+        counts, committer = self._collector._handler.counts(), self._collector._committer
         for kind, label, names in (
             ("calls", "status", _STATUSES),
             ("batches", "outcome", _OUTCOMES),
@@ -101,7 +101,7 @@ def metrics_port(
     def app(environ: WSGIEnvironment, respond: StartResponse) -> Iterable[bytes]:
         if environ["PATH_INFO"] != "/health":
             return list(metrics(environ, respond))
-        status = "200 OK" if healthy() else "503 Service Unavailable"
+        status = "200 OK" if healthy() else "503 SubmitHandler Unavailable"
         respond(status, [("Content-Type", "text/plain")])
         return [status.encode()]
 

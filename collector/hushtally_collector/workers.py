@@ -11,8 +11,8 @@ from contextlib import suppress
 from dataclasses import replace
 from multiprocessing.connection import Connection
 
+from hushtally_collector.daemon import ServeConfig, serve
 from hushtally_collector.listener import free_address
-from hushtally_collector.serving import Plan, serve
 from hushtally_collector.signals import Signals
 from hushtally_core.errors import HushtallyError, InputError, RegistryError
 from hushtally_core.logs import event, log_to_stderr
@@ -23,11 +23,11 @@ STOP_WAIT = 30.0
 
 
 class _Worker:
-    def __init__(self, plan: Plan, number: int, log_style: str) -> None:
-        port = plan.metrics_port + number if plan.metrics_port else plan.metrics_port
+    def __init__(self, config: ServeConfig, number: int, log_style: str) -> None:
+        port = config.metrics_port + number if config.metrics_port else config.metrics_port
         context = multiprocessing.get_context("spawn")  # gRPC does not survive a fork
         self._news, theirs = context.Pipe(duplex=False)
-        own = replace(plan, worker=number, metrics_port=port)
+        own = replace(config, worker=number, metrics_port=port)
         self.process = context.Process(target=_work, args=(own, log_style, theirs))
         self.process.start()
         theirs.close()
@@ -43,36 +43,36 @@ class _Worker:
         return failure
 
 
-def _work(plan: Plan, log_style: str, news: Connection) -> None:
+def _work(config: ServeConfig, log_style: str, news: Connection) -> None:
     signals = Signals()
     log_to_stderr(log_style)
     try:
-        serve(plan, signals, lambda _: news.send(None))
+        serve(config, signals, lambda _: news.send(None))
     except HushtallyError as error:
         news.send(error)
         sys.exit(1)
 
 
 def supervise(
-    plan: Plan, count: int, log_style: str, signals: Signals, ready: Callable[[str], None]
+    config: ServeConfig, count: int, log_style: str, signals: Signals, ready: Callable[[str], None]
 ) -> None:
     if sys.platform != "linux":
         raise InputError(
             "--workers needs Linux, which shares a port's calls among processes."
             " Run several collectors on different ports instead."
         )
-    address = str(free_address(plan.options.address))
-    plan = replace(plan, options=replace(plan.options, listen=address))
+    address = str(free_address(config.options.address))
+    config = replace(config, options=replace(config.options, listen=address))
     workers: list[_Worker] = []
     try:
-        workers += (_Worker(plan, number, log_style) for number in range(count))
+        workers += (_Worker(config, number, log_style) for number in range(count))
         if failures := [failure for worker in workers if (failure := worker.await_start())]:
             raise failures[0]
         ready(address)
         for reload in signals.until_stopped():
             if reload:
                 with suppress(RegistryError):  # each worker logs it
-                    plan = replace(plan, registry=load_registry(plan.registry_file))
+                    config = replace(config, registry=load_registry(config.registry_file))
             for number, worker in enumerate(workers):
                 if worker.process.is_alive():
                     if reload and worker.process.pid:
@@ -80,7 +80,7 @@ def supervise(
                 elif time.monotonic() - worker.started > RESTART_AFTER:
                     status = worker.process.exitcode
                     event(logging.ERROR, "restarting a worker", worker=number, status=status)
-                    workers[number] = _Worker(plan, number, log_style)
+                    workers[number] = _Worker(config, number, log_style)
                     if failure := workers[number].await_start():
                         event(logging.ERROR, "a worker did not start", cause=str(failure))
     finally:

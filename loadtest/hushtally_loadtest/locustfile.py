@@ -25,7 +25,7 @@ from hushtally_core.errors import HushtallyError
 from hushtally_loadtest.fleet import app_key
 from hushtally_loadtest.population import registry
 from hushtally_loadtest.swarm.totals import Totals
-from hushtally_loadtest.swarm.visits import Visits
+from hushtally_loadtest.swarm.users import SimulatedUsers
 
 METRICS = registry()
 
@@ -104,7 +104,7 @@ class Player:
 
     def __init__(self, environment: Any) -> None:
         self._environment, self._share = environment, dict[str, Any]()
-        self.visits: Visits | None = None
+        self.visits: SimulatedUsers | None = None
         self._teller: gevent.Greenlet[Any, Any] | None = None
         self._affinity = Affinity(whole_process=True)
         # Without this, one call would block every greenlet, and users would run one at a time.
@@ -135,7 +135,7 @@ class Player:
             self._environment.process_exit_code = 2
             gevent.spawn(self._tell, Totals(), time.time(), last=True)
             return
-        self.visits = Visits(
+        self.visits = SimulatedUsers(
             METRICS[options.mechanism],
             endpoint,
             new_connections=options.new_connections,
@@ -157,7 +157,7 @@ class Player:
             exception=failure and HushtallyError(failure),
         )
 
-    def _keep_telling(self, visits: Visits) -> None:
+    def _keep_telling(self, visits: SimulatedUsers) -> None:
         """As each second of the clock ends, so that workers' seconds line up."""
         finished = False
         while not finished:

@@ -3,7 +3,7 @@
 from hushtally_store.backup import export_store, import_store
 from hushtally_store.definitions import retire
 from hushtally_store.interface import Store, StoreError
-from hushtally_store.opening import open_store
+from hushtally_store.locations import open_store
 from hushtally_store.status import status
 
 __all__ = ["Store", "StoreError", "export_store", "import_store", "open_store", "retire", "status"]

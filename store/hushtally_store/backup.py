@@ -9,7 +9,6 @@ import json
 import os
 import re
 import tempfile
-import time
 import zlib
 from base64 import b64decode, b64encode
 from collections.abc import Iterator
@@ -122,7 +121,7 @@ def import_store(store: Store, file: str | os.PathLike[str]) -> Moved:
             moved.reports += gained
     # Last, so that no id is ever remembered without its reports.
     for item in _items(path):
-        if isinstance(item, tuple) and item[0] + ID_MARGIN > time.time():
+        if isinstance(item, tuple) and item[0] + ID_MARGIN > store.clock():
             store.remember(*item)
     return moved
 

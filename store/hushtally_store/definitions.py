@@ -3,10 +3,10 @@ still accepted and reading needs no registry.
 """
 
 import json
-import time
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 
+from hushtally_core.clock import Clock, system_clock
 from hushtally_core.errors import InputError, choices
 from hushtally_core.layout import Layout
 from hushtally_core.mechanisms import MECHANISMS
@@ -75,8 +75,8 @@ class Definition:
         return replace(later, metric=metric, labels=labels, retired=self.retired)
 
 
-def of_registry(registry: Registry) -> list[Definition]:
-    now = time.time()
+def of_registry(registry: Registry, clock: Clock = system_clock) -> list[Definition]:
+    now = clock()
     return [Definition(metric, registry.labels, now) for metric in registry.values()]
 
 

@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Self
 
+from hushtally_core.clock import Clock
 from hushtally_core.errors import HushtallyError
 from hushtally_core.layout import Layout
 from hushtally_store.counting import Counts
@@ -78,6 +79,7 @@ class Store(ABC):
     """
 
     name: str  # for messages; holds no password
+    clock: Clock  # gives the date to the store, and to a collector that serves it
 
     @abstractmethod
     def revision(self) -> bytes:
@@ -129,7 +131,7 @@ class Store(ABC):
         """Of periods that begin before `before`."""
 
     @abstractmethod
-    def tidy(self, now: float) -> None:
+    def tidy(self) -> None:
         """Let go of what is no longer needed, such as the ids of closed periods."""
 
     @abstractmethod

@@ -11,6 +11,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
+from hushtally_core.clock import Clock
 from hushtally_core.errors import InputError
 from hushtally_core.layout import Layout
 from hushtally_store import counting, pages
@@ -48,8 +49,8 @@ _ONE_TALLY = "fingerprint = ? AND start = ? AND labels = ? AND origin = ?"
 
 
 class SqliteStore(Store):
-    def __init__(self, folder: Path, *, create: bool) -> None:
-        self.name = str(folder)
+    def __init__(self, folder: Path, clock: Clock, *, create: bool) -> None:
+        self.name, self.clock = str(folder), clock
         self._lock = threading.Lock()
         with self._errors():
             if folder.exists() and not folder.is_dir():
@@ -225,14 +226,14 @@ class SqliteStore(Store):
                 "DELETE FROM tally WHERE fingerprint = ? AND start < ?", (fingerprint, before)
             )
 
-    def tidy(self, now: float) -> None:
+    def tidy(self) -> None:
         deleted = _IDS_AT_A_TIME
         while deleted == _IDS_AT_A_TIME:
             with self._transaction() as db:
                 deleted = db.execute(
                     """DELETE FROM batch WHERE (closes, id) IN (
                            SELECT closes, id FROM batch WHERE closes < ? LIMIT ?)""",
-                    (now - ID_MARGIN, _IDS_AT_A_TIME),
+                    (self.clock() - ID_MARGIN, _IDS_AT_A_TIME),
                 ).rowcount
             time.sleep(0.001)  # lets a waiting commit in
 

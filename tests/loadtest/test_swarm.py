@@ -19,8 +19,9 @@ from scipy import stats
 from hushtally_collector.collector import _SERVER_OPTIONS
 from hushtally_core.endpoint import Endpoint
 from hushtally_loadtest import population
-from hushtally_loadtest.swarm import children, visits
-from hushtally_loadtest.swarm.driving import LOCUSTFILE
+from hushtally_loadtest.swarm import child_processes
+from hushtally_loadtest.swarm import users as simulated
+from hushtally_loadtest.swarm.locust_process import LOCUSTFILE
 from hushtally_loadtest.swarm.totals import Totals
 from hushtally_loadtest.throttle import throttled
 from hushtally_proto.v1 import collector_pb2 as wire
@@ -36,7 +37,7 @@ LOCUST = (sys.executable, "-m", "locust", "-f", LOCUSTFILE)
 
 
 def crowd(users, seed):
-    return [events for _, events in visits.arrivals(users, 0, seed)]
+    return [events for _, events in simulated.arrivals(users, 0, seed)]
 
 
 def test_a_small_swarm_on_durable_redis_is_counted_exactly(cli, redis, tmp_path):
@@ -87,9 +88,9 @@ def test_users_overlap_under_plain_locust(fake, flags):
 def test_a_caller_renews_its_connection_before_the_collector_would(
     fake, monkeypatch, keep, connections
 ):
-    assert dict(_SERVER_OPTIONS)["grpc.max_connection_age_ms"] > 2000 * visits.KEEP_OPEN
-    monkeypatch.setattr(visits, "KEEP_OPEN", keep)
-    transport, channels = visits.KeptOpen(Endpoint.of(fake.address)), []
+    assert dict(_SERVER_OPTIONS)["grpc.max_connection_age_ms"] > 2000 * simulated.KEEP_OPEN
+    monkeypatch.setattr(simulated, "KEEP_OPEN", keep)
+    transport, channels = simulated.KeptOpen(Endpoint.of(fake.address)), []
     for _ in range(3):
         transport.submit([], 0)
         channels.append(transport._channel)
@@ -160,7 +161,7 @@ def test_flags_that_do_not_fit_are_refused(cli, flags):
 
 def test_a_failed_call_is_retried_with_the_same_bytes_until_patience_ends(fake, monkeypatch):
     def play(users):
-        run = visits.Visits(
+        run = simulated.SimulatedUsers(
             OUE,
             Endpoint.of(fake.address),
             users=users,
@@ -179,7 +180,7 @@ def test_a_failed_call_is_retried_with_the_same_bytes_until_patience_ends(fake, 
     assert fake.requests[0] == fake.requests[1]
 
     fake.answer = fake.fail
-    monkeypatch.setattr(visits, "PATIENCE", 0)
+    monkeypatch.setattr(simulated, "PATIENCE", 0)
     totals = play(1000)
     assert (totals.users, totals.reports, totals.unconfirmed > 0) == (1, 0, True)
 
@@ -205,7 +206,7 @@ def test_an_interrupt_while_a_child_is_starting_still_stops_it(tmp_path, monkeyp
     monkeypatch.setattr(subprocess, "Popen", Interrupted)
     before = signal.signal(signal.SIGINT, signal.default_int_handler)
     try:
-        with pytest.raises(KeyboardInterrupt), children.python(tmp_path, "timeit", *sleep):
+        with pytest.raises(KeyboardInterrupt), child_processes.python(tmp_path, "timeit", *sleep):
             pass
     finally:
         signal.signal(signal.SIGINT, before)
@@ -246,7 +247,7 @@ def test_the_device_command_says_why_it_cannot_reach_a_collector():
 
 
 def test_the_edge_profile_measures_a_device_of_each_mechanism(cli, monkeypatch):
-    monkeypatch.setattr("hushtally_loadtest.swarm.running.EDGE_SHARE", 0.9)  # only to be quick
+    monkeypatch.setattr("hushtally_loadtest.swarm.run.EDGE_SHARE", 0.9)  # only to be quick
     found = cli.json("loadtest", "--profile", "edge", "--users", 30, "--callers", 2)
     assert found["throttle"] in ("cgroup", "pauses")
     sizes = {
@@ -269,7 +270,7 @@ def test_pausing_suspends_a_busy_process_and_leaves_it_running():
 
 def test_arrivals_are_a_poisson_process():
     """Seeded, so it cannot fail by chance."""
-    gaps = [b - a for a, b in pairwise(due for due, _ in visits.arrivals(5000, 250, 1))]
+    gaps = [b - a for a, b in pairwise(due for due, _ in simulated.arrivals(5000, 250, 1))]
     assert stats.kstest(gaps, "expon", (0, 1 / 250)).pvalue > 0.01
 
 

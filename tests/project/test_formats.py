@@ -47,16 +47,16 @@ def assert_whole(store):
     assert stored_reports(store, REGISTRY["bloom"]) == 1
 
 
-def test_sqlite_store_1(tmp_path):
+def test_sqlite_store_1(tmp_path, clock):
     (tmp_path / "store.sqlite3").write_bytes(sample("store-1.sqlite3"))
-    with open_store(tmp_path) as store:
+    with open_store(tmp_path, clock=clock) as store:
         assert_whole(store)
 
 
-def test_redis_store_1_with_a_backlog(redis):
+def test_redis_store_1_with_a_backlog(redis, clock):
     for key, dump in json.loads(sample("redis-1.json")).items():
         redis.client.restore(key, 0, b64decode(dump))
-    with open_store(redis.url) as store:
+    with open_store(redis.url, clock=clock) as store:
         assert store.backlog().entries == 1
         assert_whole(store)
 

@@ -4,7 +4,7 @@ import pytest
 
 from hushtally import InputError
 from hushtally_store import StoreError, definitions, export_store, import_store, open_store
-from hushtally_store.redis import aggregator, appending, keys
+from hushtally_store.redis import aggregator, append, keys
 from tests.rigs.collectors import accepted, batch_of, checked_batch, stored_reports
 from tests.rigs.network import eventually, free_port
 from tests.rigs.redis_servers import Cluster, Redis
@@ -63,7 +63,7 @@ def test_counted_reports_leave_the_append_only_file(own):
         opened.append([checked_batch(metric, report)])
         opened.settle()
         assert on_disk()
-        opened.tidy(0)
+        opened.tidy()
         eventually(lambda: not on_disk())
 
 
@@ -74,10 +74,10 @@ def test_a_dead_aggregators_entries_are_taken_over(opened, redis, monkeypatch):
     for _ in range(50):
         opened.append([checked_batch(METRIC, b"\1")])
     redis.client.xreadgroup(keys.GROUP, "dead", {SHARD.stream: ">"})
-    opened.tidy(0)  # must not forget a consumer that holds entries
+    opened.tidy()  # must not forget a consumer that holds entries
     drained(opened)
     assert opened.report_count(METRIC.fingerprint) == 50
-    opened.tidy(0)
+    opened.tidy()
     assert redis.client.xinfo_consumers(SHARD.stream, keys.GROUP) == []
 
 
@@ -105,7 +105,7 @@ def test_a_script_that_fails_has_written_nothing(opened, redis):
 
 
 def test_a_full_backlog_refuses_without_remembering_the_id(opened, monkeypatch):
-    monkeypatch.setattr(appending, "MAX_BACKLOG", 1)
+    monkeypatch.setattr(append, "MAX_BACKLOG", 1)
     first, second = (checked_batch(METRIC, b"\1") for _ in range(2))
     opened.append([first])
     with pytest.raises(StoreError, match="backlog"):
@@ -125,7 +125,7 @@ def test_a_full_redis_refuses_writes_but_can_be_drained_read_and_pruned(own, tmp
             opened.append([second])
         definitions.declare(opened, definitions.of_registry(REGISTRY))  # as a new collector does
         drained(opened)
-        opened.tidy(0)
+        opened.tidy()
         assert export_store(opened, tmp_path / "backup").reports == 1
         opened.delete_tallies(METRIC.fingerprint, 1)
         own.client.config_set("maxmemory", 0)
@@ -231,13 +231,13 @@ def test_a_managed_redis_without_config_works_with_a_warning(tmp_path):
     with Redis(tmp_path, *hidden) as managed, open_store(managed.url, create=True) as opened:
         (warning,) = opened.weaknesses()
         opened.append([checked_batch(METRIC, b"\1")])
-        opened.tidy(0)
+        opened.tidy()
         assert "does not allow CONFIG" in warning
         assert stored_reports(opened, METRIC) == 1
 
 
 def test_waiting_for_a_replica_covers_a_repeat_too(own, tmp_path, monkeypatch):
-    monkeypatch.setattr(appending, "REPLICA_WAIT_MS", 200)
+    monkeypatch.setattr(append, "REPLICA_WAIT_MS", 200)
     batch = checked_batch(METRIC, b"\1")
     with (
         Redis(tmp_path / "replica", "--replicaof", "127.0.0.1", str(own.port)) as replica,
@@ -249,7 +249,7 @@ def test_waiting_for_a_replica_covers_a_repeat_too(own, tmp_path, monkeypatch):
             with pytest.raises(StoreError, match="0 of 1 replicas"):
                 opened.append([batch])
         replica.process.send_signal(signal.SIGCONT)
-        monkeypatch.setattr(appending, "REPLICA_WAIT_MS", 4000)
+        monkeypatch.setattr(append, "REPLICA_WAIT_MS", 4000)
         opened.append([batch])
         assert replica.client.xlen(SHARD.stream) == 1
 

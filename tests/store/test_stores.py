@@ -2,13 +2,12 @@
 
 import os
 import random
-import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from hushtally import InputError
-from hushtally_collector.chores import expire
+from hushtally_collector.background import expire
 from hushtally_store import counting, definitions, export_store, import_store, open_store, retire
 from hushtally_store.interface import ID_MARGIN
 from tests.rigs.collectors import checked_batch, stored_counts, stored_reports
@@ -105,20 +104,21 @@ def test_periods_and_labels_are_kept_apart(store):
     ]
 
 
-def test_ids_go_when_their_period_closes_and_not_before(store):
-    now = int(time.time())
+def test_ids_go_when_their_period_closes_and_not_before(store, clock):
+    now = int(clock())
     old = checked_batch(METRIC, b"\1", closes=now - ID_MARGIN - 1)
     live = checked_batch(METRIC, b"\1", closes=now + 60)
     store.append([old, live])
-    store.tidy(now)
+    store.tidy()
     eventually(lambda: [i for _, ids in store.ids() for i in ids] == [live.id])
 
 
-def test_retention_deletes_only_periods_that_ended_long_enough_ago(store):
+def test_retention_deletes_only_periods_that_ended_long_enough_ago(store, clock):
     declare(store)
     store.append([checked_batch(METRIC, b"\1", start=day * DAY) for day in (88, 89, 90, 91)])
     store.settle()
-    expire(store, 100.5 * DAY, retention_days=10)
+    clock.shift = 100.5 * DAY - clock()
+    expire(store, retention_days=10)
     kept = store.tallies(METRIC.fingerprint, METRIC._randomiser.layout)
     assert sorted(tally.series.start // DAY for tally in kept) == [90, 91]
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from hushtally_core.errors import InputError
-from hushtally_loadtest.swarm.usage import Usage
+from hushtally_loadtest.swarm.resource_usage import Usage
 
 EDGE_SHARE = 0.1  # of one core
 

@@ -1,6 +1,6 @@
 """Turns a shard's stream into tallies.
 
-The consumer group shares out the work, but exactness does not rest on it: commit.lua counts an
+The consumer group shares out the work, but exactness does not rest on it: aggregate.lua counts an
 entry only while it is still in the stream, and deletes it in the same step. So any number of
 aggregators, and readers that cannot wait for them, may race for the same entries.
 """
@@ -18,8 +18,8 @@ from hushtally_core.logs import event
 from hushtally_store import pages
 from hushtally_store.interface import Series
 from hushtally_store.redis import entries
+from hushtally_store.redis.connections import Node, script
 from hushtally_store.redis.keys import GROUP, Shard, tally_name
-from hushtally_store.redis.nodes import Node, script
 
 # Entries that another aggregator has held this long are taken over. Too short only wastes work.
 CLAIM_AFTER = 5.0
@@ -132,7 +132,7 @@ class Aggregator:
             keys.append(shard.tally(name))
             args += [name, len(joined) // layout.width, len(split)]
             args += [part for page in split.items() for part in page]
-        done = bool(node.eval(script("commit"), len(keys), *keys, *args))
+        done = bool(node.eval(script("aggregate"), len(keys), *keys, *args))
         if done and corrupt:
             event(logging.ERROR, "corrupt entries set aside", entries=len(corrupt), key=keys[3])
         return done

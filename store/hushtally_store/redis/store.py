@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 
+from hushtally_core.clock import Clock
 from hushtally_core.errors import InputError
 from hushtally_core.layout import Layout
 from hushtally_store import counting, pages
@@ -19,16 +20,16 @@ from hushtally_store.interface import (
     Tally,
     wrong_format,
 )
-from hushtally_store.redis import appending, entries, keys, persistence
+from hushtally_store.redis import append, entries, keys, server_settings
 from hushtally_store.redis.aggregator import Aggregator
-from hushtally_store.redis.appending import Place
+from hushtally_store.redis.append import Place
+from hushtally_store.redis.connections import Node, Nodes, even_if_full, script
 from hushtally_store.redis.keys import Shard
-from hushtally_store.redis.nodes import Node, Nodes, even_if_full, script
 
 
 class RedisStore(Store):
-    def __init__(self, url: str, *, create: bool, wait_replicas: int = 0) -> None:
-        self._nodes = Nodes(url)
+    def __init__(self, url: str, clock: Clock, *, create: bool, wait_replicas: int = 0) -> None:
+        self._nodes, self.clock = Nodes(url), clock
         self.name, self._wait_replicas = self._nodes.name, wait_replicas
         self._format: bytes | None = None
         try:
@@ -41,9 +42,11 @@ class RedisStore(Store):
 
     def _prepare(self, create: bool) -> int:
         node = self._nodes.of(keys.META)
-        if not self._nodes.clustered and persistence.info(node, "cluster").get("cluster_enabled"):
+        if not self._nodes.clustered and server_settings.info(node, "cluster").get(
+            "cluster_enabled"
+        ):
             raise InputError(f"{self.name} is a cluster. Begin the URL with redis+cluster://.")
-        version = str(persistence.info(node, "server").get("redis_version", "7"))
+        version = str(server_settings.info(node, "server").get("redis_version", "7"))
         if int(version.partition(".")[0]) < 7:
             raise StoreError(f"{self.name} is Redis {version}. Use Redis 7.0 or later, or Valkey.")
         if create and not node.exists(keys.META):
@@ -59,7 +62,9 @@ class RedisStore(Store):
         touched = [keys.META, key] if key else [keys.META]
         args = (FORMAT, shards, os.urandom(8), *command)
         with self._nodes.errors():
-            self._nodes.of(keys.META).eval(script("revise"), len(touched), *touched, *args)
+            self._nodes.of(keys.META).eval(
+                script("update_definitions"), len(touched), *touched, *args
+            )
 
     def _check_format(self) -> None:
         """As last read. If a later release migrates the store, this process stops using it."""
@@ -115,7 +120,7 @@ class RedisStore(Store):
 
     def _append(self, runs: Mapping[Place, list[bytes]]) -> dict[Place, StoreError]:
         self._check_format()
-        return appending.append(self._nodes, runs, self._wait_replicas)
+        return append.append(self._nodes, runs, self._wait_replicas, self.clock())
 
     def aggregate(self) -> int:
         """A node that is down does not hold up the shards on the others."""
@@ -203,7 +208,7 @@ class RedisStore(Store):
             for shard in self._shards:
                 node = self._node(shard)
                 for key in set(node.scan_iter(shard.ids("*"), count=1000)):
-                    for ids in appending.remembered(node, key):
+                    for ids in append.remembered(node, key):
                         yield int(key.rpartition(b":")[2]), ids
 
     def delete_tallies(self, fingerprint: bytes, before: int) -> None:
@@ -213,22 +218,22 @@ class RedisStore(Store):
                 delete = "redis.call('UNLINK', KEYS[1]) redis.call('ZREM', KEYS[2], ARGV[1])"
                 self._node(shard).eval(delete, 2, shard.tally(name), shard.index, name)
 
-    def tidy(self, now: float) -> None:
+    def tidy(self) -> None:
         """Ids expire by themselves."""
         with self._nodes.errors():
             for shard, aggregator in self._aggregators.items():
                 aggregator.forget_dead_consumers(self._node(shard))
             for node, shard in self._primaries().items():
-                persistence.rewrite_if_due(node, shard.key("rewritten"))
+                server_settings.rewrite_if_due(node, shard.key("rewritten"))
 
     def weaknesses(self) -> list[str]:
         with self._nodes.errors():
-            found = [persistence.weaknesses(n, self._wait_replicas) for n in self._primaries()]
+            found = [server_settings.weaknesses(n, self._wait_replicas) for n in self._primaries()]
         return list(dict.fromkeys(weakness for each in found for weakness in each))
 
     def usage(self) -> dict[str, tuple[float, int]]:
         with self._nodes.errors():
-            found = [persistence.usage(node) for node in self._primaries()]
+            found = [server_settings.usage(node) for node in self._primaries()]
         names = [f"Redis {n + 1}" for n in range(len(found))] if len(found) > 1 else ["Redis"]
         return dict(zip(names, found, strict=True))
 

@@ -8,14 +8,16 @@ from google.protobuf.message import DecodeError
 from grpc_health.v1 import health_pb2
 from grpc_reflection.v1alpha import reflection, reflection_pb2
 
-from hushtally_collector.reading import Readers
+from hushtally_collector.request_timeout import RequestTimeouts
 from hushtally_proto import SERVICE
 
 HEALTH = "grpc.health.v1.Health"
 MAX_OPEN_CALLS = 8  # of each service
 
 
-def handlers(readers: Readers, healthy: Callable[[], bool]) -> list[grpc.GenericRpcHandler]:
+def handlers(
+    timeouts: RequestTimeouts, healthy: Callable[[], bool]
+) -> list[grpc.GenericRpcHandler]:
     """Health has no Watch: the stock one keeps every name that anyone has asked about."""
     described = reflection.ReflectionServicer((SERVICE, HEALTH, reflection.SERVICE_NAME))
     checks, reflections = (threading.Semaphore(MAX_OPEN_CALLS) for _ in range(2))
@@ -26,7 +28,7 @@ def handlers(readers: Readers, healthy: Callable[[], bool]) -> list[grpc.Generic
             return b""
         try:
             name = health_pb2.HealthCheckRequest.FromString(
-                readers.first(requests, context)
+                timeouts.first(requests, context)
             ).service
         except DecodeError:
             name = None
@@ -42,7 +44,7 @@ def handlers(readers: Readers, healthy: Callable[[], bool]) -> list[grpc.Generic
             context.set_code(grpc.StatusCode.RESOURCE_EXHAUSTED)
             return
         try:
-            with readers.watching(context):
+            with timeouts.watching(context):
                 parsed = map(reflection_pb2.ServerReflectionRequest.FromString, requests)
                 for response in described.ServerReflectionInfo(parsed, context):
                     yield response.SerializeToString()

@@ -7,9 +7,9 @@ from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from hushtally_collector import standard_services
+from hushtally_collector import health_and_reflection
 from hushtally_collector.affinity import ADJUST_EVERY, Affinity
-from hushtally_collector.chores import Chores
+from hushtally_collector.background import BackgroundTasks
 from hushtally_collector.collector import Collector
 from hushtally_collector.listener import free_address
 from hushtally_collector.monitoring import RefusalLog, metrics_port
@@ -20,13 +20,13 @@ from hushtally_core.errors import HushtallyError, InputError
 from hushtally_core.logs import event
 from hushtally_core.registry import Registry, load_registry
 from hushtally_store.interface import Store, StoreError
-from hushtally_store.opening import SCHEMES, open_store
+from hushtally_store.locations import SCHEMES, open_store
 
 LOG_REFUSALS_EVERY = 10.0
 
 
 @dataclass(frozen=True)
-class Plan:
+class ServeConfig:
     """All that one collector process needs."""
 
     registry_file: Path
@@ -39,48 +39,48 @@ class Plan:
     worker: int | None = None  # its number, if it shares the port with others
 
 
-def serve(plan: Plan, signals: Signals, ready: Callable[[str], None]) -> None:
+def serve(config: ServeConfig, signals: Signals, ready: Callable[[str], None]) -> None:
     """`ready` is given the address once calls are being taken."""
     # All that can be wrong is found before a store is made.
-    plan.options.read_app_keys()
-    plan.options.read_certificate()
-    if plan.worker is None:
-        free_address(plan.options.address)
-    if plan.metrics_port:
-        free_address(Address("127.0.0.1", plan.metrics_port), "--metrics-port")
+    config.options.read_app_keys()
+    config.options.read_certificate()
+    if config.worker is None:
+        free_address(config.options.address)
+    if config.metrics_port:
+        free_address(Address("127.0.0.1", config.metrics_port), "--metrics-port")
     with ExitStack() as stack:
         store = stack.enter_context(
-            open_store(plan.store, create=True, wait_replicas=plan.wait_replicas)
+            open_store(config.store, create=True, wait_replicas=config.wait_replicas)
         )
-        if not plan.worker:
+        if not config.worker:
             _warn_of_weaknesses(store)
         collector = Collector(
-            plan.registry, store, plan.options, share_port=plan.worker is not None
+            config.registry, store, config.options, share_port=config.worker is not None
         )
         collector._server.add_generic_rpc_handlers(
-            standard_services.handlers(collector._service.readers, lambda: collector.healthy)
+            health_and_reflection.handlers(collector._handler.timeouts, lambda: collector.healthy)
         )
-        refusals, chores = RefusalLog(collector), Chores()
-        if plan.metrics_port is not None:
+        refusals, tasks = RefusalLog(collector), BackgroundTasks()
+        if config.metrics_port is not None:
             stack.enter_context(
-                metrics_port(plan.metrics_port, store, collector, lambda: collector.healthy)
+                metrics_port(config.metrics_port, store, collector, lambda: collector.healthy)
             )
         # Calls in flight hold thousands of objects, which would set off a collection constantly.
         gc.freeze()
         gc.set_threshold(5000)
         with collector:
-            chores.every(LOG_REFUSALS_EVERY, "logging", refusals.update)
-            if plan.affinity:
-                chores.every(ADJUST_EVERY, "placing threads", Affinity().adjust)
-            stack.callback(chores.stop)
+            tasks.every(LOG_REFUSALS_EVERY, "logging", refusals.update)
+            if config.affinity:
+                tasks.every(ADJUST_EVERY, "placing threads", Affinity().adjust)
+            stack.callback(tasks.stop)
             event(logging.INFO, "serving", address=collector.address, store=store.name)
             ready(collector.address)
             for reload in signals.until_stopped():
                 if reload:
-                    _reload(collector, plan.registry_file)
+                    _reload(collector, config.registry_file)
             event(logging.INFO, "draining")
         refusals.update()
-        if plan.options.aggregate:
+        if config.options.aggregate:
             with suppress(StoreError):  # what is left waits safely for the next aggregator
                 store.aggregate()
     event(logging.INFO, "stopped")
@@ -96,12 +96,12 @@ def aggregate(
             " Give --store a Redis URL."
         )
     with ExitStack() as stack:
-        store, chores = stack.enter_context(open_store(location, create=True)), Chores()
+        store, tasks = stack.enter_context(open_store(location, create=True)), BackgroundTasks()
         _warn_of_weaknesses(store)
         if port is not None:
-            stack.enter_context(metrics_port(port, store, None, lambda: not chores.failing))
-        chores.look_after(store, aggregate=True, retention=retention)
-        stack.callback(chores.stop)
+            stack.enter_context(metrics_port(port, store, None, lambda: not tasks.failing))
+        tasks.look_after(store, aggregate=True, retention=retention)
+        stack.callback(tasks.stop)
         event(logging.INFO, "aggregating", store=store.name)
         for _ in signals.until_stopped():
             pass
@@ -126,5 +126,5 @@ def _reload(collector: Collector, registry_file: Path) -> None:
             logging.INFO,
             "reloaded",
             metrics=len(registry),
-            app_keys=len(collector._service.app_keys),
+            app_keys=len(collector._handler.app_keys),
         )

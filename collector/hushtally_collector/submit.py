@@ -13,8 +13,9 @@ from google.protobuf.message import DecodeError
 
 from hushtally_collector.admission import AppKeys, RateLimit
 from hushtally_collector.checks import check
-from hushtally_collector.committer import BusyError, Committer
-from hushtally_collector.reading import Readers
+from hushtally_collector.group_commit import BusyError, Committer
+from hushtally_collector.request_timeout import RequestTimeouts
+from hushtally_core.clock import Clock
 from hushtally_core.protocol import MAX_BATCHES
 from hushtally_proto import RETRY_HINT, SERVICE
 from hushtally_proto.v1 import collector_pb2 as wire
@@ -34,13 +35,15 @@ class CallRefusedError(Exception):
         self.code, self.detail, self.retry_after = code, detail, retry_after
 
 
-class Service:
-    def __init__(self, committer: Committer, rate_limit: RateLimit | None = None) -> None:
-        self._committer, self._rate_limit = committer, rate_limit
+class SubmitHandler:
+    def __init__(
+        self, committer: Committer, clock: Clock, rate_limit: RateLimit | None = None
+    ) -> None:
+        self._committer, self._clock, self._rate_limit = committer, clock, rate_limit
         # Each is replaced whole while calls run.
         self.definitions: Mapping[bytes, Definition] = {}
         self.app_keys = AppKeys(())
-        self.readers, self._parsing = Readers(), threading.Lock()
+        self.timeouts, self._parsing = RequestTimeouts(), threading.Lock()
         self._counts_lock = threading.Lock()
         self._counts: Counter[tuple[str, str]] = Counter()
 
@@ -58,14 +61,14 @@ class Service:
             return self._counts.copy()
 
     def sweep(self) -> None:
-        self.readers.sweep()
+        self.timeouts.sweep()
         if self._rate_limit is not None:
             self._rate_limit.forget_idle(time.monotonic())
 
     def _handle(self, requests: Iterator[bytes], context: grpc.ServicerContext) -> bytes:
         try:
             self._admit(context)
-            return self.submit(self.readers.first(requests, context))
+            return self.submit(self.timeouts.first(requests, context))
         except CallRefusedError as refusal:
             with self._counts_lock:
                 self._counts["calls", refusal.code.name] += 1
@@ -123,7 +126,7 @@ class Service:
         if len(batches) > MAX_BATCHES:
             del batches  # or the traceback would keep them
             raise CallRefusedError(invalid, f"The limit is {MAX_BATCHES:,} batches. Send fewer.")
-        now, definitions = time.time(), self.definitions
+        now, definitions = self._clock(), self.definitions
         return [check(batch, definitions, now) for batch in batches]
 
     def _store(self, batches: list[CheckedBatch]) -> None:

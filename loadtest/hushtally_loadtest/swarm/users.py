@@ -54,7 +54,7 @@ def arrivals(users: int, rate: float, seed: int | None) -> Iterator[tuple[float,
         yield due, events
 
 
-class Visits:
+class SimulatedUsers:
     """Shared by the greenlets of one process. Each takes the next user when it is free."""
 
     def __init__(

@@ -11,15 +11,15 @@ from hushtally_core.endpoint import Endpoint
 from hushtally_core.metric import Metric
 from hushtally_loadtest.fleet import app_key, message_bytes
 from hushtally_loadtest.population import REGISTRY_FILE, registry
-from hushtally_loadtest.swarm import children, target, usage
-from hushtally_loadtest.swarm.driving import Drive, drive
+from hushtally_loadtest.swarm import child_processes, existing_collector, resource_usage
+from hushtally_loadtest.swarm.locust_process import Progress, drive
 from hushtally_loadtest.swarm.results import EDGE_SHARE, Load, Outcome
 from hushtally_loadtest.throttle import throttled
 from hushtally_store import counting, open_store
 from hushtally_store.interface import Store, StoreError
 
 
-def run_load(load: Load) -> tuple[Outcome, Drive]:
+def run_load(load: Load) -> tuple[Outcome, Progress]:
     if find_spec("locust") is None:  # importing it would patch this process for gevent
         raise ModuleNotFoundError(name="locust")
     metric = registry()[load.mechanism]
@@ -31,15 +31,15 @@ def run_load(load: Load) -> tuple[Outcome, Drive]:
         store = stack.enter_context(open_store(location, create=load.to is None))
         pid: int | None
         if load.to is None:
-            serving = children.collector(folder, location, load.workers, load.tls)
+            serving = child_processes.collector(folder, location, load.workers, load.tls)
             pid, address = stack.enter_context(serving)
             ca_file = folder / "ca.pem" if load.tls else None
         else:
             address, ca_file = load.to, load.ca_file
         endpoint = Endpoint.of(address, ca_file=ca_file, app_key=app_key(), insecure=load.insecure)
         if load.to is not None:
-            target.introduce(endpoint, store, metric)
-            pid = usage.listener(endpoint.address)
+            existing_collector.introduce(endpoint, store, metric)
+            pid = resource_usage.listener(endpoint.address)
         trust: list[object] = ["--ca-file", ca_file.absolute()] if ca_file else []
         trust += ["--insecure"] * load.insecure
 
@@ -66,7 +66,7 @@ def _counts(store: Store, metric: Metric) -> counting.Counts:
 def _device(folder: Path, metric: Metric, address: str, trust: list[object]) -> dict[str, object]:
     arguments = (REGISTRY_FILE, metric.name, address, *trust)
     with (
-        children.python(folder, "hushtally_loadtest.device", *arguments) as device,
+        child_processes.python(folder, "hushtally_loadtest.device", *arguments) as device,
         throttled(device.process.pid, EDGE_SHARE),
     ):
         return device.answer("A device") | {"request_bytes": message_bytes(metric, 4)}
@@ -76,7 +76,7 @@ def _outcome(
     load: Load,
     metric: Metric,
     endpoint: Endpoint,
-    done: Drive,
+    done: Progress,
     counts: counting.Counts | StoreError,
     devices: list[dict[str, object]],
     warnings: list[str],

@@ -12,10 +12,10 @@ from tqdm import tqdm
 from hushtally_collector.listener import free_address
 from hushtally_core.address import Address
 from hushtally_core.errors import HushtallyError
-from hushtally_loadtest.swarm import children
+from hushtally_loadtest.swarm import child_processes
+from hushtally_loadtest.swarm.resource_usage import Meter
 from hushtally_loadtest.swarm.results import EDGE_SHARE, Load, Moment
 from hushtally_loadtest.swarm.totals import Totals
-from hushtally_loadtest.swarm.usage import Meter
 from hushtally_loadtest.throttle import throttled
 from hushtally_store.interface import Store
 
@@ -26,7 +26,7 @@ _SAMPLE_EVERY = 1.0
 
 
 @dataclass
-class Drive:
+class Progress:
     """Follows the journal, to which each Locust process adds its totals once a second."""
 
     meter: Meter
@@ -63,15 +63,17 @@ class Drive:
             )
 
 
-def drive(load: Load, folder: Path, connect: list[object], store: Store, pid: int | None) -> Drive:
+def drive(
+    load: Load, folder: Path, connect: list[object], store: Store, pid: int | None
+) -> Progress:
     """`connect` has Locust's flags for reaching the collector, whose process is `pid`."""
     journal = folder / "journal"
     journal.touch()
     with ExitStack() as stack:
         flags = [*_flags(load), *connect, "--journal", journal]
-        locust = stack.enter_context(children.python(folder, "locust", *flags))
+        locust = stack.enter_context(child_processes.python(folder, "locust", *flags))
         pids = {"Locust": locust.process.pid} | ({"Collector": pid} if pid else {})
-        done, sampled = Drive(Meter(store, pids), load.processes), 0.0
+        done, sampled = Progress(Meter(store, pids), load.processes), 0.0
         lines, unread = stack.enter_context(journal.open(encoding="utf-8")), ""
         progress = stack.enter_context(
             tqdm(total=load.users, unit=" users", leave=False, disable=None)

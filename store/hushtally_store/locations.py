@@ -4,6 +4,7 @@ import os
 import re
 from pathlib import Path
 
+from hushtally_core.clock import Clock, system_clock
 from hushtally_core.errors import InputError
 from hushtally_store.interface import Store
 from hushtally_store.sqlite import SqliteStore
@@ -15,17 +16,21 @@ _URL_LIKE = re.compile(r"\w\w:/|^\W*rediss?(\+cluster)?(:|//)|^[^/\\]*:\d+(/\d+)
 
 
 def open_store(
-    location: str | os.PathLike[str], *, create: bool = False, wait_replicas: int = 0
+    location: str | os.PathLike[str],
+    *,
+    create: bool = False,
+    wait_replicas: int = 0,
+    clock: Clock = system_clock,
 ) -> Store:
     """A folder (SQLite) or a Redis URL. Without `create`, the store must exist already."""
     text = os.fspath(location)
     if text.startswith(SCHEMES):
         from hushtally_store.redis.store import RedisStore
 
-        return RedisStore(text, create=create, wait_replicas=wait_replicas)
+        return RedisStore(text, clock, create=create, wait_replicas=wait_replicas)
     if not text or _URL_LIKE.search(text):
         # Not quoted back, since it may hold a password.
         raise InputError(f"A store is a folder, or a URL that begins with {', '.join(SCHEMES)}.")
     if wait_replicas:
         raise InputError("Only Redis has replicas to wait for. Remove --wait-replicas.")
-    return SqliteStore(Path(text), create=create)
+    return SqliteStore(Path(text), clock, create=create)

@@ -2,14 +2,13 @@
 
 import itertools
 import os
-import time
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 
 from hushtally_core.protocol import ID_BYTES
 from hushtally_store.interface import ID_MARGIN, StoreError
+from hushtally_store.redis.connections import Node, Nodes, script
 from hushtally_store.redis.keys import Shard
-from hushtally_store.redis.nodes import Node, Nodes, script
 
 MAX_BACKLOG = 100_000  # entries in a shard; past it, devices are asked to come back later
 REPLICA_WAIT_MS = 2000
@@ -20,7 +19,7 @@ Place = tuple[Shard, int]  # with when the period closes
 
 
 def append(
-    nodes: Nodes, runs: Mapping[Place, list[bytes]], replicas: int
+    nodes: Nodes, runs: Mapping[Place, list[bytes]], replicas: int, now: float
 ) -> dict[Place, StoreError]:
     """One round trip, and so one fsync, for each node. Returns where it may have failed."""
     by_node: defaultdict[Node, list[Place]] = defaultdict(list)
@@ -30,19 +29,19 @@ def append(
     failed: dict[Place, StoreError] = {}
     for node, places in by_node.items():
         try:
-            failed |= _on_node(nodes, node, {place: runs[place] for place in places}, replicas)
+            failed |= _on_node(nodes, node, {place: runs[place] for place in places}, replicas, now)
         except StoreError as error:
             failed |= dict.fromkeys(places, StoreError(str(error)))  # without its traceback
     return failed
 
 
 def _on_node(
-    nodes: Nodes, node: Node, runs: Mapping[Place, list[bytes]], replicas: int
+    nodes: Nodes, node: Node, runs: Mapping[Place, list[bytes]], replicas: int, now: float
 ) -> dict[Place, StoreError]:
     pipeline = node.pipeline(transaction=False)
     for (shard, closes), args in runs.items():
         # By our clock, which also decides what is accepted. Redis's may differ.
-        life = max(1, closes + ID_MARGIN - int(time.time()))
+        life = max(1, closes + ID_MARGIN - int(now))
         head = (shard.stream, shard.ids(closes), os.urandom(16), life, MAX_BACKLOG)
         pipeline.eval(script("append"), 2, *head, *args)
     if replicas:

@@ -4,11 +4,11 @@ from itertools import pairwise
 from pathlib import Path
 
 from hushtally_files.page import write_page
-from hushtally_loadtest.swarm.driving import Drive
+from hushtally_loadtest.swarm.locust_process import Progress
 from hushtally_loadtest.swarm.results import EDGE_SHARE, Load, Outcome
 
 
-def write_load_page(path: Path, load: Load, outcome: Outcome, done: Drive) -> None:
+def write_load_page(path: Path, load: Load, outcome: Outcome, done: Progress) -> None:
     processes = [
         {
             "name": name,

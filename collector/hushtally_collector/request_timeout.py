@@ -9,7 +9,7 @@ import grpc
 BODY_WAIT = 20.0
 
 
-class Readers:
+class RequestTimeouts:
     def __init__(self) -> None:
         self._since: dict[grpc.ServicerContext, float] = {}
 

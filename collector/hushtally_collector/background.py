@@ -15,7 +15,7 @@ TIDY_EVERY = 60.0
 RETRY_EVERY = 0.5
 
 
-class Chores:
+class BackgroundTasks:
     def __init__(self) -> None:
         self._stopping = threading.Event()
         self._threads: list[threading.Thread] = []
@@ -31,10 +31,9 @@ class Chores:
 
     def look_after(self, store: Store, *, aggregate: bool, retention: int | None) -> None:
         def tidy() -> None:
-            now = time.time()
             if retention is not None:
-                expire(store, now, retention)
-            store.tidy(now)
+                expire(store, retention)
+            store.tidy()
 
         if aggregate:
             # A few entries are left to gather, since each round costs a write to disk.
@@ -64,8 +63,8 @@ class Chores:
                 self.failing.discard(name)
 
 
-def expire(store: Store, now: float, retention_days: int) -> None:
+def expire(store: Store, retention_days: int) -> None:
     """Delete the tallies of periods that ended more than `retention_days` ago."""
     for fingerprint, definition in definitions.read(store, strict=False).items():
         age = retention_days * SECONDS["day"] + SECONDS[definition.metric.period]
-        store.delete_tallies(fingerprint, before=int(now) - age)
+        store.delete_tallies(fingerprint, before=int(store.clock()) - age)

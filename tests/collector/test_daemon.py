@@ -14,7 +14,7 @@ from grpc_health.v1 import health_pb2, health_pb2_grpc
 from grpc_reflection.v1alpha import reflection_pb2, reflection_pb2_grpc
 
 from hushtally import load_registry
-from hushtally_collector.standard_services import MAX_OPEN_CALLS
+from hushtally_collector.health_and_reflection import MAX_OPEN_CALLS
 from hushtally_proto import SERVICE, SUBMIT
 from hushtally_store import open_store
 from tests import chaos

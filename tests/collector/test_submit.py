@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from hushtally import HushtallyError, InputError
-from hushtally_collector import Options, committer, reading
+from hushtally_collector import Options, group_commit, request_timeout
 from hushtally_collector.admission import RateLimit
 from hushtally_collector.checks import check
 from hushtally_core.periods import period_start
@@ -102,13 +102,13 @@ def stalled(sqlite, monkeypatch):
     """Makes the store's writes wait until `release` is set."""
     release, append = threading.Event(), sqlite.append
     monkeypatch.setattr(sqlite, "append", lambda batches: release.wait(60) and append(batches))
-    monkeypatch.setattr(committer, "STORE_WAIT", 60)
+    monkeypatch.setattr(group_commit, "STORE_WAIT", 60)
     yield release
     release.set()
 
 
 def test_calls_wait_for_the_write_share_it_and_are_shed_past_the_bound(serve, sqlite, stalled):
-    collector, most = serve(REGISTRY, sqlite), committer.MAX_WAITING_CALLS
+    collector, most = serve(REGISTRY, sqlite), group_commit.MAX_WAITING_CALLS
     address = collector.address
     with ThreadPoolExecutor(most) as pool:
         calls = [pool.submit(accepted, address, batch_of(METRIC, b"\1")) for _ in range(most)]
@@ -153,7 +153,7 @@ def test_a_failing_store_gives_a_retryable_status_and_a_hint(serve, sqlite, monk
 
 
 def test_a_call_that_never_sends_its_request_is_cut(serve, sqlite, monkeypatch):
-    monkeypatch.setattr(reading, "BODY_WAIT", 0)
+    monkeypatch.setattr(request_timeout, "BODY_WAIT", 0)
     never = threading.Event()
     with channel_to(serve(REGISTRY, sqlite).address) as channel:
         stuck = channel.stream_unary(SUBMIT)

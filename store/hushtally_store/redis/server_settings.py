@@ -4,7 +4,7 @@ from contextlib import suppress
 
 from redis import ResponseError
 
-from hushtally_store.redis.nodes import Node, even_if_full
+from hushtally_store.redis.connections import Node, even_if_full
 
 # Counted reports stay in the append-only file until it is rewritten, so ask for that this often.
 REWRITE_SECONDS = 3600
