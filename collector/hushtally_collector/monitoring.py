@@ -101,7 +101,7 @@ def metrics_port(
     def app(environ: WSGIEnvironment, respond: StartResponse) -> Iterable[bytes]:
         if environ["PATH_INFO"] != "/health":
             return list(metrics(environ, respond))
-        status = "200 OK" if healthy() else "503 SubmitHandler Unavailable"
+        status = "200 OK" if healthy() else "503 Service Unavailable"
         respond(status, [("Content-Type", "text/plain")])
         return [status.encode()]
 
