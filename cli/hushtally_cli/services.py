@@ -1,10 +1,13 @@
-"""serve and aggregate."""
+"""The commands that run until they are stopped: `serve` and `aggregate`."""
 
 import json
 from argparse import Namespace
+from dataclasses import fields
+from functools import partial
 from pathlib import Path
 
 from hushtally_cli.arguments import Commands, Parser, add_command, between
+from hushtally_core.logs import log_to_stderr
 from hushtally_core.registry import load_registry
 
 
@@ -14,31 +17,18 @@ def register(commands: Commands) -> None:
     add = parser.add_setting
     add("--listen", metavar="HOST:PORT", default="127.0.0.1:50051", help="port 0 picks a free one")
     _add_shared(parser)
-    add("--workers", metavar="N", type=between(1, 256), default=1, help="processes on the port")
+    add("--workers", metavar="N", type=between(1, 256), default=1, help="collector processes")
     add("--tls-cert", metavar="FILE", type=Path, help="the certificate chain, in PEM form")
-    add("--tls-key", metavar="FILE", type=Path, help="its private key")
-    add("--insecure", action="store_true", default=False, help="allow plaintext beyond loopback")
-    add("--app-keys-file", metavar="FILE", type=Path, help="ask callers for one of these keys")
-    add(
-        "--rate-limit",
-        metavar="N",
-        type=between(0.0, 1e6),
-        help="calls a second for each sender, 0 for no limit; 50 for TLS beyond loopback, else 0",
-    )
-    add(
-        "--wait-replicas",
-        metavar="N",
-        type=between(0, 16),
-        default=0,
-        help="Redis replicas that must have a write before it is acknowledged",
-    )
-    add("--no-aggregate", action="store_true", default=False, help="leave that to `aggregate`")
-    add(
-        "--no-affinity",
-        action="store_true",
-        default=False,
-        help="do not keep a busy worker's threads on one core",
-    )
+    add("--tls-key", metavar="FILE", type=Path, help="the certificate's private key")
+    add_switch = partial(add, action="store_true", default=False)
+    add_switch("--insecure", help="allow plaintext beyond loopback")
+    add("--app-keys-file", metavar="FILE", type=Path, help="callers must send one of these keys")
+    text = "each sender's calls a second, or 0 for no limit; default 50 with public TLS, else 0"
+    add("--rate-limit", metavar="N", type=between(0.0, 1e6), help=text)
+    text = "Redis replicas that must have a write before it is acknowledged"
+    add("--wait-replicas", metavar="N", type=between(0, 16), default=0, help=text)
+    add_switch("--no-aggregate", help="leave counting to `hushtally aggregate`")
+    add_switch("--no-affinity", help="do not keep a busy worker's threads on one core")
 
     _add_shared(add_command(commands, "aggregate", _aggregate, "run Redis aggregators alone"))
 
@@ -47,41 +37,29 @@ def _add_shared(parser: Parser) -> None:
     parser.add_store()
     add = parser.add_setting
     add("--retention", metavar="DAYS", type=between(0, 36_500), help="delete tallies this old")
-    add(
-        "--metrics-port",
-        metavar="PORT",
-        type=between(0, 65_000),
-        help="serve Prometheus metrics on this loopback port",
-    )
-    add("--log-format", choices=("text", "json"), default="text", help="of the log")
+    text = "serve Prometheus metrics on this loopback port"
+    add("--metrics-port", metavar="PORT", type=between(0, 65_000), help=text)
+    add("--log-format", choices=("text", "json"), default="text", help="the format of the log")
 
 
 def _serve(args: Namespace) -> None:
     registry = load_registry(args.registry)
 
     from hushtally_collector import Options, daemon, signals, workers
-    from hushtally_core import logs
 
     caught = signals.Signals()
-    logs.log_to_stderr(args.log_format)
-    options = Options(
-        listen=args.listen,
-        tls_cert=args.tls_cert,
-        tls_key=args.tls_key,
-        insecure=args.insecure,
-        app_keys_file=args.app_keys_file,
-        rate_limit=args.rate_limit,
-        retention=args.retention,
-        aggregate=not args.no_aggregate,
-    )
+    log_to_stderr(args.log_format)
+    args.aggregate = not args.no_aggregate
+    options = Options(**{field.name: getattr(args, field.name) for field in fields(Options)})
     config = daemon.ServeConfig(
-        args.registry,
-        registry,
-        args.store,
-        options,
-        args.wait_replicas,
-        args.metrics_port,
+        registry_file=args.registry,
+        registry=registry,
+        store=args.store,
+        options=options,
+        wait_replicas=args.wait_replicas,
+        metrics_port=args.metrics_port,
         affinity=not args.no_affinity,
+        log_format=args.log_format,
     )
 
     def ready(address: str) -> None:
@@ -92,14 +70,11 @@ def _serve(args: Namespace) -> None:
     if args.workers == 1:
         daemon.serve(config, caught, ready)
     else:
-        workers.supervise(config, args.workers, args.log_format, caught, ready)
+        workers.supervise(config, args.workers, caught, ready)
 
 
 def _aggregate(args: Namespace) -> None:
     from hushtally_collector import daemon, signals
-    from hushtally_core import logs
 
-    logs.log_to_stderr(args.log_format)
-    daemon.aggregate(
-        args.store, signals.Signals(), retention=args.retention, port=args.metrics_port
-    )
+    log_to_stderr(args.log_format)
+    daemon.aggregate(args.store, signals.Signals(), args.retention, args.metrics_port)

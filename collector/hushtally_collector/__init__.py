@@ -1,4 +1,4 @@
-"""The collector. It also exports the store's functions, which a program needs to run one.
+"""The service that takes reports from devices. The store's functions are exported here too.
 
 with open_store("hushtally-data", create=True) as store:
     with Collector(load_registry("metrics.toml"), store) as collector:

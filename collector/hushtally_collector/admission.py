@@ -1,4 +1,4 @@
-"""Who may call: app keys, and a limit on each sender's rate."""
+"""Decides who may call: app keys, and a rate limit for each sender."""
 
 import hashlib
 import ipaddress
@@ -13,7 +13,7 @@ MAX_SENDERS = 100_000
 
 
 class AppKeys:
-    """Compares hashes, so that the time taken says nothing about a key."""
+    """Keys are compared as hashes, so that the time taken reveals nothing about a key."""
 
     def __init__(self, keys: Iterable[str]) -> None:
         self._digests = {_digest(f"Bearer {key}") for key in keys}
@@ -28,8 +28,8 @@ class AppKeys:
 class RateLimit:
     """A token bucket for each sender, in memory only.
 
-    A sender is an IPv4 address or an IPv6 /64. It is held as a hash under a key that dies with the
-    process, and only until its bucket is full again.
+    A sender is an IPv4 address or an IPv6 /64. Only a keyed hash of the address is kept, and only
+    until its bucket is full again. The hash's key is random and never leaves the process.
     """
 
     def __init__(self, calls_per_second: float) -> None:
@@ -43,7 +43,7 @@ class RateLimit:
         return len(self._full_at)
 
     def wait_for(self, peer: str, now: float) -> float:
-        """0 if this call may go ahead, else the seconds until one may."""
+        """0 if this call may go ahead, or else the seconds that its sender must wait."""
         sender = hashlib.blake2s(_network(peer), key=self._key, digest_size=12).digest()
         with self._lock:
             debt = max(self._full_at.get(sender, now) - now, 0) + self._interval
@@ -66,7 +66,7 @@ def _digest(text: str) -> bytes:
 
 
 def _network(peer: str) -> bytes:
-    """`peer` is gRPC's, such as ipv4:127.0.0.1:5 or ipv6:%5B::1%5D:5."""
+    """The sender in a gRPC peer string, such as ipv4:127.0.0.1:5 or ipv6:%5B::1%5D:5."""
     kind, _, host = peer.rpartition(":")[0].partition(":")
     if kind != "ipv6":
         return host.encode()

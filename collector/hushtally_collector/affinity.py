@@ -1,7 +1,7 @@
 """Keeps a busy collector's Python threads together on one core.
 
-Only one of them can run at a time. Spread over cores, they spend half their CPU time on handing the
-GIL across. gRPC's own threads, which read sockets and do TLS, stay free.
+The GIL lets only one Python thread run at a time, and threads on different cores spend half their
+CPU time handing it over. gRPC's native threads, which read sockets and do TLS, are not pinned.
 """
 
 import os
@@ -15,13 +15,13 @@ from pathlib import Path
 
 ADJUST_EVERY = 0.5
 
-# In cores' worth of CPU time.
+# Loads, as fractions of one core.
 _BUSY = 0.2
 _WORTH_MOVING = 0.3
 
 
 class Affinity:
-    """Call `adjust` regularly. It does nothing but on Linux, and where the system refuses."""
+    """Call `adjust` regularly. It acts only on Linux, and only where the system allows it."""
 
     def __init__(self, *, whole_process: bool = False) -> None:
         self._whole_process = whole_process
@@ -37,7 +37,7 @@ class Affinity:
                     self._move(self._core)
 
     def _choose(self) -> None:
-        # While the main thread is left alone, it has what the operator set, as with taskset.
+        # Until the main thread is pinned, its cores are those that the operator allowed (taskset).
         if self._core is None or not self._whole_process:
             self._allowed = os.sched_getaffinity(os.getpid())
         last, self._last = self._last, (time.monotonic(), time.process_time(), _busy_seconds())
@@ -48,24 +48,22 @@ class Affinity:
 
     def _move(self, core: int) -> None:
         if self._whole_process:
-            threads = [int(task.name) for task in Path("/proc/self/task").iterdir()]
+            threads = {int(task.name) for task in Path("/proc/self/task").iterdir()}
         else:
-            threads = [
-                t.native_id or 0 for t in threading.enumerate() if t.native_id != os.getpid()
-            ]
+            threads = {thread.native_id or 0 for thread in threading.enumerate()} - {os.getpid()}
         for thread in threads:
             with suppress(ProcessLookupError):
                 os.sched_setaffinity(thread, {core})
-                # So that a woken thread does not interrupt the one that holds the GIL.
+                # Under SCHED_BATCH, a thread that wakes does not preempt the holder of the GIL.
                 if os.sched_getscheduler(thread) == os.SCHED_OTHER:
                     os.sched_setscheduler(thread, os.SCHED_BATCH, os.sched_param(0))
 
 
 def choose(core: int | None, own: float, loads: Mapping[int, float]) -> int | None:
-    """The core to be on, or None until first busy. `own` is our part of the cores' `loads`."""
+    """The core to pin to, or None if never yet busy. `own` is this process's part of `loads`."""
     if core is None and own < _BUSY:
         return None
-    # By chance among equals, and only half the time, so that workers do not move as a herd.
+    # Ties are broken at random, and half of all moves are skipped, so workers do not move together.
     quietest = min(loads, key=lambda each: loads[each] + random.uniform(0, 0.1))
     if core is None or core not in loads:
         return quietest

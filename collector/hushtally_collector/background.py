@@ -1,4 +1,4 @@
-"""Background loops that outlive any failure of the store."""
+"""Periodic work on background threads. A task that fails is logged and tried again."""
 
 import logging
 import threading
@@ -19,26 +19,20 @@ class BackgroundTasks:
     def __init__(self) -> None:
         self._stopping = threading.Event()
         self._threads: list[threading.Thread] = []
-        self.failing: set[str] = set()
+        self.failing: set[str] = set()  # the names of the tasks whose last run raised
 
     def every(self, seconds: float, name: str, work: Callable[[], object]) -> None:
-        """Do `work` now, then after each pause. No pause follows a call that returns True."""
-        thread = threading.Thread(
-            target=self._repeat, args=(seconds, name, work), name=name, daemon=True
-        )
+        """Call `work` now and then every `seconds`, or again at once when it returns True."""
+        thread = threading.Thread(target=self._repeat, args=(seconds, name, work), daemon=True)
         self._threads.append(thread)
         thread.start()
 
-    def look_after(self, store: Store, *, aggregate: bool, retention: int | None) -> None:
-        def tidy() -> None:
-            if retention is not None:
-                expire(store, retention)
-            store.tidy()
-
+    def maintain(self, store: Store, retention: int | None, aggregate: bool = True) -> None:
+        """Start the tasks that count a store's backlog and delete its old data."""
         if aggregate:
-            # A few entries are left to gather, since each round costs a write to disk.
+            # Each round costs a write to disk, so after a small round, wait for more entries.
             self.every(AGGREGATE_EVERY, "aggregating", lambda: store.aggregate() >= 8)
-        self.every(TIDY_EVERY, "tidying", tidy)
+        self.every(TIDY_EVERY, "tidying", lambda: delete_old_data(store, retention))
 
     def stop(self) -> None:
         self._stopping.set()
@@ -63,8 +57,10 @@ class BackgroundTasks:
                 self.failing.discard(name)
 
 
-def expire(store: Store, retention_days: int) -> None:
-    """Delete the tallies of periods that ended more than `retention_days` ago."""
-    for fingerprint, definition in definitions.read(store, strict=False).items():
-        age = retention_days * SECONDS["day"] + SECONDS[definition.metric.period]
-        store.delete_tallies(fingerprint, before=int(store.clock()) - age)
+def delete_old_data(store: Store, retention_days: int | None) -> None:
+    """Delete expired batch ids, and the tallies of periods that ended over `retention_days` ago."""
+    if retention_days is not None:
+        for fingerprint, definition in definitions.read(store, strict=False).items():
+            age = retention_days * SECONDS["day"] + SECONDS[definition.metric.period]
+            store.delete_tallies(fingerprint, before=int(store.clock()) - age)
+    store.tidy()

@@ -1,4 +1,4 @@
-"""Decides on each batch. Pure: a refusal never waits for the store."""
+"""Accepts or refuses each batch. The checks are pure, so a refusal never waits for the store."""
 
 import json
 from collections.abc import Mapping
@@ -20,7 +20,7 @@ from hushtally_store.interface import CheckedBatch, Series
 def check(
     batch: wire.Batch, definitions: Mapping[bytes, Definition], now: float
 ) -> CheckedBatch | wire.Verdict:
-    """The batch, ready to store, or why it is refused. No refusal quotes the sender's text."""
+    """The batch, ready to store, or a verdict that refuses it. Verdicts never quote the sender."""
     batch_id, fingerprint, reports = batch.id, batch.fingerprint, batch.reports
     if len(reports) > MAX_BATCH_BYTES:
         return _refusal(wire.TOO_LARGE, f"Reports are over {MAX_BATCH_BYTES:,} bytes. Split them.")
@@ -39,9 +39,7 @@ def check(
     period, start = definition.metric.period, batch.period_start
     closes = start + SECONDS[period] + LATE_SECONDS
     if start != period_start(period, start):
-        return _refusal(
-            wire.PERIOD_OUTSIDE_WINDOW, f"period_start must be the start of a UTC {period}."
-        )
+        return _refusal(wire.PERIOD_OUTSIDE_WINDOW, f"period_start must begin a UTC {period}.")
     if not start - EARLY_SECONDS <= now < closes:
         return _refusal(
             wire.PERIOD_OUTSIDE_WINDOW,
@@ -60,10 +58,8 @@ def check(
             wire.UNDECLARED_LABEL,
             "A label or its value is not declared. Add it to the collector's registry.",
         )
-    series = Series(
-        fingerprint, start, json.dumps(dict(labels), sort_keys=True) if labels else "{}"
-    )
-    return CheckedBatch(batch_id, closes, series, layout, reports)
+    labels_json = json.dumps(dict(labels), sort_keys=True) if labels else "{}"
+    return CheckedBatch(batch_id, closes, Series(fingerprint, start, labels_json), layout, reports)
 
 
 def _refusal(outcome: wire.Outcome, detail: str) -> wire.Verdict:

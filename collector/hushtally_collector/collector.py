@@ -1,4 +1,4 @@
-"""A collector in this process: the gRPC server, and the threads behind it."""
+"""A collector inside this process: the gRPC server and its background threads."""
 
 import logging
 import threading
@@ -7,7 +7,7 @@ from typing import Self
 
 import grpc
 
-from hushtally_collector.admission import AppKeys, RateLimit
+from hushtally_collector.admission import AppKeys
 from hushtally_collector.background import BackgroundTasks
 from hushtally_collector.group_commit import MAX_WAITING_CALLS, STORE_WAIT, Committer
 from hushtally_collector.listener import free_address
@@ -20,7 +20,7 @@ from hushtally_core.registry import Registry
 from hushtally_store import definitions
 from hushtally_store.interface import Store
 
-# More than may wait for the store, so that some are always free to answer with a refusal.
+# There are more threads than calls that may wait for the store, so some are free to refuse calls.
 THREADS = MAX_WAITING_CALLS + 32
 MAX_CALLS = 256
 REFRESH_EVERY = 1.0
@@ -28,24 +28,24 @@ REFRESH_EVERY = 1.0
 _SERVER_OPTIONS = (
     ("grpc.max_receive_message_length", MAX_REQUEST_BYTES),
     ("grpc.max_concurrent_streams", 100),
-    # Calls that Python has not seen yet. A longer queue would hold only calls that time out.
+    # The queue of calls that Python has not seen yet. Calls further back would only time out.
     ("grpc.server.max_pending_requests", MAX_CALLS),
     ("grpc.server.max_pending_requests_hard_limit", 2 * MAX_CALLS),
-    # Keeps a call that no thread has taken up from buffering more than a small window.
+    # Without this, a queued call could make gRPC buffer far more than one flow-control window.
     ("grpc.http2.bdp_probe", 0),
-    # Devices call once and leave. A connection that stays is rebalanced, or shed if it is stuck.
+    # Devices call once and leave. Closing old connections rebalances them, and frees stuck ones.
     ("grpc.max_connection_idle_ms", 30_000),
     ("grpc.max_connection_age_ms", 300_000),
     ("grpc.max_connection_age_grace_ms", 40_000),
     ("grpc.server_handshake_timeout_ms", 20_000),
-    ("grpc.enable_channelz", 0),  # it would keep senders' addresses
+    ("grpc.enable_channelz", 0),  # channelz would keep senders' addresses
 )
 
 
 class Collector:
     """Takes reports for `registry`, and for every other definition in `store` that is not retired.
 
-    As a context manager it serves until the block ends. `address` is where.
+    As a context manager, it serves at `address` until the block ends. Its clock is the store's.
     """
 
     def __init__(
@@ -56,21 +56,17 @@ class Collector:
         *,
         share_port: bool = False,
     ) -> None:
-        self._store, self._options = store, options or Options()
-        options = self._options
+        options = options or Options()
+        self._store, self._options = store, options
         self._certificate = options.read_certificate()
         self.address = str(options.address if share_port else free_address(options.address))
 
         self._committer, self._tasks = Committer(store), BackgroundTasks()
-        rate = options.calls_per_second
-        self._handler = SubmitHandler(
-            self._committer, store.clock, RateLimit(rate) if rate else None
-        )
-        self._writer = threading.Thread(target=self._committer.run, name="writing", daemon=True)
+        self._handler = SubmitHandler(self._committer, store.clock, options.calls_per_second)
         self._declaring = threading.Lock()
         self._revision: bytes | None = None
         self._undeclared: list[definitions.Definition] = []
-        self._losses = 0
+        self._store_losses = 0
         self.reload(registry)
 
         self._pool = ThreadPoolExecutor(THREADS)
@@ -82,9 +78,9 @@ class Collector:
         )
 
     def reload(self, registry: Registry) -> None:
-        """Also rereads the app keys and the certificate. If one is broken, nothing changes.
+        """Serve `registry`, and reread the app keys and certificate. A bad file changes nothing.
 
-        On StoreError those two are in force, and the registry will be once the store answers.
+        After a StoreError the keys and certificate are in force; the registry waits for the store.
         """
         keys = AppKeys(self._options.read_app_keys())
         if self._certificate:
@@ -96,7 +92,7 @@ class Collector:
 
     @property
     def healthy(self) -> bool:
-        """Whether the store answers. It does not wait for a write, which needs a caller."""
+        """Whether the store answered the last background read, which is made every second."""
         return "reading definitions" not in self._tasks.failing
 
     def start(self) -> None:
@@ -109,30 +105,27 @@ class Collector:
             raise HushtallyError(
                 f"Cannot listen on {self.address}. Check that it is free, or change --listen."
             ) from None
-        self._writer.start()
+        self._committer.start()
         self._tasks.every(REFRESH_EVERY, "reading definitions", self._refresh)
         self._tasks.every(1.0, "sweeping", self._handler.sweep)
-        self._tasks.look_after(
-            self._store, aggregate=self._options.aggregate, retention=self._options.retention
-        )
+        self._tasks.maintain(self._store, self._options.retention, self._options.aggregate)
         self._server.start()
 
     def stop(self) -> None:
-        """Take no more calls, and answer those under way."""
+        """Stop taking calls, and answer the calls that are in progress."""
         self._server.stop(STORE_WAIT + 1).wait()
         self._pool.shutdown()
         self._committer.stop()
-        self._writer.join(STORE_WAIT)
         self._tasks.stop()
 
     def _refresh(self) -> None:
-        """Learn of other collectors' definitions, and give ours back to a store that lost them."""
+        """Read other collectors' definitions from the store, and write any that it lacks."""
         with self._declaring:
             revision, known = self._store.revision(), self._handler.definitions
             if revision == self._revision and not self._undeclared:
                 return
             if known.keys() - self._store.documents().keys():
-                self._losses += 1
+                self._store_losses += 1
                 event(logging.ERROR, "the store has lost its data", fix="Import the last backup.")
             held = definitions.declare(self._store, [*known.values(), *self._undeclared])
             for metric in (each.metric for each in self._undeclared):

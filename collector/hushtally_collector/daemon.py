@@ -1,4 +1,4 @@
-"""Runs a collector, or aggregators alone, as a service: until SIGTERM, reloading on SIGHUP."""
+"""The main loops of `hushtally serve` and `hushtally aggregate`, which run until SIGTERM."""
 
 import gc
 import logging
@@ -7,12 +7,10 @@ from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from hushtally_collector import health_and_reflection
 from hushtally_collector.affinity import ADJUST_EVERY, Affinity
 from hushtally_collector.background import BackgroundTasks
-from hushtally_collector.collector import Collector
 from hushtally_collector.listener import free_address
-from hushtally_collector.monitoring import RefusalLog, metrics_port
+from hushtally_collector.monitoring import MonitoredCollector, metrics_server
 from hushtally_collector.options import Options, check_retention
 from hushtally_collector.signals import Signals
 from hushtally_core.address import Address
@@ -22,12 +20,10 @@ from hushtally_core.registry import Registry, load_registry
 from hushtally_store.interface import Store, StoreError
 from hushtally_store.locations import SCHEMES, open_store
 
-LOG_REFUSALS_EVERY = 10.0
-
 
 @dataclass(frozen=True)
 class ServeConfig:
-    """All that one collector process needs."""
+    """The settings of one collector process. The supervisor pickles them for each worker."""
 
     registry_file: Path
     registry: Registry
@@ -36,59 +32,49 @@ class ServeConfig:
     wait_replicas: int = 0
     metrics_port: int | None = None
     affinity: bool = True
-    worker: int | None = None  # its number, if it shares the port with others
+    log_format: str = "text"
+    worker: int | None = None  # the worker's number, if several share the port
 
 
 def serve(config: ServeConfig, signals: Signals, ready: Callable[[str], None]) -> None:
-    """`ready` is given the address once calls are being taken."""
-    # All that can be wrong is found before a store is made.
+    """Run a collector, reloading on SIGHUP. `ready` is called with its address once it listens."""
+    # Check the settings first, so that a mistake does not leave a new, empty store behind.
     config.options.read_app_keys()
     config.options.read_certificate()
     if config.worker is None:
         free_address(config.options.address)
     if config.metrics_port:
         free_address(Address("127.0.0.1", config.metrics_port), "--metrics-port")
-    with ExitStack() as stack:
-        store = stack.enter_context(
-            open_store(config.store, create=True, wait_replicas=config.wait_replicas)
-        )
+    store = open_store(config.store, create=True, wait_replicas=config.wait_replicas)
+    with store, ExitStack() as stack:
         if not config.worker:
             _warn_of_weaknesses(store)
-        collector = Collector(
-            config.registry, store, config.options, share_port=config.worker is not None
-        )
-        collector._server.add_generic_rpc_handlers(
-            health_and_reflection.handlers(collector._handler.timeouts, lambda: collector.healthy)
-        )
-        refusals, tasks = RefusalLog(collector), BackgroundTasks()
-        if config.metrics_port is not None:
-            stack.enter_context(
-                metrics_port(config.metrics_port, store, collector, lambda: collector.healthy)
-            )
-        # Calls in flight hold thousands of objects, which would set off a collection constantly.
+        shared = config.worker is not None
+        collector = MonitoredCollector(config.registry, store, config.options, share_port=shared)
+        if (port := config.metrics_port) is not None:
+            stack.enter_context(metrics_server(port, store, lambda: collector.healthy, collector))
+        # Calls in flight hold thousands of objects, which would keep the garbage collector busy.
         gc.freeze()
         gc.set_threshold(5000)
         with collector:
-            tasks.every(LOG_REFUSALS_EVERY, "logging", refusals.update)
             if config.affinity:
+                tasks = BackgroundTasks()
                 tasks.every(ADJUST_EVERY, "placing threads", Affinity().adjust)
-            stack.callback(tasks.stop)
+                stack.callback(tasks.stop)
             event(logging.INFO, "serving", address=collector.address, store=store.name)
             ready(collector.address)
             for reload in signals.until_stopped():
                 if reload:
                     _reload(collector, config.registry_file)
             event(logging.INFO, "draining")
-        refusals.update()
         if config.options.aggregate:
-            with suppress(StoreError):  # what is left waits safely for the next aggregator
+            with suppress(StoreError):  # uncounted entries wait safely for the next aggregator
                 store.aggregate()
     event(logging.INFO, "stopped")
 
 
-def aggregate(
-    location: str, signals: Signals, *, retention: int | None = None, port: int | None = None
-) -> None:
+def aggregate(location: str, signals: Signals, retention: int | None, port: int | None) -> None:
+    """Count a Redis store's backlog, without taking calls. `port` is for Prometheus."""
     check_retention(retention)
     if not location.startswith(SCHEMES):
         raise InputError(
@@ -99,8 +85,8 @@ def aggregate(
         store, tasks = stack.enter_context(open_store(location, create=True)), BackgroundTasks()
         _warn_of_weaknesses(store)
         if port is not None:
-            stack.enter_context(metrics_port(port, store, None, lambda: not tasks.failing))
-        tasks.look_after(store, aggregate=True, retention=retention)
+            stack.enter_context(metrics_server(port, store, lambda: not tasks.failing))
+        tasks.maintain(store, retention)
         stack.callback(tasks.stop)
         event(logging.INFO, "aggregating", store=store.name)
         for _ in signals.until_stopped():
@@ -113,7 +99,7 @@ def _warn_of_weaknesses(store: Store) -> None:
         event(logging.WARNING, "store settings", detail=weakness)
 
 
-def _reload(collector: Collector, registry_file: Path) -> None:
+def _reload(collector: MonitoredCollector, registry_file: Path) -> None:
     try:
         registry = load_registry(registry_file)
         collector.reload(registry)
@@ -122,9 +108,4 @@ def _reload(collector: Collector, registry_file: Path) -> None:
     except HushtallyError as error:
         event(logging.ERROR, "reload failed, so nothing changed", cause=str(error))
     else:
-        event(
-            logging.INFO,
-            "reloaded",
-            metrics=len(registry),
-            app_keys=len(collector._handler.app_keys),
-        )
+        event(logging.INFO, "reloaded", metrics=len(registry), app_keys=collector.app_key_count)

@@ -1,6 +1,6 @@
-"""Group commit: calls share a write to the store, and so its fsync.
+"""Group commit: concurrent calls share one write to the store, and so one fsync.
 
-A lone call is written at once. Once calls overlap, each write waits a moment for more of them,
+A lone call is written at once. While calls overlap, each write waits a moment for more calls,
 because a write costs as much CPU as several calls.
 """
 
@@ -14,18 +14,18 @@ from queue import Empty, SimpleQueue
 from hushtally_core.logs import event
 from hushtally_store.interface import CheckedBatch, PartlyStoredError, Store, StoreError
 
-# Past either, calls are turned away at once, so a slow store cannot make memory grow.
+# Past either limit, calls are refused at once, so a slow store cannot make memory grow.
 MAX_WAITING_CALLS = 96
 MAX_WAITING_BYTES = 16 * 2**20
 STORE_WAIT = 10.0
 GATHER = 0.005
 
-_QUIET = 5.0  # without a failure, before the log says so; one bad shard must not make it flap
+_RECOVERY = 5.0  # seconds without a failure before that is logged, so one bad shard logs only once
 _BATCH_OVERHEAD = 512  # about what Python holds for a batch, besides its reports
 
 
 class BusyError(Exception):
-    pass
+    """Too many calls or bytes are waiting for the store already."""
 
 
 @dataclass
@@ -33,9 +33,9 @@ class _Group:
     batches: list[CheckedBatch] = field(default_factory=list)
     calls: int = 0
     size: int = 0
-    failed: Collection[bytes] = ()  # ids
-    # Gets one token when the write ends, which each call passes on to the next. Waking them all at
-    # once would only make them fight for the GIL.
+    failed: Collection[bytes] = ()  # the ids of the batches that may not have been stored
+    # The writer puts one token here when it is done, and each call passes the token to the next.
+    # Waking all the calls at once would only make them compete for the GIL.
     done: SimpleQueue[None] = field(default_factory=SimpleQueue)
 
 
@@ -46,6 +46,7 @@ class Committer:
         self._next = _Group()
         self._writing = _Group()
         self._failed_at: float | None = None
+        self._writer = threading.Thread(target=self._run, name="writing", daemon=True)
         self.commits = 0
 
     @property
@@ -53,7 +54,7 @@ class Committer:
         return self._next.calls + self._writing.calls
 
     def commit(self, batches: Sequence[CheckedBatch]) -> bool:
-        """True once the batches are durable. On False they may or may not be."""
+        """Returns True once the batches are durable. After False, they may or may not be stored."""
         size = sum(len(batch.reports) + _BATCH_OVERHEAD for batch in batches)
         with self._lock:
             group = self._next
@@ -71,7 +72,10 @@ class Committer:
             return False
         return not group.failed or not any(batch.id in group.failed for batch in batches)
 
-    def run(self) -> None:
+    def start(self) -> None:
+        self._writer.start()
+
+    def _run(self) -> None:
         crowded = False
         while True:
             self._work.get()
@@ -89,18 +93,19 @@ class Committer:
 
     def stop(self) -> None:
         self._work.put(None)
+        self._writer.join(STORE_WAIT)
 
     def _write(self, batches: Sequence[CheckedBatch]) -> Collection[bytes]:
-        """Returns the ids that may not be stored."""
+        """Returns the ids of the batches that may not have been stored."""
         try:
             self._store.append(batches)
-        except Exception as error:  # whatever it is, later calls still need this thread
+        except Exception as error:  # later calls need this thread, whatever went wrong
             cause = str(error) if isinstance(error, StoreError) else repr(error)[:200]
             if self._failed_at is None:
                 event(logging.ERROR, "writes are failing", cause=cause)
             self._failed_at = time.monotonic()
             return error.ids if isinstance(error, PartlyStoredError) else {b.id for b in batches}
-        if self._failed_at is not None and time.monotonic() > self._failed_at + _QUIET:
+        if self._failed_at is not None and time.monotonic() > self._failed_at + _RECOVERY:
             event(logging.INFO, "writes work again")
             self._failed_at = None
         self.commits += 1

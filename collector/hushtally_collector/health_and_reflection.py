@@ -1,7 +1,8 @@
-"""gRPC's health and reflection services. They need no app key, so what they can hold is bounded."""
+"""gRPC's health and reflection services. They need no app key, so few calls may be open at once."""
 
 import threading
 from collections.abc import Callable, Iterator
+from typing import Any
 
 import grpc
 from google.protobuf.message import DecodeError
@@ -14,11 +15,13 @@ from hushtally_proto import SERVICE
 HEALTH = "grpc.health.v1.Health"
 MAX_OPEN_CALLS = 8  # of each service
 
+_Methods = dict[str, "grpc.RpcMethodHandler[Any, Any]"]
+
 
 def handlers(
     timeouts: RequestTimeouts, healthy: Callable[[], bool]
 ) -> list[grpc.GenericRpcHandler]:
-    """Health has no Watch: the stock one keeps every name that anyone has asked about."""
+    """Health has no Watch method, because gRPC's own remembers every name that it is asked for."""
     described = reflection.ReflectionServicer((SERVICE, HEALTH, reflection.SERVICE_NAME))
     checks, reflections = (threading.Semaphore(MAX_OPEN_CALLS) for _ in range(2))
 
@@ -27,9 +30,8 @@ def handlers(
             context.set_code(grpc.StatusCode.RESOURCE_EXHAUSTED)
             return b""
         try:
-            name = health_pb2.HealthCheckRequest.FromString(
-                timeouts.first(requests, context)
-            ).service
+            request = timeouts.first(requests, context)
+            name = health_pb2.HealthCheckRequest.FromString(request).service
         except DecodeError:
             name = None
         finally:
@@ -53,12 +55,9 @@ def handlers(
         finally:
             reflections.release()
 
+    health: _Methods = {"Check": grpc.stream_unary_rpc_method_handler(check)}
+    describe: _Methods = {"ServerReflectionInfo": grpc.stream_stream_rpc_method_handler(reflect)}
     return [
-        grpc.method_handlers_generic_handler(
-            HEALTH, {"Check": grpc.stream_unary_rpc_method_handler(check)}
-        ),
-        grpc.method_handlers_generic_handler(
-            reflection.SERVICE_NAME,
-            {"ServerReflectionInfo": grpc.stream_stream_rpc_method_handler(reflect)},
-        ),
+        grpc.method_handlers_generic_handler(HEALTH, health),
+        grpc.method_handlers_generic_handler(reflection.SERVICE_NAME, describe),
     ]

@@ -1,4 +1,4 @@
-"""The public port: checking that it is free, and its TLS certificate."""
+"""Checks that a port is free, and loads the TLS certificate for it."""
 
 import errno
 import socket
@@ -16,8 +16,8 @@ from hushtally_core.textfile import read_text
 def free_address(address: Address, flag: str = "--listen") -> Address:
     """`address`, with a port of 0 replaced by a free one. Raises if anything listens there.
 
-    gRPC alone would not do: it says little about why, it is content to bind one of a name's
-    addresses, and with several workers it must be told to share the port.
+    gRPC's own check is not enough. It does not say why binding failed, it succeeds if just one of
+    a host name's addresses is free, and with several workers it shares the port with anyone.
     """
     try:
         found = socket.getaddrinfo(address.host.strip("[]"), address.port, type=socket.SOCK_STREAM)
@@ -43,12 +43,11 @@ def free_address(address: Address, flag: str = "--listen") -> Address:
 
 
 class Certificate:
-    """Can be read again while serving, for renewals."""
+    """A certificate chain and its key. `reload` takes up a renewal without a restart."""
 
     def __init__(self, chain: str | Path, key: str | Path) -> None:
         self._chain, self._key = Path(chain), Path(key)
-        self._current = self._read()
-        self._offered = self._current
+        self._current = self._offered = self._read()
 
     def reload(self) -> None:
         self._current = self._read()

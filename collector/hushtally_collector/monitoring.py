@@ -1,17 +1,15 @@
-"""What operators watch: a log of refusals, and Prometheus metrics on loopback."""
+"""What operators can watch: health checks, a log of refusals, and Prometheus metrics."""
 
 import logging
-import threading
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager, suppress
-from socketserver import ThreadingMixIn
-from wsgiref.simple_server import WSGIRequestHandler, WSGIServer, make_server
+from contextlib import contextmanager
 from wsgiref.types import StartResponse, WSGIEnvironment
 
 import prometheus_client
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
-from prometheus_client.registry import Collector as Source
 
+from hushtally_collector import health_and_reflection
 from hushtally_collector.collector import Collector
 from hushtally_collector.listener import free_address
 from hushtally_core.address import Address
@@ -19,82 +17,84 @@ from hushtally_core.logs import event
 from hushtally_proto.v1 import collector_pb2 as wire
 from hushtally_store.interface import Store, StoreError
 
+LOG_REFUSALS_EVERY = 10.0
+
 _STATUSES = ("OK", "INVALID_ARGUMENT", "UNAUTHENTICATED", "RESOURCE_EXHAUSTED", "UNAVAILABLE")
 _OUTCOMES = wire.Outcome.keys()[1:]
 
 
-class RefusalLog:
-    """One line for all the refusals since the last, so that senders cannot flood the log."""
+class MonitoredCollector(Collector):
+    """The collector of `hushtally serve`. Unlike its base class, it needs the `server` extra."""
 
-    def __init__(self, collector: Collector) -> None:
-        self._handler = collector._handler
-        self._logged = self._handler.counts()
+    def start(self) -> None:
+        services = health_and_reflection.handlers(self._handler.timeouts, lambda: self.healthy)
+        self._server.add_generic_rpc_handlers(services)
+        self._logged: Counter[tuple[str, str]] = Counter()
+        super().start()
+        self._tasks.every(LOG_REFUSALS_EVERY, "logging", self._log_refusals)
 
-    def update(self) -> None:
+    def stop(self) -> None:
+        super().stop()
+        self._log_refusals()
+
+    @property
+    def app_key_count(self) -> int:
+        return len(self._handler.app_keys)
+
+    def _log_refusals(self) -> None:
+        """Sum up the refusals since the last call in one line, so senders cannot flood the log."""
         counts = self._handler.counts()
         fresh, self._logged = counts - self._logged, counts
         refused = {why.lower(): n for (_, why), n in fresh.items() if why not in ("OK", "ACCEPTED")}
         if refused:
             event(logging.WARNING, "refused", **refused)
 
-
-class _Figures(Source):
-    def __init__(self, store: Store, collector: Collector | None) -> None:
-        self._store, self._collector = store, collector
-
     def collect(self) -> Iterator[Metric]:
-        backlog = None
-        with suppress(StoreError):
-            backlog = self._store.backlog()
-        yield GaugeMetricFamily(
-            "hushtally_store_up", "1 if the store answers.", backlog is not None
-        )
-        if backlog is not None:
-            yield GaugeMetricFamily(
-                "hushtally_backlog_entries", "Acknowledged and not counted yet.", backlog.entries
-            )
-            yield CounterMetricFamily(
-                "hushtally_set_aside_entries", "Found corrupt.", backlog.set_aside
-            )
-        if self._collector is None:
-            return
-        counts, committer = self._collector._handler.counts(), self._collector._committer
-        for kind, label, names in (
-            ("calls", "status", _STATUSES),
-            ("batches", "outcome", _OUTCOMES),
-        ):
+        """The Prometheus client calls this at each scrape."""
+        counts, committer = self._handler.counts(), self._committer
+        labelled = ("calls", "status", _STATUSES), ("batches", "outcome", _OUTCOMES)
+        for kind, label, names in labelled:
             family = CounterMetricFamily(f"hushtally_{kind}", f"By {label}.", labels=[label])
             for name in names:
                 family.add_metric([name.lower()], counts[kind, name])
             yield family
-        yield CounterMetricFamily(
-            "hushtally_reports", "Acknowledged, repeats included.", counts["reports", "ACCEPTED"]
-        )
-        yield CounterMetricFamily(
-            "hushtally_store_losses", "Times that the store lost its data.", self._collector._losses
-        )
+        reports, losses = counts["reports", "ACCEPTED"], self._store_losses
+        yield CounterMetricFamily("hushtally_reports", "Reports accepted, with repeats.", reports)
+        yield CounterMetricFamily("hushtally_store_losses", "Losses of the store's data.", losses)
         yield CounterMetricFamily("hushtally_commits", "Writes to the store.", committer.commits)
-        yield GaugeMetricFamily(
-            "hushtally_waiting_calls", "Waiting for the store.", committer.waiting_calls
-        )
+        waiting = committer.waiting_calls
+        yield GaugeMetricFamily("hushtally_waiting_calls", "Calls waiting for the store.", waiting)
 
 
-class _Server(ThreadingMixIn, WSGIServer):
-    daemon_threads = True
+class _StoreMetrics:
+    def __init__(self, store: Store) -> None:
+        self._store = store
 
-
-class _Quiet(WSGIRequestHandler):
-    def log_message(self, format: str, *args: object) -> None:
-        """The default would log each caller's address."""
+    def collect(self) -> Iterator[Metric]:
+        try:
+            backlog = self._store.backlog()
+        except StoreError:
+            backlog = None
+        up = backlog is not None
+        yield GaugeMetricFamily("hushtally_store_up", "1 if the store answers.", up)
+        if backlog is not None:
+            waiting, corrupt = backlog.entries, backlog.set_aside
+            yield GaugeMetricFamily("hushtally_backlog_entries", "Entries to count.", waiting)
+            yield CounterMetricFamily("hushtally_set_aside_entries", "Corrupt entries.", corrupt)
 
 
 @contextmanager
-def metrics_port(
-    port: int, store: Store, collector: Collector | None, healthy: Callable[[], bool]
+def metrics_server(
+    port: int,
+    store: Store,
+    healthy: Callable[[], bool],
+    collector: MonitoredCollector | None = None,
 ) -> Iterator[None]:
-    """Serves /metrics, and /health for checks that cannot speak gRPC."""
+    """Serve /metrics on loopback, and /health for health checks that cannot speak gRPC."""
     registry = prometheus_client.CollectorRegistry()
-    registry.register(_Figures(store, collector))
+    registry.register(_StoreMetrics(store))
+    if collector:
+        registry.register(collector)
     prometheus_client.ProcessCollector(registry=registry)
     metrics = prometheus_client.make_wsgi_app(registry)
 
@@ -106,9 +106,10 @@ def metrics_port(
         return [status.encode()]
 
     address = free_address(Address("127.0.0.1", port), "--metrics-port")
-    with make_server(address.host, address.port, app, _Server, _Quiet) as server:
-        threading.Thread(target=server.serve_forever, args=(0.1,), daemon=True).start()
-        event(logging.INFO, "serving metrics", url=f"http://{address}/metrics")
+    server, _ = prometheus_client.start_http_server(address.port, address.host, registry)
+    server.set_app(app)
+    event(logging.INFO, "serving metrics", url=f"http://{address}/metrics")
+    with server:
         try:
             yield
         finally:

@@ -1,4 +1,4 @@
-"""How a collector is set up."""
+"""A collector's settings, and their checks."""
 
 import re
 from dataclasses import dataclass
@@ -11,13 +11,13 @@ from hushtally_core.errors import InputError
 from hushtally_core.secrets import read_secret
 
 PUBLIC_RATE_LIMIT = 50.0
-# A tally must outlive its window, or late reports would bring back a misleading part of it.
+# A tally must be kept while its period accepts reports, or late ones would make a partial tally.
 MIN_RETENTION = 8
 
 
 @dataclass(frozen=True, kw_only=True)
 class Options:
-    """Each is the flag of `hushtally serve` with the same name."""
+    """Each field means the same as the flag of `hushtally serve` with that name."""
 
     listen: str = "127.0.0.1:50051"
     tls_cert: str | Path | None = None
@@ -44,7 +44,7 @@ class Options:
 
     @property
     def calls_per_second(self) -> float:
-        """For each sender; 0 is no limit. Behind a proxy, all devices look like one sender."""
+        """Each sender's limit, or 0 for none. Behind a proxy, all devices look like one sender."""
         if self.rate_limit is not None:
             return self.rate_limit
         return PUBLIC_RATE_LIMIT if self.tls_cert and not self.address.is_loopback else 0
@@ -57,7 +57,7 @@ class Options:
         if text is None:
             return []
         keys = re.sub(r"(?m)^\s*#.*$", "", text).replace(",", " ").split()
-        if not keys:  # or an emptied file would open the collector to everyone
+        if not keys:  # otherwise, emptying the file would open the collector to everyone
             raise InputError("The list of app keys is empty. Add a key, or remove the setting.")
         for key in keys:
             check_app_key(key)

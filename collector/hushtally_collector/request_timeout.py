@@ -1,4 +1,4 @@
-"""Cuts calls that hold a thread while they wait for a caller that sends nothing."""
+"""Cancels calls whose request never arrives, since each of them holds a thread."""
 
 import time
 from collections.abc import Iterator
@@ -22,8 +22,8 @@ class RequestTimeouts:
             del self._since[context]
 
     def first(self, requests: Iterator[bytes], context: grpc.ServicerContext) -> bytes:
-        """The request of a unary call that is served as a stream, so that its wait can be cut."""
-        self._since[context] = time.monotonic()  # as `watching` does, at a fifth of its cost
+        """Read the one request of a unary call that is served as a stream."""
+        self._since[context] = time.monotonic()  # as in `watching`, which takes five times as long
         try:
             return next(requests, b"")
         finally:

@@ -1,4 +1,4 @@
-"""Turns signals into requests that a service's main thread takes one at a time."""
+"""Queues signals, so that a daemon's main thread can handle them one at a time."""
 
 import multiprocessing
 import signal
@@ -9,7 +9,7 @@ _TICK = 0.25
 
 
 class Signals:
-    """Make it first thing, so that an early SIGHUP or SIGTERM is kept and does not kill."""
+    """Create this early: from then on, SIGHUP and SIGTERM are queued instead of being fatal."""
 
     def __init__(self) -> None:
         self._received: SimpleQueue[int] = SimpleQueue()
@@ -20,7 +20,7 @@ class Signals:
     def until_stopped(self) -> Iterator[bool]:
         """Yields several times a second: True if a reload was asked for.
 
-        Ends on SIGTERM or SIGINT, and in a worker whose supervisor has died.
+        Ends on SIGTERM or SIGINT. In a worker, it also ends if the supervisor dies.
         """
         supervisor = multiprocessing.parent_process()
         while supervisor is None or supervisor.is_alive():

@@ -1,4 +1,4 @@
-"""The Submit call: admit, parse, check, store, answer."""
+"""Handles the Submit call: admits the sender, checks each batch, stores them and answers."""
 
 import math
 import threading
@@ -22,8 +22,8 @@ from hushtally_proto.v1 import collector_pb2 as wire
 from hushtally_store.definitions import Definition
 from hushtally_store.interface import CheckedBatch
 
-RETRY_SECONDS = 1.0  # the hint when busy or when the store fails; devices add their own backoff
-# Parsing can take 50 times a request's size, so larger requests than this take turns at it.
+RETRY_SECONDS = 1.0  # suggested to devices when a write is refused or fails; they add backoff
+# Parsing can use 50 times a request's size in memory, so larger requests are parsed one at a time.
 _LARGE_REQUEST = 2**16
 
 _ACCEPTED = wire.Verdict(outcome=wire.ACCEPTED)
@@ -36,11 +36,10 @@ class CallRefusedError(Exception):
 
 
 class SubmitHandler:
-    def __init__(
-        self, committer: Committer, clock: Clock, rate_limit: RateLimit | None = None
-    ) -> None:
-        self._committer, self._clock, self._rate_limit = committer, clock, rate_limit
-        # Each is replaced whole while calls run.
+    def __init__(self, committer: Committer, clock: Clock, calls_per_second: float = 0) -> None:
+        self._committer, self._clock = committer, clock
+        self._rate_limit = RateLimit(calls_per_second) if calls_per_second else None
+        # A reload replaces these two and never changes them in place, so calls need no lock.
         self.definitions: Mapping[bytes, Definition] = {}
         self.app_keys = AppKeys(())
         self.timeouts, self._parsing = RequestTimeouts(), threading.Lock()
@@ -48,11 +47,10 @@ class SubmitHandler:
         self._counts: Counter[tuple[str, str]] = Counter()
 
     def handler(self) -> grpc.GenericRpcHandler:
-        # On the wire this is the unary call of collector.proto. Taking it as a stream lets us turn
-        # a sender away before reading its request, and cut one that never sends it.
-        submit: grpc.RpcMethodHandler[bytes, bytes] = grpc.stream_unary_rpc_method_handler(
-            self._handle
-        )
+        # On the wire, this is the unary call of collector.proto. Serving it as a stream lets us
+        # refuse a sender before reading the request, and cancel a call whose request never comes.
+        submit: grpc.RpcMethodHandler[bytes, bytes]
+        submit = grpc.stream_unary_rpc_method_handler(self._handle)
         return grpc.method_handlers_generic_handler(SERVICE, {"Submit": submit})
 
     def counts(self) -> Counter[tuple[str, str]]:
@@ -75,15 +73,14 @@ class SubmitHandler:
             if refusal.retry_after:
                 hint = str(math.ceil(refusal.retry_after * 1000))
                 context.set_trailing_metadata(((RETRY_HINT, hint),))
-            # Not context.abort: its exception makes a cycle that keeps the request in memory.
+            # context.abort would make a reference cycle that keeps the request in memory.
             context.set_code(refusal.code)
             context.set_details(refusal.detail)
             return b""
 
     def _admit(self, context: grpc.ServicerContext) -> None:
-        if self._rate_limit is not None and (
-            wait := self._rate_limit.wait_for(context.peer(), time.monotonic())
-        ):
+        limit = self._rate_limit
+        if limit is not None and (wait := limit.wait_for(context.peer(), time.monotonic())):
             raise CallRefusedError(
                 grpc.StatusCode.RESOURCE_EXHAUSTED, "Too many calls. Try again later.", wait
             )
@@ -96,7 +93,7 @@ class SubmitHandler:
                 )
 
     def submit(self, request: bytes) -> bytes:
-        """A serialised SubmitResponse, or CallRefusedError."""
+        """Answer a serialised SubmitRequest with a SubmitResponse, or raise CallRefusedError."""
         with self._parsing if len(request) > _LARGE_REQUEST else nullcontext():
             checked = self._check(request)
         accepted = [each for each in checked if isinstance(each, CheckedBatch)]
@@ -111,7 +108,7 @@ class SubmitHandler:
             for verdict in refusals:
                 self._counts["batches", wire.Outcome.Name(verdict.outcome)] += 1
         if not refusals:
-            return _ONE_ACCEPTED * len(accepted)  # messages end to end join their lists
+            return _ONE_ACCEPTED * len(accepted)  # concatenating protobufs joins their lists
         verdicts = [_ACCEPTED if isinstance(each, CheckedBatch) else each for each in checked]
         return wire.SubmitResponse(verdicts=verdicts).SerializeToString()
 
@@ -124,7 +121,7 @@ class SubmitHandler:
                 invalid, "The request is not a SubmitRequest. See collector.proto."
             ) from None
         if len(batches) > MAX_BATCHES:
-            del batches  # or the traceback would keep them
+            del batches  # otherwise the traceback would keep them in memory
             raise CallRefusedError(invalid, f"The limit is {MAX_BATCHES:,} batches. Send fewer.")
         now, definitions = self._clock(), self.definitions
         return [check(batch, definitions, now) for batch in batches]

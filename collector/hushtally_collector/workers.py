@@ -23,38 +23,38 @@ STOP_WAIT = 30.0
 
 
 class _Worker:
-    def __init__(self, config: ServeConfig, number: int, log_style: str) -> None:
+    def __init__(self, config: ServeConfig, number: int) -> None:
         port = config.metrics_port + number if config.metrics_port else config.metrics_port
         context = multiprocessing.get_context("spawn")  # gRPC does not survive a fork
-        self._news, theirs = context.Pipe(duplex=False)
+        self._startup, workers_end = context.Pipe(duplex=False)
         own = replace(config, worker=number, metrics_port=port)
-        self.process = context.Process(target=_work, args=(own, log_style, theirs))
+        self.process = context.Process(target=_work, args=(own, workers_end))
         self.process.start()
-        theirs.close()
+        workers_end.close()
         self.started = time.monotonic()
 
     def await_start(self) -> HushtallyError | None:
-        """Why it did not start, if it did not."""
-        with self._news:
+        """Wait until the worker listens and return None, or return the error that stopped it."""
+        with self._startup:
             try:
-                failure: HushtallyError | None = self._news.recv()
+                failure: HushtallyError | None = self._startup.recv()
             except EOFError:
                 return HushtallyError("A worker died as it started. See the log above.")
         return failure
 
 
-def _work(config: ServeConfig, log_style: str, news: Connection) -> None:
+def _work(config: ServeConfig, startup: Connection) -> None:
     signals = Signals()
-    log_to_stderr(log_style)
+    log_to_stderr(config.log_format)
     try:
-        serve(config, signals, lambda _: news.send(None))
+        serve(config, signals, lambda _: startup.send(None))
     except HushtallyError as error:
-        news.send(error)
+        startup.send(error)
         sys.exit(1)
 
 
 def supervise(
-    config: ServeConfig, count: int, log_style: str, signals: Signals, ready: Callable[[str], None]
+    config: ServeConfig, count: int, signals: Signals, ready: Callable[[str], None]
 ) -> None:
     if sys.platform != "linux":
         raise InputError(
@@ -65,13 +65,13 @@ def supervise(
     config = replace(config, options=replace(config.options, listen=address))
     workers: list[_Worker] = []
     try:
-        workers += (_Worker(config, number, log_style) for number in range(count))
+        workers += (_Worker(config, number) for number in range(count))
         if failures := [failure for worker in workers if (failure := worker.await_start())]:
             raise failures[0]
         ready(address)
         for reload in signals.until_stopped():
             if reload:
-                with suppress(RegistryError):  # each worker logs it
+                with suppress(RegistryError):  # each worker logs the error
                     config = replace(config, registry=load_registry(config.registry_file))
             for number, worker in enumerate(workers):
                 if worker.process.is_alive():
@@ -80,7 +80,7 @@ def supervise(
                 elif time.monotonic() - worker.started > RESTART_AFTER:
                     status = worker.process.exitcode
                     event(logging.ERROR, "restarting a worker", worker=number, status=status)
-                    workers[number] = _Worker(config, number, log_style)
+                    workers[number] = _Worker(config, number)
                     if failure := workers[number].await_start():
                         event(logging.ERROR, "a worker did not start", cause=str(failure))
     finally:

@@ -1,4 +1,4 @@
-"""Structured logs: a fixed event name, then fields. No sender's address, key or report goes in."""
+"""Structured logs: an event's name, then fields. Never log a sender's address, key or report."""
 
 import json
 import logging
@@ -30,7 +30,7 @@ class _Formatter(logging.Formatter):
 
 
 def log_to_stderr(style: str) -> None:
-    """`style` is text or json."""
+    """`style` is "text" or "json"."""
     handler = logging.StreamHandler()
     handler.setFormatter(_Formatter(as_json=style == "json"))
     logging.basicConfig(handlers=[handler], force=True)

@@ -1,4 +1,4 @@
-"""Secrets come from a file or the environment, never from a flag that `ps` would show."""
+"""Reads secrets from files or the environment. A flag would not do, because `ps` shows flags."""
 
 import os
 from pathlib import Path
@@ -7,7 +7,7 @@ from hushtally_core.textfile import read_text
 
 
 def read_secret(variable: str, file: str | Path | None = None) -> str | None:
-    """The text of `file`, else of the file that VARIABLE_FILE names, else of VARIABLE."""
+    """Read `file` if given, or else the file named by $VARIABLE_FILE, or else $VARIABLE."""
     if file := file or os.environ.get(f"{variable}_FILE"):
         return read_text(Path(file)).strip()
     return os.environ.get(variable) or None

@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from hushtally import InputError
-from hushtally_collector.background import expire
+from hushtally_collector.background import delete_old_data
 from hushtally_store import counting, definitions, export_store, import_store, open_store, retire
 from hushtally_store.interface import ID_MARGIN
 from tests.rigs.collectors import checked_batch, stored_counts, stored_reports
@@ -118,7 +118,7 @@ def test_retention_deletes_only_periods_that_ended_long_enough_ago(store, clock)
     store.append([checked_batch(METRIC, b"\1", start=day * DAY) for day in (88, 89, 90, 91)])
     store.settle()
     clock.shift = 100.5 * DAY - clock()
-    expire(store, retention_days=10)
+    delete_old_data(store, retention_days=10)
     kept = store.tallies(METRIC.fingerprint, METRIC._randomiser.layout)
     assert sorted(tally.series.start // DAY for tally in kept) == [90, 91]
 
