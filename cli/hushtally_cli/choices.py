@@ -11,7 +11,7 @@ from typing import Any
 from hushtally_cli import site_flags
 from hushtally_cli.arguments import Commands, add_command, between, several
 from hushtally_cli.printing import page_line, show, show_result, warn
-from hushtally_cli.releases import items
+from hushtally_cli.table.files import items
 from hushtally_core.errors import InputError
 from hushtally_files.output import as_table, printable
 

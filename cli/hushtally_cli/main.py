@@ -20,16 +20,16 @@ from hushtally_cli import (
     simulations,
     sites,
     stores,
-    tables,
 )
 from hushtally_cli.arguments import Parser, apply_environment
 from hushtally_cli.extras import mismatched_protobuf, missing_extra
+from hushtally_cli.table import group as table_commands
 from hushtally_core.errors import HushtallyError, InputError
 from hushtally_files.output import printable
 
 GROUPS = (
     *(simulations, loadtests, plans, registries, services, estimates, pages, stores, devices),
-    *(tables, sites, choices, google_rappor),
+    *(table_commands, sites, choices, google_rappor),
 )
 
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from hushtally_cli import site_flags
 from hushtally_cli.arguments import Commands, Parser, between
 from hushtally_cli.printing import page_line, show, show_rows
-from hushtally_cli.releases import fields_of
+from hushtally_cli.table.files import fields_of
 from hushtally_core.errors import InputError
 from hushtally_files.output import as_table, printable, privacy_cost
 

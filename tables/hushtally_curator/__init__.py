@@ -1,16 +1,16 @@
 """For the holder of one table: answer questions about it, or release it, and measure its risk."""
 
-from hushtally_curator.anonymizing import Anonymized, anonymize
+from hushtally_curator.anonymity.anonymize import Anonymized, anonymize
+from hushtally_curator.anonymity.hierarchies import read_hierarchy
+from hushtally_curator.anonymity.risk import Risk, risk
+from hushtally_curator.budget.ledger import BudgetError, RateError
+from hushtally_curator.drafts import draft_dataset
 from hushtally_curator.frames import read_frame, write_frame
-from hushtally_curator.hierarchies import read_hierarchy
-from hushtally_curator.ledger import BudgetError, RateError
 from hushtally_curator.noise_page import write_noise_report
 from hushtally_curator.privatizing import Privatized, privatize
 from hushtally_curator.queries.dataset import Dataset
-from hushtally_curator.queries.drafts import draft_dataset
 from hushtally_curator.queries.results import Answer, Budget, Explanation
-from hushtally_curator.queries.sweeping import Sweep, sweep
-from hushtally_curator.risks import Risk, risk
+from hushtally_curator.queries.sweep import Sweep, sweep
 
 __all__ = [
     "Anonymized",

@@ -10,7 +10,7 @@ from pathlib import Path
 from hushtally_core.errors import InputError, RegistryError, choices
 from hushtally_core.registry import NAME
 from hushtally_core.settings import Settings, read_settings
-from hushtally_curator.ledger import Allowance, Cost
+from hushtally_curator.budget.ledger import Allowance, Cost
 from hushtally_files.columns import name_key
 
 MAX_CATEGORIES = 10_000

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from hushtally_curator.classes.dimensions import ANY, EMPTY
+from hushtally_curator.anonymity.dimensions import ANY, EMPTY
 from hushtally_curator.columns import Codes, Floats
 from hushtally_curator.schema import Field
 from hushtally_evaluation.subject import edges_of

@@ -11,11 +11,11 @@ from pathlib import Path
 from typing import Any, Self
 
 from hushtally_core.errors import InputError, choices
-from hushtally_curator.ledger import OWNER, Allowance, Book, Cost
-from hushtally_curator.queries import answering, forecasts, snapshots
+from hushtally_curator.budget.ledger import OWNER, Allowance, Book, Cost
+from hushtally_curator.budget.spending import Spending, spending_on
+from hushtally_curator.queries import execution, pricing, snapshots
 from hushtally_curator.queries.parsing import Aggregate, Question, parse
 from hushtally_curator.queries.results import Account, Answer, Budget, Explanation, Row, Value
-from hushtally_curator.queries.spending import Spending, spending_on
 from hushtally_curator.queries.state import COUNT, State
 from hushtally_curator.schema import Schema, read_schema
 
@@ -79,8 +79,8 @@ class Dataset:
                 raise refusal
             if found := stored or fresh:
                 return _answer(question, json.loads(found), left, warnings, cached=bool(stored))
-            figures = answering.exact_figures(self._state.connection(snapshot), question)
-            answers = answering.noisy_answers(question, figures, cost, schema.max_rows)
+            figures = execution.exact_figures(self._state.connection(snapshot), question)
+            answers = execution.noisy_answers(question, figures, cost, schema.max_rows)
             fresh = json.dumps({"answers": answers, "cost": _floats(cost)})
 
     def explain(
@@ -99,7 +99,7 @@ class Dataset:
         cost, size, basis = self._priced(schema, question, epsilon, error, mechanism, delta)
         with self._spending(schema) as spending:
             left = spending.book.left(schema.total, allowance)
-        values = forecasts.expected(question, cost, schema.max_rows, size)
+        values = pricing.expected(question, cost, schema.max_rows, size)
         return Explanation(*_floats(cost), mechanism, values, size, basis, *_floats(left))
 
     def budget(self, analyst: str | None = None) -> Budget:
@@ -186,9 +186,9 @@ class Dataset:
                 " A filter, empty cells or a small group will give more error."
             )
         if error is not None:
-            epsilon = forecasts.least_epsilon(schema, question, error, mechanism, delta, size)
+            epsilon = pricing.least_epsilon(schema, question, error, mechanism, delta, size)
         assert epsilon is not None
-        return forecasts.cost_of(schema, question, epsilon, mechanism, delta), size, basis
+        return pricing.cost_of(schema, question, epsilon, mechanism, delta), size, basis
 
 
 _ALL = "SELECT COUNT(*) FROM data"

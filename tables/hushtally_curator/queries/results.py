@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from hushtally_curator.ledger import Entry
+from hushtally_curator.budget.ledger import Entry
 from hushtally_files.tabular import Rows, Tabular, rows_of
 
 

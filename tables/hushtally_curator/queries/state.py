@@ -10,9 +10,9 @@ from pathlib import Path
 import duckdb
 
 from hushtally_core.errors import HushtallyError, InputError
-from hushtally_curator import ledger
+from hushtally_curator.budget import ledger
+from hushtally_curator.budget.versions import Version, version_of
 from hushtally_curator.queries import snapshots
-from hushtally_curator.queries.versions import Version, version_of
 from hushtally_curator.schema import Schema
 from hushtally_files.paths import is_same
 

@@ -9,7 +9,7 @@ from werkzeug.exceptions import Unauthorized
 
 from hushtally_core.address import Address
 from hushtally_core.errors import HushtallyError, InputError, RegistryError
-from hushtally_curator.ledger import BudgetError, LedgerError, RateError
+from hushtally_curator.budget.ledger import BudgetError, LedgerError, RateError
 from hushtally_curator.queries.dataset import Dataset
 from hushtally_files.page import render
 from hushtally_files.web import access, server

@@ -18,8 +18,8 @@ from hushtally_collector.listener import Certificate, free_address
 from hushtally_core.address import Address
 from hushtally_core.errors import HushtallyError, InputError
 from hushtally_core.textfile import read_text
+from hushtally_curator.budget.ledger import BudgetError
 from hushtally_curator.columns import Floats
-from hushtally_curator.ledger import BudgetError
 from hushtally_federated.flower.parcels import Parcel, pack, unpack_answer
 from hushtally_federated.flower.secure_sum import secure_sum
 from hushtally_federated.notices import log

@@ -18,7 +18,7 @@ from hushtally.upload.transport import TLS_SIGNS, open_channel
 from hushtally_core.endpoint import Endpoint
 from hushtally_core.errors import HushtallyError, InputError
 from hushtally_core.limits import require
-from hushtally_curator.ledger import BudgetError, LedgerError
+from hushtally_curator.budget.ledger import BudgetError, LedgerError
 from hushtally_curator.schema import read_schema
 from hushtally_federated.flower.parcels import Parcel, pack_answer, unpack
 from hushtally_federated.flower.secure_sum import Masker

@@ -8,10 +8,10 @@ from pathlib import Path
 
 from hushtally_core.errors import InputError
 from hushtally_core.settings import read_settings
-from hushtally_curator.ledger import OWNER, BudgetError, Cost
-from hushtally_curator.queries.spending import Spending, spending_on
+from hushtally_curator.budget.ledger import OWNER, BudgetError, Cost
+from hushtally_curator.budget.spending import Spending, spending_on
+from hushtally_curator.budget.versions import Version, version_of
 from hushtally_curator.queries.state import State
-from hushtally_curator.queries.versions import Version, version_of
 from hushtally_curator.schema import Schema, read_schema
 from hushtally_federated.notices import log
 from hushtally_files.paths import dataset_beside, is_same, real

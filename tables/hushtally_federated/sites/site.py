@@ -13,8 +13,8 @@ from typing import Any, Protocol
 
 from hushtally_core.errors import HushtallyError, InputError
 from hushtally_core.limits import require
+from hushtally_curator.budget.ledger import BudgetError, Cost
 from hushtally_curator.columns import Codes, Floats
-from hushtally_curator.ledger import BudgetError, Cost
 from hushtally_curator.schema import exact
 from hushtally_federated.sites.accounts import Account
 

@@ -11,8 +11,9 @@ from contextlib import closing, suppress
 import pytest
 
 from hushtally import HushtallyError, InputError
-from hushtally_curator import BudgetError, Dataset, RateError, ledger
-from hushtally_curator.queries import answering
+from hushtally_curator import BudgetError, Dataset, RateError
+from hushtally_curator.budget import ledger
+from hushtally_curator.queries import execution
 from tests.rigs.datasets import patients, values, write_dataset
 from tests.rigs.network import eventually
 
@@ -66,14 +67,14 @@ def test_an_analyst_is_held_to_their_allowance_the_total_and_their_rate(path, cl
 
 
 def test_an_answer_that_cannot_be_charged_is_not_shown(path, monkeypatch):
-    dataset, real = Dataset(path), answering.noisy_answers
+    dataset, real = Dataset(path), execution.noisy_answers
 
     def overtaken(*arguments):
         monkeypatch.undo()
         Dataset(path).query(over(2), 1)
         return real(*arguments)
 
-    monkeypatch.setattr(answering, "noisy_answers", overtaken)
+    monkeypatch.setattr(execution, "noisy_answers", overtaken)
     with pytest.raises(BudgetError):
         dataset.query(over(1), 1)
     assert dataset.budget().spent == 1
@@ -129,7 +130,7 @@ def test_an_analyst_never_sees_why_the_table_cannot_be_read(path, tmp_path):
 
 
 def test_a_query_counts_toward_the_rate_before_it_runs(path, monkeypatch):
-    monkeypatch.setattr(answering, "exact_figures", lambda *_: 1 / 0)
+    monkeypatch.setattr(execution, "exact_figures", lambda *_: 1 / 0)
     for expected in [ZeroDivisionError] * 5 + [RateError]:
         with pytest.raises(expected):
             Dataset(path).query(over(1), 0.1, analyst="ann")

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from hushtally import HushtallyError, InputError
 from hushtally_curator import Dataset
-from hushtally_curator.queries.answering import exact_figures
+from hushtally_curator.queries.execution import exact_figures
 from hushtally_curator.queries.parsing import parse
 from tests.rigs.datasets import COLUMNS, patients, values, write_dataset
 

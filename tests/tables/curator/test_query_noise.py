@@ -9,8 +9,8 @@ import pytest
 from scipy import stats
 
 from hushtally_curator import Dataset, noise
-from hushtally_curator.ledger import Cost
-from hushtally_curator.queries import answering, ranks, sums
+from hushtally_curator.budget.ledger import Cost
+from hushtally_curator.queries import execution, quantiles, sums
 from hushtally_curator.queries.parsing import Aggregate, parse
 from hushtally_curator.schema import Field
 from tests.rigs.datasets import patients, write_dataset
@@ -24,9 +24,9 @@ def runs(folder, frame, asked, count, cost, **keys):
     with Dataset(write_dataset(folder, frame, delta=0.5, **keys)) as dataset:
         schema, state = dataset._schema(), dataset._state
         question = parse(f"SELECT {asked} FROM data", schema)
-        figures = answering.exact_figures(state.connection(state.snapshot(schema)), question)
+        figures = execution.exact_figures(state.connection(state.snapshot(schema)), question)
     copies = [np.tile(each, (count, 1)) for each in figures]
-    return np.array(answering.noisy_answers(question, copies, cost, schema.max_rows)[0]).T, dataset
+    return np.array(execution.noisy_answers(question, copies, cost, schema.max_rows)[0]).T, dataset
 
 
 def test_gaussian_noise_is_tightly_calibrated():
@@ -144,11 +144,11 @@ def test_a_quantiles_three_draws_together_keep_to_epsilon(rows, monkeypatch):
     dice, seen, worst = np.random.default_rng(1), [], 0
     monkeypatch.setattr(noise.Chooser, "__call__", lambda c, s: seen.append(s / c.scale) or 0)
     aggregate = Aggregate("quantile", Field("x", 0, (0, 5)), 0.9)
-    size = len(ranks.candidates(aggregate))
+    size = len(quantiles.candidates(aggregate))
     for _ in range(200):
         counts = dice.integers(0, 9, size)
         more = counts + rows * (np.arange(size) == dice.integers(size))
-        ranks.choose(aggregate, np.array([counts, more]), Fraction(1), rows)
+        quantiles.choose(aggregate, np.array([counts, more]), Fraction(1), rows)
         worst = max(worst, np.ptp(np.subtract(seen[-6:-3], seen[-3:]), axis=1).sum())
     assert 0.45 < worst <= 1
 
@@ -163,10 +163,10 @@ def test_a_person_spread_over_groups_and_aggregates_moves_all_sums_within_the_cl
             with Dataset(write_dataset(folder, frame, person="id", max_rows=3)) as dataset:
                 question, state = parse(sql, schema := dataset._schema()), dataset._state
                 db = state.connection(state.snapshot(schema))
-                found.append(np.hstack(answering.exact_figures(db, question)))
+                found.append(np.hstack(execution.exact_figures(db, question)))
         moved = np.abs(found[1] - found[0]) / noise.TICKS
         added = [
-            answering.shares_of(question, Cost(Fraction(1), d), 3).additive
+            execution.shares_of(question, Cost(Fraction(1), d), 3).additive
             for d in MECHANISMS.values()
         ]
         assert 0.8 < moved.sum() / added[0].scale <= 1

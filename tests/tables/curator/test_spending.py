@@ -11,9 +11,9 @@ import pytest
 
 from hushtally import HushtallyError
 from hushtally_curator import BudgetError, Dataset
-from hushtally_curator.ledger import opened
+from hushtally_curator.budget.history import History
+from hushtally_curator.budget.ledger import opened
 from hushtally_curator.queries import web
-from hushtally_curator.queries.history import History
 
 COUNT = "SELECT COUNT(*) FROM data"
 

@@ -8,7 +8,7 @@ import pytest
 
 from hushtally_analysis import plan
 from hushtally_cli.main import build_parser
-from hushtally_cli.releases import items
+from hushtally_cli.table.files import items
 from hushtally_core.errors import InputError
 from hushtally_curator import anonymize
 from hushtally_evaluation import advise, advise_from

@@ -6,7 +6,7 @@ import pytest
 
 from hushtally_core.errors import HushtallyError, InputError
 from hushtally_curator import BudgetError, Dataset
-from hushtally_curator.ledger import Cost
+from hushtally_curator.budget.ledger import Cost
 from hushtally_federated import Trial, find_itemsets, grow_tree, site_budget
 from hushtally_federated.sites.accounts import open_account
 from hushtally_federated.sites.site import Site, Terms

@@ -9,10 +9,11 @@ import pandas as pd
 from hushtally_core.errors import InputError
 from hushtally_core.limits import require
 from hushtally_core.textfile import normal
-from hushtally_curator.classes.dimensions import Choice, Dimension, Interval, Tree
-from hushtally_curator.classes.diversity import Demand
-from hushtally_curator.classes.mondrian import partition
-from hushtally_curator.classes.suppression import rows_to_keep
+from hushtally_curator.anonymity.dimensions import Choice, Dimension, Interval, Tree
+from hushtally_curator.anonymity.diversity import Demand
+from hushtally_curator.anonymity.mondrian import partition
+from hushtally_curator.anonymity.risk import Risk, classes_by, risk_of, roles
+from hushtally_curator.anonymity.suppression import rows_to_keep
 from hushtally_curator.columns import (
     as_found,
     as_sensitive,
@@ -21,7 +22,6 @@ from hushtally_curator.columns import (
     nearly_ordered,
     text_of,
 )
-from hushtally_curator.risks import Risk, classes_by, risk_of, roles
 from hushtally_curator.shuffling import secret_order
 
 MAX_QUASI = 100

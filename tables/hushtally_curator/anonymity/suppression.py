@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from hushtally_curator.classes.dimensions import Dimension
-from hushtally_curator.classes.diversity import Demand
-from hushtally_curator.classes.mondrian import Cuts
+from hushtally_curator.anonymity.dimensions import Dimension
+from hushtally_curator.anonymity.diversity import Demand
+from hushtally_curator.anonymity.mondrian import Cuts
 from hushtally_curator.columns import Codes
 
 _ROUNDS = 4

@@ -10,8 +10,8 @@ from itertools import starmap
 from pathlib import Path
 from typing import NamedTuple, Self
 
-from hushtally_curator.ledger import Book, Charge, Cost, LedgerError
-from hushtally_curator.queries.versions import Version, is_gone, stamp_of, version_of
+from hushtally_curator.budget.ledger import Book, Charge, Cost, LedgerError
+from hushtally_curator.budget.versions import Version, is_gone, stamp_of, version_of
 from hushtally_files.paths import is_same, real
 
 _NOTE = "history"

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from hushtally_curator.classes.runs import Runs
+from hushtally_curator.anonymity.runs import Runs
 from hushtally_curator.columns import Codes, Column, Floats
 
 _SLACK = 1e-12  # for rounding, so that an even split of two values has l = 2

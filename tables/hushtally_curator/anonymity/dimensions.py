@@ -8,7 +8,7 @@ import numpy as np
 
 from hushtally_core.errors import InputError
 from hushtally_core.textfile import normal
-from hushtally_curator.classes.runs import Runs
+from hushtally_curator.anonymity.runs import Runs
 from hushtally_curator.columns import Codes, Column, Floats
 
 ANY = "*"

@@ -7,9 +7,9 @@ from fractions import Fraction
 from hushtally_core.errors import InputError, choices
 from hushtally_core.limits import require
 from hushtally_curator import noise
-from hushtally_curator.ledger import Cost
-from hushtally_curator.queries import ranks, sums
-from hushtally_curator.queries.answering import shares_of
+from hushtally_curator.budget.ledger import Cost
+from hushtally_curator.queries import quantiles, sums
+from hushtally_curator.queries.execution import shares_of
 from hushtally_curator.queries.parsing import Question
 from hushtally_curator.queries.results import Expected
 from hushtally_curator.schema import Schema, exact
@@ -53,7 +53,7 @@ def expected(
         kind, width = aggregate.kind, aggregate.bounds[1] - aggregate.bounds[0]
         error, margin, scale = shares.additive.mean_size, shares.additive.reach, None
         if aggregate.chosen:
-            error, margin = ranks.rows_missed(aggregate, shares.each, most_rows)
+            error, margin = quantiles.rows_missed(aggregate, shares.each, most_rows)
         if aggregate.is_total or kind == "mode":
             unit, most = sums.unit(aggregate), math.inf
             scale = None if aggregate.chosen else shares.additive.scale * unit

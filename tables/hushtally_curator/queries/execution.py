@@ -11,10 +11,10 @@ import numpy as np
 
 from hushtally_core.errors import HushtallyError
 from hushtally_curator import noise
-from hushtally_curator.ledger import Cost
-from hushtally_curator.queries import ranks, sums
+from hushtally_curator.budget.ledger import Cost
+from hushtally_curator.queries import quantiles, sums
 from hushtally_curator.queries.parsing import Question
-from hushtally_curator.queries.ranks import Choice, Counts
+from hushtally_curator.queries.quantiles import Choice, Counts
 from hushtally_curator.queries.snapshots import Connection
 
 
@@ -66,8 +66,10 @@ def exact_figures(db: Connection, question: Question) -> list[Counts]:
     figures = np.split(summed, np.cumsum([len(some) for some in wanted])[:-1], axis=1)
     for at, aggregate in enumerate(question.aggregates):
         if aggregate.chosen:
-            groups, places, counts = table([group, ranks.sql_of(aggregate)], ["COUNT(*)"])
-            figures[at] = np.zeros((question.groups, len(ranks.candidates(aggregate))), np.int64)
+            groups, places, counts = table([group, quantiles.sql_of(aggregate)], ["COUNT(*)"])
+            figures[at] = np.zeros(
+                (question.groups, len(quantiles.candidates(aggregate))), np.int64
+            )
             np.add.at(figures[at], (groups, np.minimum(places, figures[at].shape[1] - 1)), counts)
     return figures
 
@@ -79,7 +81,7 @@ def noisy_answers(
     shares, answers = shares_of(question, cost, rows), []
     for aggregate, exact in zip(question.aggregates, figures, strict=True):
         if aggregate.chosen:
-            answers.append(ranks.choose(aggregate, exact, shares.each, rows))
+            answers.append(quantiles.choose(aggregate, exact, shares.each, rows))
         else:
             found = sums.estimates(aggregate, shares.additive.add_to(exact), shares.additive)
             answers.append(list(zip(*(each.tolist() for each in found), strict=True)))

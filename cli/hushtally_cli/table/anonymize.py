@@ -4,10 +4,9 @@ from argparse import Namespace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from hushtally_cli import datasets, noisy_tables, queries
-from hushtally_cli.arguments import Commands, Parser, add_command, add_group, between
+from hushtally_cli.arguments import Commands, Parser, add_command, between
 from hushtally_cli.printing import show, warn
-from hushtally_cli.releases import add_output, fields_of, split_names, write_release
+from hushtally_cli.table.files import add_output, fields_of, split_names, write_release
 from hushtally_core.errors import InputError
 from hushtally_files.output import as_table, printable
 
@@ -16,13 +15,8 @@ if TYPE_CHECKING:
 
 
 def register(commands: Commands) -> None:
-    group = add_group(
-        commands, "table", "release a table that you hold, or answer questions about it"
-    )
-    noisy_tables.register(group)
-
     summary = "generalise rows until none stands out (k-anonymity)"
-    parser = add_command(group, "anonymize", _anonymize, summary)
+    parser = add_command(commands, "anonymize", _anonymize, summary)
     _add_shared(parser)
     add = parser.add_argument
     add("--k", type=between(1, 10**9), required=True, help="the fewest rows that may look alike")
@@ -50,10 +44,8 @@ def register(commands: Commands) -> None:
     add_output(parser)
 
     _add_shared(
-        add_command(group, "risk", _risk, "measure a table's k, l and t, and its unique rows")
+        add_command(commands, "risk", _risk, "measure a table's k, l and t, and its unique rows")
     )
-    queries.register(group)
-    datasets.register(group)
 
 
 def _add_shared(parser: Parser) -> None:

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from hushtally_cli.arguments import Commands, add_command, between, low_and_high
 from hushtally_cli.printing import page_line, show, warn
-from hushtally_cli.releases import add_output, fields_of, items, split_names, write_release
+from hushtally_cli.table.files import add_output, fields_of, items, split_names, write_release
 from hushtally_core.errors import InputError
 from hushtally_core.mechanisms.thresholds import MAX_EPSILON, MIN_EPSILON
 from hushtally_files.output import as_table, measured, percent, printable, rounded_up

@@ -4,8 +4,8 @@ from argparse import Namespace
 from typing import TYPE_CHECKING
 
 from hushtally_cli.arguments import Commands, between
-from hushtally_cli.datasets import add_dataset_command
 from hushtally_cli.printing import show_result, warn
+from hushtally_cli.table.dataset import add_dataset_command
 from hushtally_files.output import as_table, measured, privacy_cost
 
 if TYPE_CHECKING:

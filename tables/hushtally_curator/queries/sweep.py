@@ -9,11 +9,11 @@ import numpy as np
 
 from hushtally_core.errors import InputError
 from hushtally_core.limits import require
-from hushtally_curator.ledger import Cost
-from hushtally_curator.queries import answering, forecasts
+from hushtally_curator.budget.ledger import Cost
+from hushtally_curator.queries import execution, pricing
 from hushtally_curator.queries.dataset import Dataset
 from hushtally_curator.queries.parsing import parse
-from hushtally_curator.queries.ranks import Choice
+from hushtally_curator.queries.quantiles import Choice
 from hushtally_files.page import write_page
 from hushtally_files.tabular import Rows, Tabular, rows_of
 
@@ -58,7 +58,7 @@ def sweep(
     require("weight", weight, 0.0, 1.0)
     schema = dataset._schema()
     question, total = parse(sql, schema), max(float(schema.total.epsilon), EPSILONS[0])
-    figures = answering.exact_figures(
+    figures = execution.exact_figures(
         dataset._state.connection(dataset._state.snapshot(schema)), question
     )
     # An empty group has a count and a sum, but no true mean or median to be far from.
@@ -71,7 +71,7 @@ def sweep(
             "An aggregate has no values, or only zeros, so its error is a part of nothing."
             " Check the filter and the columns."
         )
-    true = answering.noisy_answers(question, figures, _EXACT, schema.max_rows)
+    true = execution.noisy_answers(question, figures, _EXACT, schema.max_rows)
     # Copies of every group stand in for runs, so that each point is one call to the sampler.
     copies = [
         max(1, (_CHOICES if aggregate.chosen else _DRAWS) // len(each))
@@ -82,10 +82,10 @@ def sweep(
     for mechanism in ("laplace", "gaussian"):
         found = []
         for epsilon in (each for each in EPSILONS if each <= total):
-            cost = forecasts.cost_of(
+            cost = pricing.cost_of(
                 schema, question, epsilon, mechanism, delta * (mechanism == "gaussian")
             )
-            noisy = answering.noisy_answers(question, repeated, cost, schema.max_rows)
+            noisy = execution.noisy_answers(question, repeated, cost, schema.max_rows)
             error = float(np.mean([_error(*each) for each in zip(true, noisy, strict=True)]))
             found.append((epsilon, error, weight * epsilon / total + (1 - weight) * error))
         best = min(found, key=lambda each: each[2])

@@ -6,10 +6,10 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from hushtally_core.errors import HushtallyError
-from hushtally_curator.ledger import Charge, opened
-from hushtally_curator.queries.history import History, Total
+from hushtally_curator.budget.history import History, Total
+from hushtally_curator.budget.ledger import Charge, opened
+from hushtally_curator.budget.versions import Version, is_gone, plain, stamp_of
 from hushtally_curator.queries.state import LEDGER, was_used
-from hushtally_curator.queries.versions import Version, is_gone, plain, stamp_of
 from hushtally_files.paths import is_same, real
 
 _WAIT = 5.0  # seconds, for another ledger's lock

@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 
 from hushtally_core.errors import InputError
-from hushtally_curator.classes.diversity import Spread, totals
-from hushtally_curator.classes.runs import numbered
+from hushtally_curator.anonymity.diversity import Spread, totals
+from hushtally_curator.anonymity.runs import numbered
 from hushtally_curator.columns import Codes, Column, as_sensitive, as_text, names_in
 
 SMALL_CLASS = 5

@@ -13,11 +13,11 @@ from contextlib import contextmanager, suppress
 from fractions import Fraction
 from pathlib import Path
 
-from hushtally_curator.ledger import Book, Cost
-from hushtally_curator.queries.history import History, Total
-from hushtally_curator.queries.nearby import Nearby
+from hushtally_curator.budget.history import History, Total
+from hushtally_curator.budget.ledger import Book, Cost
+from hushtally_curator.budget.other_ledgers import Nearby
+from hushtally_curator.budget.versions import Version
 from hushtally_curator.queries.state import State
-from hushtally_curator.queries.versions import Version
 from hushtally_files.columns import name_key
 from hushtally_files.output import privacy_cost
 from hushtally_files.paths import is_there, real

@@ -11,9 +11,9 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from hushtally_curator.classes.dimensions import Dimension
-from hushtally_curator.classes.diversity import Demand
-from hushtally_curator.classes.runs import Runs, numbered
+from hushtally_curator.anonymity.dimensions import Dimension
+from hushtally_curator.anonymity.diversity import Demand
+from hushtally_curator.anonymity.runs import Runs, numbered
 from hushtally_curator.columns import Codes, Floats
 
 # After this many rounds only even cuts are made, so that peeling cannot take a round for each

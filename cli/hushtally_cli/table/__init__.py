@@ -1,0 +1,1 @@
+"""The `hushtally table` commands, for the holder of one table."""
