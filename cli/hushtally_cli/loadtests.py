@@ -1,4 +1,4 @@
-"""loadtest."""
+"""The `loadtest` command."""
 
 import dataclasses
 import os
@@ -26,24 +26,20 @@ def register(commands: Commands) -> None:
     add("--users", metavar="N", type=between(1, 10**9), help="default 100000, or 2000 for edge")
     add("--profile", choices=USERS, default="server", help="edge holds devices to 10%% of a core")
     add("--mechanism", choices=("rr", "ue", "oue", "rappor"), default="oue", help="default oue")
-    add(
-        "--rate", metavar="R", type=between(0.0, 1e7), default=0, help="users a second; 0: flat out"
-    )
-    add("--callers", metavar="N", type=between(1, 5000), default=64, help="at once; default 64")
-    add("--processes", metavar="N", type=between(1, 256), default=1, help="of Locust; default 1")
-    add("--new-connections", action="store_true", help="one for each user, as real devices have")
+    add("--rate", metavar="R", type=between(0.0, 1e7), default=0, help="limit the users a second")
+    add("--callers", metavar="N", type=between(1, 5000), default=64, help="concurrent calls (64)")
+    add("--processes", metavar="N", type=between(1, 256), default=1, help="Locust processes (1)")
+    add("--new-connections", action="store_true", help="reconnect for each user, as devices do")
     add("--seed", metavar="N", type=between(0, 2**62), help="fixes the users, never the noise")
     add("--out", metavar="FILE", type=Path, default="hushtally-loadtest.html", help="the report")
-    add(
-        "--store", metavar="S", help="the collector's; without --to, the default is a temporary one"
-    )
+    add("--store", metavar="S", help="the collector's store; temporary by default, unless --to")
 
-    add = parser.add_argument_group("a collector of its own").add_argument
-    add("--workers", metavar="N", type=between(1, 256), default=1, help="default 1")
-    add("--tls", action="store_true", help="with a throwaway certificate")
+    add = parser.add_argument_group("starting a collector for the test").add_argument
+    add("--workers", metavar="N", type=between(1, 256), default=1, help="collector processes (1)")
+    add("--tls", action="store_true", help="use TLS, with a throwaway certificate")
 
-    add = parser.add_argument_group("a running collector").add_argument
-    add("--to", metavar="HOST:PORT", help="its store gains an app named loadtest")
+    add = parser.add_argument_group("using a running collector").add_argument
+    add("--to", metavar="HOST:PORT", help="its address; its store gains an app named loadtest")
     add("--ca-file", metavar="FILE", type=Path, help="a private certificate authority to trust")
     add("--insecure", action="store_true", help="use plaintext beyond loopback")
 
@@ -59,7 +55,7 @@ def _loadtest(args: Namespace) -> None:
         args.store = os.environ.get("HUSHTALLY_STORE") or DEFAULT_STORE
     load = Load(**{field.name: getattr(args, field.name) for field in dataclasses.fields(Load)})
     check_page(args.out)
-    with ExitStack() as stack:  # so that each of these cleans up, as Ctrl-C does
+    with ExitStack() as stack:  # SIGTERM and SIGHUP stop the child processes, as Ctrl-C does
         for number in filter(None, (signal.SIGTERM, getattr(signal, "SIGHUP", None))):
             stack.callback(signal.signal, number, signal.signal(number, signal.default_int_handler))
         outcome, done = run_load(load)
@@ -78,6 +74,7 @@ def _table(run: "Outcome") -> str:
         return None if value is None else f"{value:,.{places}f}"
 
     latencies = [rounded(each, 1) for each in (run.p50_ms, run.p90_ms, run.p99_ms, run.max_ms)]
+    accuracy = [rounded(run.bytes_per_user), rounded(run.mae, 5), rounded(run.top_k_recall, 2)]
     parts = [
         f"{counted(run.users, 'user')} made {counted(run.calls, 'call')}"
         f" in {run.seconds:,.1f} s, and"
@@ -89,13 +86,7 @@ def _table(run: "Outcome") -> str:
             text_columns=0,
         ),
         as_table(
-            ("mechanism", "bytes per user", "MAE", "top-10 recall"),
-            [
-                [
-                    *(run.mechanism, rounded(run.bytes_per_user)),
-                    *(rounded(run.mae, 5), rounded(run.top_k_recall, 2)),
-                ]
-            ],
+            ("mechanism", "bytes per user", "MAE", "top-10 recall"), [[run.mechanism, *accuracy]]
         ),
         as_table(
             ("process", "CPU s", "µs a call", "peak MiB"),

@@ -1,4 +1,4 @@
-"""demo and replay."""
+"""The commands that simulate devices: `demo` and `replay`."""
 
 from argparse import Namespace
 from pathlib import Path
@@ -18,13 +18,8 @@ def register(commands: Commands) -> None:
     summary = "run the whole pipeline on simulated users"
     add = add_command(commands, "demo", _demo, summary, rows=True).add_argument
     add("--users", metavar="N", type=between(1, 10**8), default=100_000, help="default 100000")
-    add(
-        "--epsilon",
-        metavar="E",
-        type=between(MIN_EPSILON, MAX_EPSILON),
-        default=2.0,
-        help="default 2",
-    )
+    epsilon = between(MIN_EPSILON, MAX_EPSILON)
+    add("--epsilon", metavar="E", type=epsilon, default=2.0, help="each report's ε; default 2")
     add("--store", metavar="S", help="keep the tallies in this folder or redis:// URL")
     add("--out", metavar="DIR", type=Path, default="hushtally-demo", help="default hushtally-demo")
     add("--seed", metavar="N", type=between(0, 2**64), help="fixes the users, never the noise")
@@ -35,10 +30,10 @@ def register(commands: Commands) -> None:
     add = parser.add_argument
     add("events", metavar="EVENTS", type=Path, help="CSV, TSV or Parquet; may be gzipped")
     add("--registry", metavar="R", type=Path, required=True, help="the file of metrics")
-    add("--metric", metavar="M", required=True, help="its name in the registry")
+    add("--metric", metavar="M", required=True, help="the metric's name in the registry")
     add("--value", metavar="COLUMN", required=True, help="holds each event's true value")
-    add("--device", metavar="COLUMN", help="says whose event it is; else each row is a device")
-    add("--label", metavar="LABEL=VALUE", action="append", help="for every report")
+    add("--device", metavar="COLUMN", help="identifies the device; by default each row is one")
+    add("--label", metavar="LABEL=VALUE", action="append", help="a label for every report")
     add("--to", metavar="HOST:PORT", default="127.0.0.1:50051", help="default %(default)s")
     add("--ca-file", metavar="FILE", type=Path, help="a private certificate authority to trust")
     add("--insecure", action="store_true", help="use plaintext beyond loopback")

@@ -1,4 +1,4 @@
-"""status, retire, export and import."""
+"""The commands that manage a store: `status`, `retire`, `export` and `import`."""
 
 from argparse import Namespace
 from pathlib import Path
@@ -13,13 +13,13 @@ def register(commands: Commands) -> None:
     add_command(commands, "status", _status, summary, rows=True).add_store()
 
     parser = add_command(commands, "retire", _retire, "stop accepting a version of a metric")
-    parser.add_argument("metric", metavar="METRIC", help="its name in the registry")
+    parser.add_argument("metric", metavar="METRIC", help="the metric's name in the registry")
     parser.add_store()
     parser.add_argument("--app", metavar="A", help="needed only if two apps have such a metric")
     which = parser.add_mutually_exclusive_group()
     which.add_argument("--fingerprint", metavar="HEX", help="the version, as `status` shows it")
     which.add_argument("--all", action="store_true", help="every version, the current one too")
-    parser.add_argument("--undo", action="store_true", help="accept it again")
+    parser.add_argument("--undo", action="store_true", help="accept the version again")
 
     for name, run, summary in (
         ("export", _export, "back up a store's definitions and tallies to a file"),
@@ -74,19 +74,19 @@ def _export(args: Namespace) -> None:
     from hushtally_store import export_store, open_store
 
     with open_store(args.store) as store:
-        moved = export_store(store, args.file)
-    rows = [[moved.definitions, moved.tallies, moved.reports]]
-    table = as_table(("definitions", "tallies", "reports"), rows, text_columns=0)
-    show(args.format, moved, f"Wrote {args.file} from {store.name}:\n{table}")
+        summary = export_store(store, args.file)
+    show(args.format, summary, f"Wrote {args.file} from {store.name}:\n{_table(summary)}")
 
 
 def _import(args: Namespace) -> None:
     from hushtally_store import import_store, open_store
     from hushtally_store.backup import check_backup
 
-    check_backup(args.file)  # before a store is made
+    check_backup(args.file)  # so that a bad file does not leave a new, empty store behind
     with open_store(args.store, create=True) as store:
-        moved = import_store(store, args.file)
-    rows = [[moved.definitions, moved.tallies, moved.reports]]
-    table = as_table(("definitions", "tallies", "reports"), rows, text_columns=0)
-    show(args.format, moved, f"New to {store.name}:\n{table}")
+        summary = import_store(store, args.file)
+    show(args.format, summary, f"New to {store.name}:\n{_table(summary)}")
+
+
+def _table(summary: object) -> str:
+    return as_table(list(vars(summary)), [list(vars(summary).values())], text_columns=0)

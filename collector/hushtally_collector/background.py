@@ -11,7 +11,7 @@ from hushtally_store import definitions
 from hushtally_store.interface import Store, StoreError
 
 AGGREGATE_EVERY = 0.2
-TIDY_EVERY = 60.0
+CLEAN_UP_EVERY = 60.0
 RETRY_EVERY = 0.5
 
 
@@ -32,7 +32,7 @@ class BackgroundTasks:
         if aggregate:
             # Each round costs a write to disk, so after a small round, wait for more entries.
             self.every(AGGREGATE_EVERY, "aggregating", lambda: store.aggregate() >= 8)
-        self.every(TIDY_EVERY, "tidying", lambda: delete_old_data(store, retention))
+        self.every(CLEAN_UP_EVERY, "tidying", lambda: delete_old_data(store, retention))
 
     def stop(self) -> None:
         self._stopping.set()
@@ -63,4 +63,4 @@ def delete_old_data(store: Store, retention_days: int | None) -> None:
         for fingerprint, definition in definitions.read(store, strict=False).items():
             age = retention_days * SECONDS["day"] + SECONDS[definition.metric.period]
             store.delete_tallies(fingerprint, before=int(store.clock()) - age)
-    store.tidy()
+    store.clean_up()

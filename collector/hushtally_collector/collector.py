@@ -23,9 +23,10 @@ from hushtally_store.interface import Store
 # There are more threads than calls that may wait for the store, so some are free to refuse calls.
 THREADS = MAX_WAITING_CALLS + 32
 MAX_CALLS = 256
-REFRESH_EVERY = 1.0
+REFRESH_EVERY = 1.0  # seconds between reads of the store's definitions
+SWEEP_EVERY = 1.0  # seconds between looks for stuck calls and idle senders
 
-_SERVER_OPTIONS = (
+SERVER_OPTIONS = (
     ("grpc.max_receive_message_length", MAX_REQUEST_BYTES),
     ("grpc.max_concurrent_streams", 100),
     # The queue of calls that Python has not seen yet. Calls further back would only time out.
@@ -73,7 +74,7 @@ class Collector:
         self._server = grpc.server(
             self._pool,
             [self._handler.handler()],
-            options=(*_SERVER_OPTIONS, ("grpc.so_reuseport", int(share_port))),
+            options=(*SERVER_OPTIONS, ("grpc.so_reuseport", int(share_port))),
             maximum_concurrent_rpcs=MAX_CALLS,
         )
 
@@ -107,7 +108,7 @@ class Collector:
             ) from None
         self._committer.start()
         self._tasks.every(REFRESH_EVERY, "reading definitions", self._refresh)
-        self._tasks.every(1.0, "sweeping", self._handler.sweep)
+        self._tasks.every(SWEEP_EVERY, "sweeping", self._handler.sweep)
         self._tasks.maintain(self._store, self._options.retention, self._options.aggregate)
         self._server.start()
 
@@ -124,7 +125,7 @@ class Collector:
             revision, known = self._store.revision(), self._handler.definitions
             if revision == self._revision and not self._undeclared:
                 return
-            if known.keys() - self._store.documents().keys():
+            if known.keys() - self._store.stored_definitions().keys():
                 self._store_losses += 1
                 event(logging.ERROR, "the store has lost its data", fix="Import the last backup.")
             held = definitions.declare(self._store, [*known.values(), *self._undeclared])

@@ -48,7 +48,7 @@ def serve(config: ServeConfig, signals: Signals, ready: Callable[[str], None]) -
     store = open_store(config.store, create=True, wait_replicas=config.wait_replicas)
     with store, ExitStack() as stack:
         if not config.worker:
-            _warn_of_weaknesses(store)
+            _log_durability_warnings(store)
         shared = config.worker is not None
         collector = MonitoredCollector(config.registry, store, config.options, share_port=shared)
         if (port := config.metrics_port) is not None:
@@ -83,7 +83,7 @@ def aggregate(location: str, signals: Signals, retention: int | None, port: int 
         )
     with ExitStack() as stack:
         store, tasks = stack.enter_context(open_store(location, create=True)), BackgroundTasks()
-        _warn_of_weaknesses(store)
+        _log_durability_warnings(store)
         if port is not None:
             stack.enter_context(metrics_server(port, store, lambda: not tasks.failing))
         tasks.maintain(store, retention)
@@ -94,8 +94,8 @@ def aggregate(location: str, signals: Signals, retention: int | None, port: int 
     event(logging.INFO, "stopped")
 
 
-def _warn_of_weaknesses(store: Store) -> None:
-    for weakness in store.weaknesses():
+def _log_durability_warnings(store: Store) -> None:
+    for weakness in store.durability_warnings():
         event(logging.WARNING, "store settings", detail=weakness)
 
 

@@ -1,3 +1,3 @@
-"""Devices by the thousand, in one process: a simulated population, or a replayed event log."""
+"""Simulates many devices: the demo, the replay of an event log, and load tests under Locust."""
 
 __all__: list[str] = []

@@ -27,7 +27,7 @@ NAMES = {
     "ue": "Symmetric unary encoding",
     "oue": "Optimised unary encoding",
 }
-# About 1 user in 10**17 has more events than this, so the cap does not bend the comparison.
+# About 1 user in 10**17 has more events than this, so the cap does not affect the comparison.
 MAX_REPORTS = 30
 
 
@@ -53,19 +53,17 @@ class Demo:
 
 
 def run_demo(users: int, epsilon: float, store: str | None = None, seed: int | None = None) -> Demo:
-    """Without `store`, the tallies go to a temporary one."""
+    """Report the same events with each mechanism. Without `store`, a temporary store is used."""
     registry = _registry(epsilon)
     truth: Counter[str] = Counter()
     sizes: Counter[int] = Counter()
     with ExitStack() as stack:
-        location = (
-            store if store is not None else stack.enter_context(tempfile.TemporaryDirectory())
-        )
-        opened = stack.enter_context(open_store(location, create=True))
+        if store is None:
+            store = stack.enter_context(tempfile.TemporaryDirectory())
+        opened = stack.enter_context(open_store(store, create=True))
         collector = stack.enter_context(Collector(registry, opened, Options(listen="127.0.0.1:0")))
-        endpoint = Endpoint.of(
-            collector.address, app_key=next(iter(Options().read_app_keys()), None)
-        )
+        app_key = next(iter(Options().read_app_keys()), None)  # the environment may require one
+        endpoint = Endpoint.of(collector.address, app_key=app_key)
         fleets = {name: Fleet(metric, endpoint) for name, metric in registry.items()}
         with tqdm(total=users, unit=" users", leave=False, disable=None) as progress:
             for some in population.users(users, seed):
@@ -98,7 +96,7 @@ def write_demo_page(demo: Demo, path: Path) -> None:
 
 
 def _registry(epsilon: float) -> Registry:
-    """Under a new app name each time, so that runs on one store never mix."""
+    """A metric for each mechanism. The app's name is new each time, so runs never mix."""
     app = f"demo-{time.strftime('%Y%m%d-%H%M%S', time.gmtime())}-{os.urandom(2).hex()}"
     metrics = {
         name: {

@@ -1,4 +1,4 @@
-"""What the SDK costs one device, measured in a process that holds nothing else.
+"""Measures the CPU time and memory that the SDK costs one device, in a process of its own.
 
     python -m hushtally_loadtest.device REGISTRY METRIC HOST:PORT [--ca-file F] [--insecure]
 
@@ -43,7 +43,7 @@ def measure(
                 for value in values[upload * events : (upload + 1) * events]:
                     client.record(name, value)
                 if not client.flush(timeout=3):
-                    Transport(endpoint).submit([], 0)  # raises with the cause, if it is not there
+                    Transport(endpoint).submit([], 0)  # if the collector is down, this says why
                     if not client.flush(timeout=30):
                         sys.exit(f"{target} did not take the reports. Check that it serves {path}.")
             return (time.process_time() - before) / (uploads * events) * 1e6

@@ -1,4 +1,4 @@
-"""Stands in for many devices: the SDK's own cap, noise and transport, with reports pooled."""
+"""Reports for many devices in shared batches, with the SDK's own cap, noise and transport."""
 
 import os
 import time
@@ -9,24 +9,29 @@ from hushtally import policy
 from hushtally.device.spending import choose
 from hushtally.upload.backoff import backoff
 from hushtally.upload.transport import Batch, CallError, Fate, Transport, request_of
+from hushtally_core.clock import Clock, system_clock
 from hushtally_core.endpoint import Endpoint
 from hushtally_core.errors import HushtallyError, InputError
 from hushtally_core.metric import SECRET_BYTES, Metric
 from hushtally_core.periods import period_start
 from hushtally_core.protocol import ID_BYTES
 
-# How long to keep retrying: before the collector has ever answered, and after.
+# Seconds to keep retrying a call: before any call has been acknowledged, and afterwards.
 FIRST_PATIENCE, PATIENCE = 3.0, 60.0
 
 
 class Fleet:
     def __init__(
-        self, metric: Metric, endpoint: Endpoint, labels: Mapping[str, str] | None = None
+        self,
+        metric: Metric,
+        endpoint: Endpoint,
+        labels: Mapping[str, str] | None = None,
+        clock: Clock = system_clock,
     ) -> None:
         self._metric, self._labels = metric, dict(labels or {})
         self._transport = Transport(endpoint)
-        # One period for the whole run, since each device's cap is applied once.
-        self._start = period_start(metric.period, time.time())
+        # The whole run reports in one period, because each device's cap is applied once.
+        self._began = clock()
         self.sent = 0
 
     def report(self, devices: Iterable[Sequence[object]]) -> None:
@@ -43,8 +48,7 @@ class Fleet:
             self._send(metric._randomise(inputs[at : at + step], secrets[at : at + step]))
 
     def _send(self, reports: bytes) -> None:
-        batch_id, fingerprint = os.urandom(ID_BYTES), self._metric.fingerprint
-        batch = Batch(batch_id, fingerprint, self._start, self._labels, reports)
+        batch = new_batch(self._metric, reports, self._began, self._labels)
         endpoint, waits = self._transport.endpoint, backoff(*policy.FLUSH_BACKOFF)
         address = endpoint.address
         deadline = time.monotonic() + (PATIENCE if self.sent else FIRST_PATIENCE)
@@ -55,7 +59,7 @@ class Fleet:
             except CallError as error:
                 if error.status == "UNAUTHENTICATED":
                     raise InputError(
-                        f"{address} wants another app key. Check HUSHTALLY_APP_KEY. {self.so_far()}"
+                        f"{address} refused the app key. Check HUSHTALLY_APP_KEY. {self.so_far()}"
                     ) from None
                 wait = error.retry_after + next(waits)
                 if time.monotonic() + wait > deadline + min(error.retry_after, PATIENCE):
@@ -76,12 +80,17 @@ class Fleet:
         return f"{self.sent:,} reports were acknowledged, and would count again in a second run."
 
 
+def new_batch(
+    metric: Metric, reports: bytes, now: float, labels: Mapping[str, str] | None = None
+) -> Batch:
+    start = period_start(metric.period, now)
+    return Batch(os.urandom(ID_BYTES), metric.fingerprint, start, labels or {}, reports)
+
+
 def message_bytes(metric: Metric, events: int) -> int:
     """The size of the request that a device with this many events would make on its own."""
     reports = bytes(min(events, metric.max_reports) * metric.report_bytes)
-    start = period_start(metric.period, time.time())
-    batch = Batch(bytes(ID_BYTES), metric.fingerprint, start, {}, reports)
-    return request_of([batch]).ByteSize() if reports else 0
+    return request_of([new_batch(metric, reports, system_clock())]).ByteSize() if reports else 0
 
 
 def advice(endpoint: Endpoint, error: CallError) -> str:

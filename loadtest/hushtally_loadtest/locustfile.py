@@ -1,7 +1,7 @@
 """Simulated devices for Locust. docs/operators/loadtest.md shows how to run it.
 
-Each of Locust's users is a caller, which plays one simulated user after another. So Locust's
-`--users` is how many calls can overlap, and `--total-users` is the size of the crowd.
+Each Locust user is a `Caller`, which makes the calls of one simulated user after another. So
+Locust's `--users` is how many calls can overlap, and `--total-users` is how many are simulated.
 """
 
 import locust  # first, since it patches the standard library for gevent
@@ -32,19 +32,19 @@ METRICS = registry()
 _log = logging.getLogger("hushtally")
 
 
-class Leader:
-    """In the master, or the only process: shares out the users, and adds up what they did."""
+class Coordinator:
+    """Divides the users among workers, and adds up their totals. Runs in the master, if any."""
 
     def __init__(self, environment: Any) -> None:
         self._environment, self._options = environment, environment.parsed_options
         self._totals, self._working = Totals(), set[str]()
-        environment.events.test_start.add_listener(self._share_out)
+        environment.events.test_start.add_listener(self._divide_users)
         environment.events.test_stop.add_listener(lambda **_: self._working.clear())
         environment.runner.register_message("totals", self._add_up)
         if isinstance(environment.runner, MasterRunner):
             gevent.spawn(self._watch_workers)
 
-    def _share_out(self, **_: object) -> None:
+    def _divide_users(self, **_: object) -> None:
         runner, options, nodes = self._environment.runner, self._options, ["local"]
         if not (options.total_users >= 1 and options.rate >= 0):
             self._end("--total-users must be at least 1, and --rate at least 0.")
@@ -55,7 +55,7 @@ class Leader:
                 self._end(f"Each worker needs a caller. Give Locust {len(nodes)} or more --users.")
                 return
         self._totals, self._working = Totals(), set(nodes)
-        self._note({"began": time.time()})
+        self._write_journal({"began": time.time()})
         for index, node in enumerate(nodes):
             users = len(range(index, options.total_users, len(nodes)))
             share = {
@@ -67,7 +67,7 @@ class Leader:
 
     def _add_up(self, msg: Any, **_: object) -> None:
         self._totals.add(msg.data["totals"])
-        self._note(msg.data)
+        self._write_journal(msg.data)
         if msg.data["last"]:
             self._working.discard(msg.node_id)
             if not self._working:
@@ -82,7 +82,7 @@ class Leader:
             if self._working - (set(clients) - {node.id for node in clients.missing}):
                 self._end("A worker was lost, and its users with it. Start the test again.")
 
-    def _note(self, line: dict[str, Any]) -> None:
+    def _write_journal(self, line: dict[str, Any]) -> None:
         if self._options.journal:
             with Path(self._options.journal).open("a", encoding="utf-8") as journal:
                 print(json.dumps(line), file=journal)
@@ -91,21 +91,21 @@ class Leader:
         self._working.clear()
         if problem:
             _log.error(problem)
-            self._note({"problem": problem})
+            self._write_journal({"problem": problem})
             self._environment.process_exit_code = 1
         runner = self._environment.runner
-        # Whoever reads the journal gets a moment to measure these processes.
+        # `hushtally loadtest` reads the journal, and needs a moment to measure these processes.
         wait = 5 if self._options.journal else 0
         gevent.spawn_later(wait, runner.quit if self._options.headless else runner.stop)
 
 
-class Player:
-    """In each worker, or the only process: plays its share of the users."""
+class LoadGenerator:
+    """Simulates one share of the users. Runs in each worker, or in the only process."""
 
     def __init__(self, environment: Any) -> None:
         self._environment, self._share = environment, dict[str, Any]()
-        self.visits: SimulatedUsers | None = None
-        self._teller: gevent.Greenlet[Any, Any] | None = None
+        self.users: SimulatedUsers | None = None
+        self._sender: gevent.Greenlet[Any, Any] | None = None
         self._affinity = Affinity(whole_process=True)
         # Without this, one call would block every greenlet, and users would run one at a time.
         grpc.experimental.gevent.init_gevent()
@@ -120,7 +120,7 @@ class Player:
 
     def _start(self, **_: object) -> None:
         options, share, self._share = self._environment.parsed_options, self._share, {}
-        self.visits = None
+        self.users = None
         if not share:  # this worker joined after the start
             return
         try:
@@ -133,20 +133,20 @@ class Player:
         except HushtallyError as error:
             _log.error(error)
             self._environment.process_exit_code = 2
-            gevent.spawn(self._tell, Totals(), time.time(), last=True)
+            gevent.spawn(self._send_totals, Totals(), time.time(), last=True)
             return
-        self.visits = SimulatedUsers(
+        self.users = SimulatedUsers(
             METRICS[options.mechanism],
             endpoint,
             new_connections=options.new_connections,
             observer=self._observe,
             **share,
         )
-        self._teller = gevent.spawn(self._keep_telling, self.visits)
+        self._sender = gevent.spawn(self._send_each_second, self.users)
 
     def _stop(self, **_: object) -> None:
-        if self._teller is not None:
-            self._teller.kill(block=False)
+        if self._sender is not None:
+            self._sender.kill(block=False)
 
     def _observe(self, milliseconds: float, size: int, failure: str | None) -> None:
         self._environment.events.request.fire(
@@ -157,31 +157,31 @@ class Player:
             exception=failure and HushtallyError(failure),
         )
 
-    def _keep_telling(self, visits: SimulatedUsers) -> None:
-        """As each second of the clock ends, so that workers' seconds line up."""
+    def _send_each_second(self, users: SimulatedUsers) -> None:
+        """Send totals as each second of the wall clock ends, so that workers' seconds line up."""
         finished = False
         while not finished:
             since = time.time()
-            while int(time.time()) == int(since) and not visits.finished:
+            while int(time.time()) == int(since) and not users.finished:
                 time.sleep(0.02)
-            finished, totals, visits.totals = visits.finished, visits.totals, Totals()
-            self._tell(totals, since, last=finished)
+            finished, totals, users.totals = users.finished, users.totals, Totals()
+            self._send_totals(totals, since, last=finished)
             self._affinity.adjust()
 
-    def _tell(self, totals: Totals, since: float, *, last: bool) -> None:
-        told = {"totals": vars(totals), "from": since, "to": time.time(), "last": last}
-        self._environment.runner.send_message("totals", told)
+    def _send_totals(self, totals: Totals, since: float, *, last: bool) -> None:
+        message = {"totals": vars(totals), "from": since, "to": time.time(), "last": last}
+        self._environment.runner.send_message("totals", message)
 
 
 class Caller(locust.User):
     host: str = "127.0.0.1:50051"
 
     @locust.task
-    def play_users(self) -> None:
-        if (visits := self.environment.player.visits) is not None:
-            transport = visits.transport()
+    def simulate_users(self) -> None:
+        if (users := self.environment.load_generator.users) is not None:
+            transport = users.transport()
             try:
-                while visits.next(transport):
+                while users.run_next(transport):
                     pass
             finally:
                 transport.cancel()
@@ -191,22 +191,22 @@ class Caller(locust.User):
 def _add_flags(parser: ArgumentParser) -> None:
     add: Any = parser.add_argument
     add("--total-users", type=int, default=100_000, help="Simulated users in all")
-    add("--rate", type=float, default=0.0, help="Users a second, or 0 for flat out")
-    add("--mechanism", choices=list(METRICS), default="oue", help="Of every report")
-    add("--new-connections", action="store_true", default=False, help="One for each user")
+    add("--rate", type=float, default=0.0, help="Users a second, or 0 for no limit")
+    add("--mechanism", choices=list(METRICS), default="oue", help="The mechanism of every report")
+    add("--new-connections", action="store_true", default=False, help="Reconnect for each user")
     add("--ca-file", default="", help="A private certificate authority to trust")
     add("--insecure", action="store_true", default=False, help="Use plaintext beyond loopback")
     add("--seed", type=int, default=-1, help="Fixes the users, never the noise; -1 for none")
     add("--journal", default="", include_in_web_ui=False, help="Append totals here, as JSON lines")
 
 
-def _take_roles(environment: Any, **_: object) -> None:
+def _set_up_process(environment: Any, **_: object) -> None:
     if not isinstance(environment.runner, WorkerRunner):
-        environment.leader = Leader(environment)
+        environment.coordinator = Coordinator(environment)
     if not isinstance(environment.runner, MasterRunner):
-        environment.player = Player(environment)
+        environment.load_generator = LoadGenerator(environment)
 
 
 _events: Any = locust.events
 _events.init_command_line_parser.add_listener(_add_flags)
-_events.init.add_listener(_take_roles)
+_events.init.add_listener(_set_up_process)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from functools import cache
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
@@ -18,16 +19,16 @@ _USERS_AT_A_TIME = 2000
 
 @cache
 def registry() -> Registry:
-    """A metric over VALUES for each mechanism."""
+    """The load test's registry, which has a metric over VALUES for each mechanism."""
     return load_registry(REGISTRY_FILE)
 
 
 def users(count: int, seed: int | None) -> Iterator[list[list[str]]]:
-    """Each user's events, some users at a time: Poisson many, each drawn from Zipf's law."""
+    """Chunks of users. Each user is a Poisson number of events, drawn from a Zipf distribution."""
     generator = np.random.default_rng(seed)
     weights = np.arange(1, len(VALUES) + 1) ** -ZIPF_EXPONENT
     names = np.array(VALUES, dtype=object)
     for done in range(0, count, _USERS_AT_A_TIME):
         ends = generator.poisson(MEAN_EVENTS, min(_USERS_AT_A_TIME, count - done)).cumsum().tolist()
         events = generator.choice(names, ends[-1], p=weights / weights.sum()).tolist()
-        yield [events[begin:end] for begin, end in zip([0, *ends], ends, strict=False)]
+        yield [events[begin:end] for begin, end in pairwise([0, *ends])]

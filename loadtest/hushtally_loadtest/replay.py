@@ -47,7 +47,7 @@ def replay(
 ) -> Replayed:
     """`value` and `device` name columns. Without `device`, each row is a device of its own.
 
-    The whole file is read first, so a fault anywhere in it sends nothing.
+    The whole file is read first, so nothing is sent if it has an error anywhere.
     """
     groups, skipped = _read(path, value, device, bool(metric.range), decimal)
     events = sum(map(len, groups))
@@ -60,7 +60,7 @@ def replay(
     fleet = Fleet(metric, endpoint, labels)
     with tqdm(total=devices, unit=" devices", leave=False, disable=None) as progress:
         try:
-            for some in _in_turns(groups, each_event_alone=not device):
+            for some in _chunks_of_devices(groups, each_event_alone=not device):
                 fleet.report(some)
                 progress.update(len(some))
         except KeyboardInterrupt:
@@ -82,7 +82,7 @@ def _misfits(metric: Metric, groups: list[list[Event]]) -> tuple[int, int]:
 def _read(
     path: Path, value: str, device: str | None, numbers: bool, decimal: str | None
 ) -> tuple[list[list[Event]], int]:
-    """Each device's values in the file's order, or one list of all; and the rows skipped."""
+    """Each device's values in order (one list without `device`), and the count of skipped rows."""
     columns = (value, device) if device else (value,)
     groups: defaultdict[str, list[Event]] = defaultdict(list)
     with open_table(path, expect=columns) as table:
@@ -101,7 +101,7 @@ def _read(
     return list(groups.values()), measured.count(None)
 
 
-def _in_turns(
+def _chunks_of_devices(
     groups: list[list[Event]], each_event_alone: bool
 ) -> Iterator[Sequence[Sequence[Event]]]:
     for at in range(0, len(groups[0] if each_event_alone else groups), _DEVICES_AT_A_TIME):

@@ -1,4 +1,4 @@
-"""Holds a child process to a slice of one core."""
+"""Limits a child process to a fraction of one core."""
 
 import os
 import threading
@@ -9,18 +9,16 @@ from pathlib import Path
 
 import psutil
 
-PERIOD = 0.1  # over which the slice is kept, as in Linux's default
+PERIOD = 0.1  # the seconds over which the limit is enforced; Linux's default
 
 _CGROUPS = Path("/sys/fs/cgroup")
 
 
 @contextmanager
-def throttled(pid: int, share: float, *, cgroup: bool = True) -> Iterator[str]:
-    """Gives the method used: "cgroup" where this process may make one, or else "pauses"."""
+def throttled(pid: int, share: float) -> Iterator[str]:
+    """Yields the method used: "cgroup" if this process may create one, or else "pauses"."""
     with ExitStack() as stack:
         try:
-            if not cgroup:
-                raise PermissionError
             stack.enter_context(_in_cgroup(pid, share))
             method = "cgroup"
         except OSError:
@@ -31,7 +29,7 @@ def throttled(pid: int, share: float, *, cgroup: bool = True) -> Iterator[str]:
 
 @contextmanager
 def _in_cgroup(pid: int, share: float) -> Iterator[None]:
-    """A new group inside our own, so that every limit on us still binds the child."""
+    """The new cgroup is inside our own, so every limit on this process still binds the child."""
     period, quota = round(PERIOD * 1e6), round(PERIOD * share * 1e6)
     lines = Path("/proc/self/cgroup").read_text("utf-8").splitlines()
     ours = {
@@ -59,7 +57,7 @@ def _in_cgroup(pid: int, share: float) -> Iterator[None]:
 
 @contextmanager
 def _paused_often(pid: int, share: float) -> Iterator[None]:
-    """Suspends the process whenever it has used more CPU time than it has earned."""
+    """Suspends the process whenever it has used more CPU time than its share."""
     done = threading.Event()
 
     def hold() -> None:

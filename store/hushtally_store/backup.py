@@ -35,20 +35,22 @@ FORMAT = 1
 _KIND = "hushtally-backup"
 _MAX_LINE = 256 * 2**20
 
-_Ids = tuple[int, list[bytes]]
+_Ids = tuple[int, list[bytes]]  # when a period closes, and batch ids of that period
 
 
 @dataclass
-class Moved:
+class BackupSummary:
+    """How much an export wrote, or an import added."""
+
     definitions: int = 0
     tallies: int = 0
     reports: int = 0
 
 
-def export_store(store: Store, file: str | os.PathLike[str]) -> Moved:
-    """Covers every report acknowledged before the call. The file appears only once it is whole."""
-    path, moved, digest = Path(file), Moved(), hashlib.sha256()
-    # Never over an old backup: if the store has lost its data, that is the only copy.
+def export_store(store: Store, file: str | os.PathLike[str]) -> BackupSummary:
+    """Back up every report acknowledged so far. The file appears only when it is complete."""
+    path, summary, digest = Path(file), BackupSummary(), hashlib.sha256()
+    # Never overwrite a backup: if the store has lost its data, that backup is the only copy.
     if os.path.lexists(path):
         raise InputError(f"{path} exists already. Choose another name, such as one with the date.")
     try:
@@ -57,7 +59,7 @@ def export_store(store: Store, file: str | os.PathLike[str]) -> Moved:
             with partial.open("wb") as raw:
                 packed = gzip.GzipFile(fileobj=raw, mode="wb") if path.suffix == ".gz" else None
                 with packed or nullcontext(raw) as out:
-                    for record in _records(store, moved):
+                    for record in _records(store, summary):
                         line = json.dumps(record, separators=(",", ":")).encode()
                         digest.update(line)
                         out.write(line + b"\n")
@@ -68,26 +70,26 @@ def export_store(store: Store, file: str | os.PathLike[str]) -> Moved:
             partial.replace(path)
     except OSError as error:
         raise InputError(f"{path} cannot be written: {error.strerror}. Check the folder.") from None
-    return moved
+    return summary
 
 
-def _records(store: Store, moved: Moved) -> Iterator[dict[str, object]]:
+def _records(store: Store, summary: BackupSummary) -> Iterator[dict[str, object]]:
     yield {"kind": _KIND, "format": FORMAT}
     # Ids come first, so that each exported id's reports are among the exported tallies.
-    for closes, ids in store.ids():
+    for closes, ids in store.batch_ids():
         yield {"kind": "ids", "closes": closes, "ids": b64encode(b"".join(ids)).decode()}
     store.settle()
     for fingerprint, each in definitions.read(store).items():
-        moved.definitions += 1
+        summary.definitions += 1
         yield {
             "kind": "definition",
             "fingerprint": fingerprint.hex(),
             "retired": each.retired,
             "definition": json.loads(each.to_json()),
         }
-        for tally in store.tallies(fingerprint, each.layout, named=True):
-            moved.tallies += 1
-            moved.reports += counting.total(tally.counts)
+        for tally in store.tallies(fingerprint, each.layout, with_origin=True):
+            summary.tallies += 1
+            summary.reports += counting.total(tally.counts)
             yield {
                 "kind": "tally",
                 "fingerprint": fingerprint.hex(),
@@ -99,31 +101,33 @@ def _records(store: Store, moved: Moved) -> Iterator[dict[str, object]]:
 
 
 def check_backup(path: Path) -> None:
-    """Raises InputError unless the whole file is a sound backup."""
+    """Raise InputError unless the file is a complete, undamaged backup."""
     if path.exists() and not path.is_file():
         raise InputError(f"{path} is not a regular file. Give the file that export wrote.")
     for _ in _items(path):
         pass
 
 
-def import_store(store: Store, file: str | os.PathLike[str]) -> Moved:
-    """Adds what the store lacks, and returns that. Safe to repeat, also after an interruption."""
+def import_store(store: Store, file: str | os.PathLike[str]) -> BackupSummary:
+    """Add whatever the store lacks of a backup. Safe to repeat, even after an interruption."""
     check_backup(path := Path(file))
-    # First, or a backlog that the backup has counted already would be added on top of it.
+    # Count the backlog first. The backup may include those reports, which would then count twice.
     with suppress(DamagedTallyError):
         store.settle()
     found = [item for item in _items(path) if isinstance(item, Definition)]
-    moved = Moved(len({each.metric.fingerprint for each in found} - store.documents().keys()))
+    summary = BackupSummary(
+        len({each.metric.fingerprint for each in found} - store.stored_definitions().keys())
+    )
     definitions.declare(store, found)
     for item in _items(path):
         if isinstance(item, Tally) and (gained := store.merge(item)):
-            moved.tallies += 1
-            moved.reports += gained
-    # Last, so that no id is ever remembered without its reports.
+            summary.tallies += 1
+            summary.reports += gained
+    # Ids come last, so that an interruption never leaves an id remembered without its reports.
     for item in _items(path):
         if isinstance(item, tuple) and item[0] + ID_MARGIN > store.clock():
-            store.remember(*item)
-    return moved
+            store.remember_ids(*item)
+    return summary
 
 
 def _lines(path: Path) -> Iterator[str]:

@@ -1,8 +1,8 @@
-"""How often each bit is set, over many rows, at nearly the speed of reading them.
+"""Counts how often each bit is set over many rows: a positional population count.
 
-Unpacking bits to bytes makes eight times the data. So blocks of rows first go through full adders,
-which turn three blocks into one of the same weight and one of twice the weight, with five logical
-operations. Only the few blocks that are left at the end are unpacked.
+Unpacking bits into bytes makes eight times the data. So blocks of rows first go through carry-save
+adders, which turn three blocks into one of the same weight and one of twice the weight in five
+logical operations. Only the few blocks that are left at the end are unpacked.
 """
 
 import numpy as np
@@ -16,7 +16,7 @@ _BLOCKS_WANTED = 24
 
 
 def count_bits(rows: Rows) -> NDArray[np.int64]:
-    """Of each bit of a row, lowest first."""
+    """For each bit position, lowest first, the number of rows in which that bit is set."""
     size = min(max(rows.size // _BLOCKS_WANTED, _BLOCK_BYTES[0]), _BLOCK_BYTES[1])
     height = max(1, size // rows.shape[1])
     blocks = len(rows) // height

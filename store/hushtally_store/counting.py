@@ -1,4 +1,4 @@
-"""Counts reports.
+"""Checks packed reports, and adds them up into counts.
 
 Counts are a matrix with a row for each symbol. Column 0 is the number of reports with that
 symbol, and column 1 + i is how many of those had bit i set. Every mechanism fits this one shape.
@@ -12,8 +12,8 @@ from hushtally_store.bit_sums import count_bits
 
 Counts = NDArray[np.int64]
 
-_CHUNK_BYTES = 2**22  # sorted at a time, which bounds memory
-_FEW = 100  # reports, below which numpy costs more than it saves
+_CHUNK_BYTES = 2**22  # reports are sorted in chunks of this size, to bound memory
+_FEW = 100  # with fewer reports than this, plain Python is faster than numpy
 
 
 def zeros(layout: Layout) -> Counts:
@@ -30,12 +30,12 @@ def length_problem(layout: Layout, reports: bytes) -> str | None:
         return None
     return (
         f"{len(reports):,} bytes is not one or more whole reports."
-        f" This metric's are {layout.width:,} bytes each."
+        f" This metric's reports are {layout.width:,} bytes each."
     )
 
 
 def content_problem(layout: Layout, reports: bytes) -> str | None:
-    """Why no device could have made these whole reports, if none could."""
+    """Why no device could have made these reports, or None. Check their length first."""
     if (used := layout.bits % 8) and _largest(reports, layout.width - 1, layout.width) >> used:
         return f"A report has a padding bit set. Bits past the first {layout.bits:,} must be 0."
     if layout.symbol_bytes and _largest_symbol(layout, reports) >= layout.symbols:
@@ -44,7 +44,7 @@ def content_problem(layout: Layout, reports: bytes) -> str | None:
 
 
 def _largest(reports: bytes, place: int, width: int) -> int:
-    """Of the bytes at one place in each report."""
+    """The largest byte that any report has at the offset `place`."""
     if len(reports) < _FEW * width:
         return max(reports[place::width])
     return int(np.frombuffer(reports, np.uint8)[place::width].max())
@@ -57,7 +57,7 @@ def _largest_symbol(layout: Layout, reports: bytes) -> int:
 
 
 def count(layout: Layout, reports: bytes) -> Counts:
-    """Count reports that have neither problem."""
+    """Count reports that have passed `length_problem` and `content_problem`."""
     counts, rows = zeros(layout), as_rows(layout, reports)
     if layout.symbols == 1:
         counts[0, 0], counts[0, 1:] = len(rows), count_bits(rows)[: layout.bits]

@@ -1,5 +1,7 @@
-"""Definitions: every version of a metric that a store has served, kept so that old apps are
-still accepted and reading needs no registry.
+"""A definition is one version of a metric, as a store keeps it.
+
+A store keeps every version that it has served. So reports from old apps are still accepted, and
+estimating needs no registry.
 """
 
 import json
@@ -20,7 +22,7 @@ _PLAIN_FIELDS = ("app", "name", "unit", "period", "max_reports", "description")
 @dataclass(frozen=True)
 class Definition:
     metric: Metric
-    labels: Mapping[str, tuple[str, ...]]  # every one that was ever declared with it
+    labels: Mapping[str, tuple[str, ...]]  # every label ever declared with this version
     served: float  # when it was last loaded from a registry
     retired: bool = False
 
@@ -61,9 +63,9 @@ class Definition:
             return None
 
     def merged(self, other: "Definition") -> "Definition":
-        """Both copies' labels, the larger cap, and the later one's description and candidates.
+        """The copy that was served later, with the labels of both and the larger `max_reports`.
 
-        Apps that have shipped keep their cap, so a lower one must not shrink the ε that we state.
+        Shipped apps keep their `max_reports`, so lowering it must not lower the ε that we state.
         """
         labels = {
             name: tuple(dict.fromkeys((*self.labels.get(name, ()), *other.labels.get(name, ()))))
@@ -81,10 +83,13 @@ def of_registry(registry: Registry, clock: Clock = system_clock) -> list[Definit
 
 
 def read(store: Store, *, strict: bool = True) -> dict[bytes, Definition]:
-    """By fingerprint, earliest served first. Unless `strict`, skips those that it cannot read."""
+    """All definitions, earliest served first. Unless `strict`, unreadable ones are skipped."""
     if not isinstance(store, Store):
         raise InputError("Open the store first, with hushtally_collector.open_store.")
-    found = {key: Definition.from_json(key, *stored) for key, stored in store.documents().items()}
+    found = {
+        key: Definition.from_json(key, *stored)
+        for key, stored in store.stored_definitions().items()
+    }
     readable = [definition for definition in found.values() if definition]
     if strict and len(readable) < len(found):
         raise StoreError(
@@ -95,14 +100,14 @@ def read(store: Store, *, strict: bool = True) -> dict[bytes, Definition]:
 
 
 def declare(store: Store, definitions: Iterable[Definition]) -> dict[bytes, Definition]:
-    """Add whatever the store lacks of `definitions`. Returns all that it then holds."""
+    """Merge `definitions` into the store. Returns every definition that it then holds."""
     held = read(store, strict=False)
     for definition in definitions:
         fingerprint = definition.metric.fingerprint
         stored = held.get(fingerprint)
         held[fingerprint] = stored.merged(definition) if stored else definition
         if held[fingerprint] != stored:
-            store.put_document(fingerprint, held[fingerprint].to_json())
+            store.save_definition(fingerprint, held[fingerprint].to_json())
         if definition.retired and not stored:
             store.set_retired(fingerprint, True)
     return held
@@ -111,7 +116,7 @@ def declare(store: Store, definitions: Iterable[Definition]) -> dict[bytes, Defi
 def versions(store: Store, name: str, app: str | None = None) -> list[Definition]:
     """Every definition of one metric, earliest served first."""
     every = list(read(store).values())
-    if app is None and "/" in name:  # as results name it
+    if app is None and "/" in name:  # results name a metric APP/METRIC
         app, _, name = name.partition("/")
     if app is not None:
         apps = sorted({each.metric.app for each in every})
@@ -138,7 +143,7 @@ def retire(
 ) -> list[str]:
     """Stop accepting a version of a metric, or `every` version. Their tallies stay.
 
-    `fingerprint` is in hex, and any start of it that fits one version will do. Returns the
+    `fingerprint` is in hex, and may be any prefix that matches just one version. Returns the
     fingerprints of the versions chosen.
     """
     known = versions(store, name, app)

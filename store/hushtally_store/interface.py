@@ -1,4 +1,4 @@
-"""What a store does. tests/store/test_stores.py holds every store to it."""
+"""The interface that every store implements. tests/store/test_stores.py tests each against it."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterator, Sequence
@@ -12,10 +12,10 @@ from hushtally_store.counting import Counts
 
 FORMAT = 1
 
-END_OF_TIME = 10**12 - 1
+END_OF_TIME = 10**12 - 1  # the latest time that fits the 12 digits of a Redis tally's name
 
-# Ids outlive their period's window by this many seconds, for calls in flight as it closes and for
-# collectors whose clocks differ.
+# Batch ids are kept for this many seconds after their period stops accepting reports. That covers
+# calls that are in progress at that moment, and collectors whose clocks differ.
 ID_MARGIN = 3600
 
 
@@ -24,11 +24,11 @@ class StoreError(HushtallyError):
 
 
 class DamagedTallyError(StoreError):
-    """Importing a backup replaces the tally."""
+    """A stored tally cannot be added to. Importing a backup replaces it."""
 
 
 class PartlyStoredError(StoreError):
-    """Some shards failed. Every batch but those with these ids is durable."""
+    """Some shards failed. Every batch is durable, except perhaps those in `ids`."""
 
     def __init__(self, message: str, ids: Collection[bytes] = ()) -> None:
         super().__init__(message)
@@ -37,17 +37,19 @@ class PartlyStoredError(StoreError):
 
 @dataclass(frozen=True, order=True)
 class Series:
-    """What a tally counts."""
+    """What a tally counts: one version of a metric, in one period, with one set of labels."""
 
     fingerprint: bytes
-    start: int
+    start: int  # the start of the period, in seconds since 1970
     labels: str  # JSON, with sorted keys
 
 
 @dataclass(frozen=True)
 class CheckedBatch:
+    """Reports that a collector has accepted, ready to be stored."""
+
     id: bytes
-    closes: int  # when its period stops being accepted
+    closes: int  # when its period stops accepting reports
     series: Series
     layout: Layout
     reports: bytes
@@ -57,25 +59,25 @@ class CheckedBatch:
 class Tally:
     """The part of a series' counts that one store, or one shard of it, counted.
 
-    Counts under one origin only grow. So of two copies the larger is the newer, and a backup can
-    be imported any number of times.
+    `origin` is the random id of that store or shard. Its counts only grow, so the larger of two
+    copies is the newer. That is why a backup can be imported any number of times.
     """
 
     series: Series
-    origin: str  # "" for this store's own, unless read with `named`
+    origin: str  # "" means the store that it was read from, unless `with_origin` was given
     counts: Counts
 
 
 @dataclass(frozen=True)
 class Backlog:
-    entries: int = 0  # acknowledged, and not counted yet
-    set_aside: int = 0  # found corrupt, ever
+    entries: int = 0  # stream entries that were acknowledged and are not counted yet
+    set_aside: int = 0  # all the entries that were ever found corrupt
 
 
 class Store(ABC):
     """Get one from `open_store`. Only `name`, `close` and use in a `with` block are public.
 
-    Any method may raise StoreError, and every write is safe to repeat. Safe across threads.
+    Any method may raise StoreError. Every write is safe to repeat. Threads may share a store.
     """
 
     name: str  # for messages; holds no password
@@ -83,21 +85,21 @@ class Store(ABC):
 
     @abstractmethod
     def revision(self) -> bytes:
-        """Changes whenever `documents` does, and is cheap to ask for."""
+        """A value that is cheap to read, and changes whenever `stored_definitions` does."""
 
     @abstractmethod
-    def documents(self) -> dict[bytes, tuple[str, bool]]:
-        """By fingerprint, each definition's document and whether it is retired."""
+    def stored_definitions(self) -> dict[bytes, tuple[str, bool]]:
+        """By fingerprint, each definition's JSON and whether it is retired."""
 
     @abstractmethod
-    def put_document(self, fingerprint: bytes, document: str) -> None: ...
+    def save_definition(self, fingerprint: bytes, document: str) -> None: ...
 
     @abstractmethod
     def set_retired(self, fingerprint: bytes, retired: bool) -> None: ...
 
     @abstractmethod
     def append(self, batches: Sequence[CheckedBatch]) -> None:
-        """Keep each batch whose id is new for its `closes`. Returns once that is durable."""
+        """Store the batches, skipping any id seen with the same `closes`. Returns once durable."""
 
     @abstractmethod
     def tallies(
@@ -107,54 +109,54 @@ class Store(ABC):
         since: int = 0,
         before: int = END_OF_TIME,
         *,
-        named: bool = False,
+        with_origin: bool = False,
     ) -> Iterator[Tally]:
-        """Of periods that begin from `since` and before `before`. Call `settle` first."""
+        """The tallies of periods with `since` <= start < `before`. Call `settle` first."""
 
     @abstractmethod
     def report_count(self, fingerprint: bytes) -> int: ...
 
     @abstractmethod
     def merge(self, tally: Tally) -> int:
-        """Keep the larger of this and the stored copy. Returns the reports gained."""
+        """Store `tally` if it is larger than the stored copy. Returns the reports gained."""
 
     @abstractmethod
-    def ids(self) -> Iterator[tuple[int, list[bytes]]]:
-        """Remembered batch ids, some at a time, with when their period closes."""
+    def batch_ids(self) -> Iterator[tuple[int, list[bytes]]]:
+        """The remembered batch ids in chunks, each with the time at which its period closes."""
 
     @abstractmethod
-    def remember(self, closes: int, ids: Sequence[bytes]) -> None:
-        """Treat these ids as counted."""
+    def remember_ids(self, closes: int, ids: Sequence[bytes]) -> None:
+        """Treat the batches with these ids as counted already."""
 
     @abstractmethod
     def delete_tallies(self, fingerprint: bytes, before: int) -> None:
-        """Of periods that begin before `before`."""
+        """Delete the tallies of periods that start before `before`."""
 
     @abstractmethod
-    def tidy(self) -> None:
-        """Let go of what is no longer needed, such as the ids of closed periods."""
+    def clean_up(self) -> None:
+        """Delete what is no longer needed, such as the batch ids of closed periods."""
 
     @abstractmethod
     def close(self) -> None: ...
 
-    # A store that counts as it appends has no backlog, and keeps these five as they are.
+    # The defaults below suit an embedded store, which counts as it appends and has no server.
 
     def aggregate(self) -> int:
-        """Count some of the backlog. Returns how many entries."""
+        """Count some of the backlog. Returns the number of entries counted."""
         return 0
 
     def settle(self) -> None:
-        """Return once everything acknowledged before the call is in the tallies."""
+        """Count the backlog, so that the tallies hold every report acknowledged before the call."""
         return
 
     def backlog(self) -> Backlog:
         return Backlog()
 
-    def weaknesses(self) -> list[str]:
-        """Settings under which an acknowledged report could be lost."""
+    def durability_warnings(self) -> list[str]:
+        """A warning for each setting under which an acknowledged report could be lost."""
         return []
 
-    def usage(self) -> dict[str, tuple[float, int]]:
+    def server_usage(self) -> dict[str, tuple[float, int]]:
         """The CPU seconds and resident bytes of each server behind the store."""
         return {}
 

@@ -22,14 +22,14 @@ def open_store(
     wait_replicas: int = 0,
     clock: Clock = system_clock,
 ) -> Store:
-    """A folder (SQLite) or a Redis URL. Without `create`, the store must exist already."""
+    """Open a folder (SQLite) or a Redis URL. Without `create`, the store must exist already."""
     text = os.fspath(location)
     if text.startswith(SCHEMES):
         from hushtally_store.redis.store import RedisStore
 
         return RedisStore(text, clock, create=create, wait_replicas=wait_replicas)
     if not text or _URL_LIKE.search(text):
-        # Not quoted back, since it may hold a password.
+        # The message does not quote the location, which may hold a password.
         raise InputError(f"A store is a folder, or a URL that begins with {', '.join(SCHEMES)}.")
     if wait_replicas:
         raise InputError("Only Redis has replicas to wait for. Remove --wait-replicas.")

@@ -1,7 +1,7 @@
 """How both stores keep counts: in pages, so that a small batch rewrites little of a large tally.
 
-A page is 128 cells of the flattened matrix, as little-endian doubles. They are exact up to 2**53,
-and they are the one kind of number that Redis's Lua has. A page of zeros is not kept.
+A page is 128 cells of the flattened matrix, as little-endian doubles. Doubles are exact up to
+2**53, and are the only numbers that Redis's Lua has. A page of zeros is not stored.
 """
 
 from collections.abc import Iterable
@@ -24,8 +24,8 @@ def split(counts: Counts) -> dict[int, bytes]:
 
 
 def of_reports(layout: Layout, reports: bytes) -> dict[int, bytes]:
-    """Counts them. For symbols alone, the work grows with the reports and not with the tally."""
-    if layout.bits or most_cells(layout, reports) == layout.symbols:
+    """Count reports into pages. If they have no bits, the tally's size does not affect the cost."""
+    if layout.bits or max_cells(layout, reports) == layout.symbols:
         return split(counting.count(layout, reports))
     page, cell = np.divmod(counting.symbols_of(layout, counting.as_rows(layout, reports)), CELLS)
     used, row = np.unique(page, return_inverse=True)
@@ -33,8 +33,8 @@ def of_reports(layout: Layout, reports: bytes) -> dict[int, bytes]:
     return dict(zip(used.tolist(), map(bytes, counts.reshape(-1, CELLS)), strict=True))
 
 
-def most_cells(layout: Layout, reports: bytes) -> int:
-    """In the pages that these reports can touch."""
+def max_cells(layout: Layout, reports: bytes) -> int:
+    """An upper bound on the cells in the pages that these reports change."""
     row = 1 + layout.bits
     return min(layout.symbols * row, len(reports) // layout.width * (row + CELLS))
 

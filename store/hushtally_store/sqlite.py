@@ -1,5 +1,7 @@
-"""The embedded store. A batch is counted in the transaction that remembers its id, so reports
-never reach the disk and there is no backlog.
+"""The embedded store: one SQLite file in a folder.
+
+The transaction that records a batch's id also counts its reports. So there is no backlog, and
+single reports never reach the disk.
 """
 
 import os
@@ -10,6 +12,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 from hushtally_core.clock import Clock
 from hushtally_core.errors import InputError
@@ -30,7 +33,7 @@ from hushtally_store.interface import (
 FILE = "store.sqlite3"
 APPLICATION_ID = int.from_bytes(b"htst")
 _LOCK_WAIT = 10.0
-_IDS_AT_A_TIME = 10_000  # keeps each hold of the write lock short
+_IDS_AT_A_TIME = 10_000  # so that no transaction holds the lock for long
 
 _SCHEMA = (
     "CREATE TABLE store (origin TEXT NOT NULL, revision BLOB NOT NULL)",
@@ -46,6 +49,7 @@ _SCHEMA = (
         UNIQUE (tally, number))""",
 )
 _ONE_TALLY = "fingerprint = ? AND start = ? AND labels = ? AND origin = ?"
+_ADD_ID = "INSERT OR IGNORE INTO batch (closes, id) VALUES (?, ?)"
 
 
 class SqliteStore(Store):
@@ -61,8 +65,9 @@ class SqliteStore(Store):
                 )
             folder.mkdir(mode=0o700, parents=True, exist_ok=True)
             self._db = sqlite3.connect(
-                folder / FILE, _LOCK_WAIT, isolation_level=None, check_same_thread=False
+                folder / FILE, timeout=_LOCK_WAIT, isolation_level=None, check_same_thread=False
             )
+            self._db.create_function("add_pages", 2, pages.add)
         try:
             self._prepare()
         except BaseException:
@@ -116,28 +121,29 @@ class SqliteStore(Store):
             self._db.execute("BEGIN IMMEDIATE" if write else "BEGIN")
             yield self._db
 
-    def revision(self) -> bytes:
+    def _select(self, query: str, *values: object) -> list[Any]:
         with self._transaction(write=False) as db:
-            return bytes(db.execute("SELECT revision FROM store").fetchone()[0])
+            return db.execute(query, values).fetchall()
 
-    def documents(self) -> dict[bytes, tuple[str, bool]]:
-        with self._transaction(write=False) as db:
-            rows = db.execute("SELECT fingerprint, document, retired FROM definition").fetchall()
+    def revision(self) -> bytes:
+        return bytes(self._select("SELECT revision FROM store")[0][0])
+
+    def stored_definitions(self) -> dict[bytes, tuple[str, bool]]:
+        rows = self._select("SELECT fingerprint, document, retired FROM definition")
         return {fingerprint: (document, bool(retired)) for fingerprint, document, retired in rows}
 
-    def put_document(self, fingerprint: bytes, document: str) -> None:
-        self._revise(
+    def save_definition(self, fingerprint: bytes, document: str) -> None:
+        self._change_definitions(
             """INSERT INTO definition (document, fingerprint) VALUES (?, ?)
                ON CONFLICT (fingerprint) DO UPDATE SET document = excluded.document""",
             (document, fingerprint),
         )
 
     def set_retired(self, fingerprint: bytes, retired: bool) -> None:
-        self._revise(
-            "UPDATE definition SET retired = ? WHERE fingerprint = ?", (retired, fingerprint)
-        )
+        statement = "UPDATE definition SET retired = ? WHERE fingerprint = ?"
+        self._change_definitions(statement, (retired, fingerprint))
 
-    def _revise(self, statement: str, values: tuple[object, bytes]) -> None:
+    def _change_definitions(self, statement: str, values: tuple[object, bytes]) -> None:
         with self._transaction() as db:
             db.execute(statement, values)
             db.execute("UPDATE store SET revision = randomblob(8)")
@@ -146,19 +152,12 @@ class SqliteStore(Store):
         fresh: defaultdict[tuple[Series, Layout], list[bytes]] = defaultdict(list)
         with self._transaction() as db:
             for batch in batches:
-                key = (batch.closes, batch.id)
-                if db.execute(
-                    "INSERT OR IGNORE INTO batch (closes, id) VALUES (?, ?)", key
-                ).rowcount:
+                if db.execute(_ADD_ID, (batch.closes, batch.id)).rowcount:
                     fresh[batch.series, batch.layout].append(batch.reports)
             for (series, layout), reports in fresh.items():
                 joined = b"".join(reports)
-                _add(
-                    db,
-                    _key(series, ""),
-                    len(joined) // layout.width,
-                    pages.of_reports(layout, joined),
-                )
+                count = len(joined) // layout.width
+                _add(db, _key(series, ""), count, pages.of_reports(layout, joined))
 
     def tallies(
         self,
@@ -167,26 +166,18 @@ class SqliteStore(Store):
         since: int = 0,
         before: int = END_OF_TIME,
         *,
-        named: bool = False,
+        with_origin: bool = False,
     ) -> Iterator[Tally]:
-        with self._transaction(write=False) as db:
-            keys = db.execute(
-                """SELECT fingerprint, start, labels, origin FROM tally
-                   WHERE fingerprint = ? AND start >= ? AND start < ? ORDER BY start, labels""",
-                (fingerprint, since, before),
-            ).fetchall()
-        for key in keys:
-            with self._transaction(write=False) as db:
-                query = (
-                    f"SELECT number, cells FROM page JOIN tally ON id = tally WHERE {_ONE_TALLY}"
-                )
-                counts = pages.join(layout, db.execute(query, key).fetchall())
-            yield Tally(Series(*key[:3]), key[3] or (self._origin if named else ""), counts)
+        keys = """SELECT fingerprint, start, labels, origin FROM tally
+                  WHERE fingerprint = ? AND start >= ? AND start < ? ORDER BY start, labels"""
+        its_pages = f"SELECT number, cells FROM page JOIN tally ON id = tally WHERE {_ONE_TALLY}"
+        for key in self._select(keys, fingerprint, since, before):
+            counts = pages.join(layout, self._select(its_pages, *key))
+            yield Tally(Series(*key[:3]), key[3] or (self._origin if with_origin else ""), counts)
 
     def report_count(self, fingerprint: bytes) -> int:
-        with self._transaction(write=False) as db:
-            query = "SELECT coalesce(sum(reports), 0) FROM tally WHERE fingerprint = ?"
-            return int(db.execute(query, (fingerprint,)).fetchone()[0])
+        query = "SELECT coalesce(sum(reports), 0) FROM tally WHERE fingerprint = ?"
+        return int(self._select(query, fingerprint)[0][0])
 
     def merge(self, tally: Tally) -> int:
         key = _key(tally.series, "" if tally.origin == self._origin else tally.origin)
@@ -198,35 +189,26 @@ class SqliteStore(Store):
                 _add(db, key, counting.total(tally.counts), pages.split(tally.counts))
         return gained
 
-    def ids(self) -> Iterator[tuple[int, list[bytes]]]:
+    def batch_ids(self) -> Iterator[tuple[int, list[bytes]]]:
+        query = """SELECT closes, id FROM batch WHERE (closes, id) > (?, ?)
+                   ORDER BY closes, id LIMIT ?"""
         after = (0, b"")
-        while True:
-            with self._transaction(write=False) as db:
-                rows = db.execute(
-                    """SELECT closes, id FROM batch WHERE (closes, id) > (?, ?)
-                       ORDER BY closes, id LIMIT ?""",
-                    (*after, _IDS_AT_A_TIME),
-                ).fetchall()
-            if not rows:
-                return
+        while rows := self._select(query, *after, _IDS_AT_A_TIME):
             closes = rows[0][0]
             ids = [batch for its_close, batch in rows if its_close == closes]
             yield closes, ids
             after = (closes, ids[-1])
 
-    def remember(self, closes: int, ids: Sequence[bytes]) -> None:
+    def remember_ids(self, closes: int, ids: Sequence[bytes]) -> None:
         with self._transaction() as db:
-            db.executemany(
-                "INSERT OR IGNORE INTO batch (closes, id) VALUES (?, ?)", [(closes, i) for i in ids]
-            )
+            db.executemany(_ADD_ID, [(closes, batch_id) for batch_id in ids])
 
     def delete_tallies(self, fingerprint: bytes, before: int) -> None:
         with self._transaction() as db:
-            db.execute(
-                "DELETE FROM tally WHERE fingerprint = ? AND start < ?", (fingerprint, before)
-            )
+            statement = "DELETE FROM tally WHERE fingerprint = ? AND start < ?"
+            db.execute(statement, (fingerprint, before))
 
-    def tidy(self) -> None:
+    def clean_up(self) -> None:
         deleted = _IDS_AT_A_TIME
         while deleted == _IDS_AT_A_TIME:
             with self._transaction() as db:
@@ -235,7 +217,7 @@ class SqliteStore(Store):
                            SELECT closes, id FROM batch WHERE closes < ? LIMIT ?)""",
                     (self.clock() - ID_MARGIN, _IDS_AT_A_TIME),
                 ).rowcount
-            time.sleep(0.001)  # lets a waiting commit in
+            time.sleep(0.001)  # so that a waiting commit can take the lock
 
     def close(self) -> None:
         with self._lock:
@@ -256,13 +238,8 @@ def _add(
         (*key, reports),
     )
     (tally,) = db.execute(f"SELECT id FROM tally WHERE {_ONE_TALLY}", key).fetchone()
-    where = "WHERE tally = ? AND number = ?"
-    for number, cells in split.items():
-        if old := db.execute(f"SELECT cells FROM page {where}", (tally, number)).fetchone():
-            db.execute(
-                f"UPDATE page SET cells = ? {where}", (pages.add(old[0], cells), tally, number)
-            )
-        else:
-            db.execute(
-                "INSERT INTO page (tally, number, cells) VALUES (?, ?, ?)", (tally, number, cells)
-            )
+    db.executemany(
+        """INSERT INTO page (tally, number, cells) VALUES (?, ?, ?)
+           ON CONFLICT (tally, number) DO UPDATE SET cells = add_pages(cells, excluded.cells)""",
+        [(tally, number, cells) for number, cells in split.items()],
+    )

@@ -1,4 +1,4 @@
-"""What a store holds."""
+"""A summary of what a store holds, for `hushtally status`."""
 
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -28,7 +28,7 @@ class Status:
 
 
 def status(store: Store) -> Status:
-    """Changes nothing, so `reports` leaves out the backlog."""
+    """This only reads the store, so `reports` leaves out a backlog that is not counted yet."""
     backlog = store.backlog()
     metrics = [
         MetricStatus(

@@ -16,7 +16,7 @@ import psutil
 import pytest
 from scipy import stats
 
-from hushtally_collector.collector import _SERVER_OPTIONS
+from hushtally_collector.collector import SERVER_OPTIONS
 from hushtally_core.endpoint import Endpoint
 from hushtally_loadtest import population
 from hushtally_loadtest.swarm import child_processes
@@ -88,9 +88,9 @@ def test_users_overlap_under_plain_locust(fake, flags):
 def test_a_caller_renews_its_connection_before_the_collector_would(
     fake, monkeypatch, keep, connections
 ):
-    assert dict(_SERVER_OPTIONS)["grpc.max_connection_age_ms"] > 2000 * simulated.KEEP_OPEN
+    assert dict(SERVER_OPTIONS)["grpc.max_connection_age_ms"] > 2000 * simulated.KEEP_OPEN
     monkeypatch.setattr(simulated, "KEEP_OPEN", keep)
-    transport, channels = simulated.KeptOpen(Endpoint.of(fake.address)), []
+    transport, channels = simulated.PersistentTransport(Endpoint.of(fake.address)), []
     for _ in range(3):
         transport.submit([], 0)
         channels.append(transport._channel)
@@ -170,7 +170,7 @@ def test_a_failed_call_is_retried_with_the_same_bytes_until_patience_ends(fake, 
             new_connections=True,
             observer=lambda *_: None,
         )
-        while run.next(run.transport()):
+        while run.run_next(run.transport()):
             pass
         return run.totals
 
@@ -256,11 +256,12 @@ def test_the_edge_profile_measures_a_device_of_each_mechanism(cli, monkeypatch):
     assert sizes == {"rr": (1, 901), "ue": (13, 901), "oue": (13, 901), "rappor": (17, 901)}
 
 
-def test_pausing_suspends_a_busy_process_and_leaves_it_running():
+def test_pausing_suspends_a_busy_process_and_leaves_it_running(tmp_path, monkeypatch):
+    monkeypatch.setattr("hushtally_loadtest.throttle._CGROUPS", tmp_path / "absent")
     with subprocess.Popen([sys.executable, "-c", "while True: pass"]) as busy:
         try:
             status = psutil.Process(busy.pid).status
-            with throttled(busy.pid, 0.01, cgroup=False) as method:
+            with throttled(busy.pid, 0.01) as method:
                 eventually(lambda: status() == psutil.STATUS_STOPPED)
             assert method == "pauses"
             eventually(lambda: status() != psutil.STATUS_STOPPED)

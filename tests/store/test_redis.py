@@ -63,7 +63,7 @@ def test_counted_reports_leave_the_append_only_file(own):
         opened.append([checked_batch(metric, report)])
         opened.settle()
         assert on_disk()
-        opened.tidy()
+        opened.clean_up()
         eventually(lambda: not on_disk())
 
 
@@ -74,10 +74,10 @@ def test_a_dead_aggregators_entries_are_taken_over(opened, redis, monkeypatch):
     for _ in range(50):
         opened.append([checked_batch(METRIC, b"\1")])
     redis.client.xreadgroup(keys.GROUP, "dead", {SHARD.stream: ">"})
-    opened.tidy()  # must not forget a consumer that holds entries
+    opened.clean_up()  # must not forget a consumer that holds entries
     drained(opened)
     assert opened.report_count(METRIC.fingerprint) == 50
-    opened.tidy()
+    opened.clean_up()
     assert redis.client.xinfo_consumers(SHARD.stream, keys.GROUP) == []
 
 
@@ -125,7 +125,7 @@ def test_a_full_redis_refuses_writes_but_can_be_drained_read_and_pruned(own, tmp
             opened.append([second])
         definitions.declare(opened, definitions.of_registry(REGISTRY))  # as a new collector does
         drained(opened)
-        opened.tidy()
+        opened.clean_up()
         assert export_store(opened, tmp_path / "backup").reports == 1
         opened.delete_tallies(METRIC.fingerprint, 1)
         own.client.config_set("maxmemory", 0)
@@ -156,7 +156,7 @@ def test_a_redis_that_comes_back_empty_is_set_up_again_and_takes_its_backup(
     export_store(opened, tmp_path / "backup")
     redis.client.flushall()
     assert accepted(address, batch_of(METRIC, b"\1"))
-    eventually(opened.documents)
+    eventually(opened.stored_definitions)
     assert "the store has lost its data" in caplog.text
     with open_store(redis.url) as reader:
         import_store(reader, tmp_path / "backup")
@@ -214,12 +214,12 @@ def test_one_failing_shard_fails_only_its_own_batches(cluster):
 
 
 def test_weak_settings_are_named(tmp_path, opened):
-    assert opened.weaknesses() == []
+    assert opened.durability_warnings() == []
     with (
         Redis(tmp_path / "weak", "--maxmemory-policy", "allkeys-lru", durable=False) as weak,
         open_store(weak.url, create=True) as other,
     ):
-        said = " ".join(other.weaknesses())
+        said = " ".join(other.durability_warnings())
     for fix in ("appendonly yes", "appendfsync always", "maxmemory-policy noeviction"):
         assert f"Set {fix}" in said
 
@@ -229,9 +229,9 @@ def test_a_managed_redis_without_config_works_with_a_warning(tmp_path):
         part for name in ("CONFIG", "BGREWRITEAOF") for part in ("--rename-command", name, "")
     ]
     with Redis(tmp_path, *hidden) as managed, open_store(managed.url, create=True) as opened:
-        (warning,) = opened.weaknesses()
+        (warning,) = opened.durability_warnings()
         opened.append([checked_batch(METRIC, b"\1")])
-        opened.tidy()
+        opened.clean_up()
         assert "does not allow CONFIG" in warning
         assert stored_reports(opened, METRIC) == 1
 

@@ -44,14 +44,14 @@ def test_a_repeated_id_counts_once_however_it_comes_back(store, location):
         reopened.append(random.Random(0).sample(batches, len(batches)))
     store.append([checked_batch(METRIC, b"\2\2", id=batches[0].id)])
     assert stored_counts(store, METRIC)[:3, 0].tolist() == [0, 5000, 0]
-    assert sorted(i for _, ids in store.ids() for i in ids) == sorted(b.id for b in batches)
+    assert sorted(i for _, ids in store.batch_ids() for i in ids) == sorted(b.id for b in batches)
 
 
 def test_listing_ids_misses_none_while_more_arrive(store):
     batches = [checked_batch(METRIC, b"\1") for _ in range(12_000)]
     store.append(batches)
     listed = set()
-    for turn, (_, ids) in enumerate(store.ids()):
+    for turn, (_, ids) in enumerate(store.batch_ids()):
         listed.update(ids)
         if turn < 2:
             store.append([checked_batch(METRIC, b"\1") for _ in range(3000)])
@@ -109,8 +109,8 @@ def test_ids_go_when_their_period_closes_and_not_before(store, clock):
     old = checked_batch(METRIC, b"\1", closes=now - ID_MARGIN - 1)
     live = checked_batch(METRIC, b"\1", closes=now + 60)
     store.append([old, live])
-    store.tidy()
-    eventually(lambda: [i for _, ids in store.ids() for i in ids] == [live.id])
+    store.clean_up()
+    eventually(lambda: [i for _, ids in store.batch_ids() for i in ids] == [live.id])
 
 
 def test_retention_deletes_only_periods_that_ended_long_enough_ago(store, clock):
@@ -195,7 +195,7 @@ def test_a_damaged_backup_imports_nothing(sqlite, tmp_path, damage):
     with open_store(tmp_path / "other", create=True) as other:
         with pytest.raises(InputError, match="not a whole, unedited"):
             import_store(other, path)
-        assert not other.documents()
+        assert not other.stored_definitions()
 
 
 def test_export_overwrites_nothing(sqlite, tmp_path):

@@ -17,14 +17,14 @@ from hushtally_core.errors import HushtallyError, InputError
 from hushtally_loadtest.population import REGISTRY_FILE
 
 _STOP_WAIT = 15.0
-# Settings meant for the user's own collector or Locust would bend the test, and may delete data.
+# Settings meant for the user's own collector or Locust would distort the test, and may delete data.
 _SETTINGS = ("HUSHTALLY_", "LOCUST_")
 _SECRETS = ("HUSHTALLY_REDIS_PASSWORD", "HUSHTALLY_APP_KEY")
-# Has Linux send SIGTERM when we die, however that happens, and then becomes the command after it.
-_TETHER = (
+# This wrapper asks Linux for SIGTERM when its parent dies (PR_SET_PDEATHSIG), then runs a command.
+_DIE_WITH_PARENT = (
     "import ctypes, os, sys; ctypes.CDLL(None).prctl(1, 15); os.execv(sys.argv[1], sys.argv[1:])"
 )
-_TETHERED = (sys.executable, "-c", _TETHER) if sys.platform == "linux" else ()
+_WRAPPER = (sys.executable, "-c", _DIE_WITH_PARENT) if sys.platform == "linux" else ()
 
 
 @dataclass(frozen=True)
@@ -37,8 +37,8 @@ class Child:
         kind = InputError if self.process.returncode == 2 else HushtallyError
         return kind(f"{name} stopped: {last[-1].removeprefix('error: ')}")
 
-    def answer(self, name: str) -> dict[str, object]:
-        """The line of JSON that it prints."""
+    def read_json(self, name: str) -> dict[str, object]:
+        """Read the line of JSON that the process prints, or raise its failure."""
         if self.process.stdout and (line := self.process.stdout.readline()):
             return dict(json.loads(line))
         self.process.wait()
@@ -47,7 +47,7 @@ class Child:
 
 @contextmanager
 def python(
-    folder: Path, module: str, *arguments: object, settings: Mapping[str, str] | None = None
+    folder: Path, module: str, *arguments: object, env: Mapping[str, str] | None = None
 ) -> Iterator[Child]:
     """Runs `python -m module` until the block ends."""
     environment = {
@@ -57,15 +57,15 @@ def python(
     }
     log = folder / f"{module}.log"
     with ExitStack() as stack:
-        with _uninterrupted():  # or a child could start that nothing would end
+        with _uninterrupted():  # otherwise Ctrl-C could leave a child that nothing stops
             process = subprocess.Popen(
-                [*_TETHERED, sys.executable, "-m", module, *map(str, arguments)],
+                [*_WRAPPER, sys.executable, "-m", module, *map(str, arguments)],
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.PIPE,
                 stderr=stack.enter_context(log.open("w")),
                 text=True,
                 cwd=folder if module == "locust" else None,  # it reads the folder's locust.conf
-                env=environment | dict(settings or {}),
+                env=environment | dict(env or {}),
             )
             stack.callback(_end, stack.enter_context(process))
         yield Child(process, log)
@@ -73,7 +73,7 @@ def python(
 
 @contextmanager
 def _uninterrupted() -> Iterator[None]:
-    """Puts off Python's handlers of signals. A mask would do, but a child would inherit it."""
+    """Delay Python's signal handlers. A signal mask would be inherited by the child."""
     handlers = {number: signal.getsignal(number) for number in signal.valid_signals()}
     on_main = threading.current_thread() is threading.main_thread()  # handlers run only there
     held = {number: each for number, each in handlers.items() if on_main and callable(each)}
@@ -105,7 +105,7 @@ def _end(process: subprocess.Popen[str]) -> None:
 
 @contextmanager
 def collector(folder: Path, store: str, workers: int, tls: bool) -> Iterator[tuple[int, str]]:
-    """Gives its process id and address. With `tls`, its authority is `folder`/ca.pem."""
+    """Run a collector, and yield its pid and address. With `tls`, trust `folder`/ca.pem."""
     flags: list[object] = ["--listen", "127.0.0.1:0", "--workers", workers, "--format", "json"]
     if tls:
         import trustme
@@ -115,8 +115,6 @@ def collector(folder: Path, store: str, workers: int, tls: bool) -> Iterator[tup
         authority.issue_cert("127.0.0.1").private_key_and_cert_chain_pem.write_to_path(pair)
         flags += ["--tls-cert", pair, "--tls-key", pair]
     # The store's URL may hold a password, which other users could read on a command line.
-    settings = {"HUSHTALLY_STORE": store}
-    with python(
-        folder, "hushtally_cli", "serve", REGISTRY_FILE, *flags, settings=settings
-    ) as child:
-        yield child.process.pid, str(child.answer("The collector")["listen"])
+    env = {"HUSHTALLY_STORE": store}
+    with python(folder, "hushtally_cli", "serve", REGISTRY_FILE, *flags, env=env) as child:
+        yield child.process.pid, str(child.read_json("The collector")["listen"])

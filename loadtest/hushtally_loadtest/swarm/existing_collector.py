@@ -1,29 +1,27 @@
-"""A collector that is already running: making sure that it takes our reports, into our store."""
+"""Prepares a collector that is already running (`--to`) to take the load test's reports."""
 
-import os
 import time
 
-from hushtally.upload.transport import Batch, CallError, Fate, Transport
+from hushtally.upload.transport import CallError, Fate, Transport
 from hushtally_collector.collector import REFRESH_EVERY
 from hushtally_core.endpoint import Endpoint
 from hushtally_core.errors import HushtallyError, InputError
 from hushtally_core.metric import Metric
-from hushtally_core.periods import period_start
-from hushtally_core.protocol import ID_BYTES
-from hushtally_loadtest.fleet import advice
+from hushtally_loadtest.fleet import advice, new_batch
 from hushtally_loadtest.population import registry
 from hushtally_store import definitions
 from hushtally_store.interface import Store
 
 
-def introduce(endpoint: Endpoint, store: Store, metric: Metric) -> None:
-    """Collectors learn of metrics from their store, so one that learns of ours shares `store`."""
-    if _knows(endpoint, metric):
-        shared = metric.fingerprint in store.documents()
+def declare_metrics(endpoint: Endpoint, store: Store, metric: Metric) -> None:
+    """Add our metrics to `store`. A collector that does not then know them uses another store."""
+    now = store.clock()
+    if _knows(endpoint, metric, now):
+        shared = metric.fingerprint in store.stored_definitions()
     else:
-        definitions.declare(store, definitions.of_registry(registry()))
+        definitions.declare(store, definitions.of_registry(registry(), store.clock))
         deadline = time.monotonic() + 8 * REFRESH_EVERY
-        while not (shared := _knows(endpoint, metric)) and time.monotonic() < deadline:
+        while not (shared := _knows(endpoint, metric, now)) and time.monotonic() < deadline:
             time.sleep(REFRESH_EVERY / 4)
     if not shared:
         raise InputError(
@@ -32,13 +30,10 @@ def introduce(endpoint: Endpoint, store: Store, metric: Metric) -> None:
         )
 
 
-def _knows(endpoint: Endpoint, metric: Metric) -> bool:
-    """Offers an empty batch, which a collector that knows the metric refuses for good."""
-    start = period_start(metric.period, time.time())
+def _knows(endpoint: Endpoint, metric: Metric, now: float) -> bool:
+    """Send an empty batch. A collector refuses it for good only if it knows the metric."""
     try:
-        (answer,) = Transport(endpoint).submit(
-            [Batch(os.urandom(ID_BYTES), metric.fingerprint, start, {}, b"")], 0
-        )
+        (answer,) = Transport(endpoint).submit([new_batch(metric, b"", now)], 0)
     except CallError as error:
         kind = InputError if error.status == "UNAUTHENTICATED" else HushtallyError
         raise kind(

@@ -1,4 +1,4 @@
-"""Runs Locust in a process of its own, where gevent can patch what it likes, and follows it."""
+"""Runs Locust and follows its progress. It has its own process, since gevent patches Python."""
 
 import json
 import time
@@ -14,40 +14,40 @@ from hushtally_core.address import Address
 from hushtally_core.errors import HushtallyError
 from hushtally_loadtest.swarm import child_processes
 from hushtally_loadtest.swarm.resource_usage import Meter
-from hushtally_loadtest.swarm.results import EDGE_SHARE, Load, Moment
+from hushtally_loadtest.swarm.results import EDGE_SHARE, Load, TimelinePoint
 from hushtally_loadtest.swarm.totals import Totals
 from hushtally_loadtest.throttle import throttled
 from hushtally_store.interface import Store
 
 LOCUSTFILE = Path(__file__).parents[1] / "locustfile.py"
 
-_LOOK_EVERY = 0.05
+_POLL_EVERY = 0.05
 _SAMPLE_EVERY = 1.0
 
 
 @dataclass
 class Progress:
-    """Follows the journal, to which each Locust process adds its totals once a second."""
+    """Adds up the journal, a file that gets each Locust process's totals once a second."""
 
     meter: Meter
-    working: int
+    working: int  # the Locust processes that have not finished
     totals: Totals = field(default_factory=Totals)
     began: float = 0
     seconds: float = 0
     throttle: str | None = None
-    timeline: list[Moment] = field(default_factory=list)
+    timeline: list[TimelinePoint] = field(default_factory=list)
     _recent: dict[int, list[dict[str, Any]]] = field(default_factory=dict)
 
-    def hear(self, told: dict[str, Any]) -> None:
-        if "problem" in told:
-            raise HushtallyError(told["problem"])
-        if "began" in told:
-            self.began = told["began"]
+    def add(self, entry: dict[str, Any]) -> None:
+        if "problem" in entry:
+            raise HushtallyError(entry["problem"])
+        if "began" in entry:
+            self.began = entry["began"]
             return
-        self.seconds = max(self.seconds, told["to"] - self.began)
-        self.totals.add(told["totals"])
-        self.working -= told["last"]
-        self._recent.setdefault(int(told["from"]), []).append(told)
+        self.seconds = max(self.seconds, entry["to"] - self.began)
+        self.totals.add(entry["totals"])
+        self.working -= entry["last"]
+        self._recent.setdefault(int(entry["from"]), []).append(entry)
         for second in sorted(self._recent)[: -3 if self.working else None]:
             self._plot(self._recent.pop(second))
 
@@ -56,14 +56,13 @@ class Progress:
         for part in parts:
             totals.add(part["totals"])
         span = end - min(part["from"] for part in parts)
-        if span >= 0.25:  # a shorter one, at either end, would show only noise
+        if span >= 0.25:  # a shorter span, at the start or end of the run, would show only noise
             rates = totals.latencies.total() / span, totals.failures.total() / span
-            self.timeline.append(
-                Moment(end - self.began, *rates, *map(totals.percentile, (50, 99)))
-            )
+            latencies = totals.percentile(50), totals.percentile(99)
+            self.timeline.append(TimelinePoint(end - self.began, *rates, *latencies))
 
 
-def drive(
+def run_locust(
     load: Load, folder: Path, connect: list[object], store: Store, pid: int | None
 ) -> Progress:
     """`connect` has Locust's flags for reaching the collector, whose process is `pid`."""
@@ -75,18 +74,16 @@ def drive(
         pids = {"Locust": locust.process.pid} | ({"Collector": pid} if pid else {})
         done, sampled = Progress(Meter(store, pids), load.processes), 0.0
         lines, unread = stack.enter_context(journal.open(encoding="utf-8")), ""
-        progress = stack.enter_context(
-            tqdm(total=load.users, unit=" users", leave=False, disable=None)
-        )
+        bar = stack.enter_context(tqdm(total=load.users, unit=" users", leave=False, disable=None))
         while done.working:
-            time.sleep(_LOOK_EVERY if done.began else _LOOK_EVERY / 10)
+            time.sleep(_POLL_EVERY if done.began else _POLL_EVERY / 10)
             exited = locust.process.poll() is not None
             *whole, unread = (unread + lines.read()).split("\n")
             if exited and not whole:
                 raise locust.failure("Locust")
             for line in whole:
-                done.hear(json.loads(line))
-            progress.update(done.totals.users - progress.n)
+                done.add(json.loads(line))
+            bar.update(done.totals.users - bar.n)
             if done.began and load.profile == "edge" and not done.throttle:
                 done.throttle = stack.enter_context(throttled(locust.process.pid, EDGE_SHARE))
             if done.began and (not done.working or time.time() > sampled + _SAMPLE_EVERY):

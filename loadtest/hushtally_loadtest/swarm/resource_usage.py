@@ -39,12 +39,12 @@ class Meter:
                     if process.pid not in self._names:
                         if "resource_tracker" in " ".join(process.cmdline()):
                             continue
-                        kin = sum(known.startswith(name) for known in self._names.values())
-                        self._names[process.pid] = f"{name} worker {kin}" if kin else name
+                        number = sum(known.startswith(name) for known in self._names.values())
+                        self._names[process.pid] = f"{name} worker {number}" if number else name
                     if size := process.memory_info().rss:
                         yield self._names[process.pid], (sum(process.cpu_times()[:2]), size)
         with suppress(StoreError):
-            yield from self._store.usage().items()
+            yield from self._store.server_usage().items()
 
     def usages(self, calls: int) -> list[Usage]:
         found = []
@@ -54,8 +54,8 @@ class Meter:
         return found
 
 
-def listener(address: Address) -> int | None:
-    """The process that listens at a loopback address, if the system will say."""
+def listening_pid(address: Address) -> int | None:
+    """The process that listens at a loopback address, if the system reveals it."""
     with suppress(psutil.Error):
         for socket in psutil.net_connections("tcp") if address.is_loopback else ():
             if socket.status == psutil.CONN_LISTEN and socket.laddr[1:] == (address.port,):

@@ -11,7 +11,7 @@ EDGE_SHARE = 0.1  # of one core
 
 @dataclass(frozen=True, kw_only=True)
 class Load:
-    """Each is the flag of `hushtally loadtest` with the same name."""
+    """Each field means the same as the flag of `hushtally loadtest` with that name."""
 
     users: int
     profile: str = "server"
@@ -43,7 +43,7 @@ class Load:
 
 
 @dataclass(frozen=True)
-class Moment:
+class TimelinePoint:
     seconds: float
     calls_per_second: float
     failures_per_second: float
@@ -53,7 +53,7 @@ class Moment:
 
 @dataclass(frozen=True, kw_only=True)
 class Outcome:
-    """docs/operators/loadtest.md explains each."""
+    """docs/operators/loadtest.md explains each field."""
 
     users: int
     calls: int

@@ -12,7 +12,7 @@ from hushtally_core.metric import Metric
 from hushtally_loadtest.fleet import app_key, message_bytes
 from hushtally_loadtest.population import REGISTRY_FILE, registry
 from hushtally_loadtest.swarm import child_processes, existing_collector, resource_usage
-from hushtally_loadtest.swarm.locust_process import Progress, drive
+from hushtally_loadtest.swarm.locust_process import Progress, run_locust
 from hushtally_loadtest.swarm.results import EDGE_SHARE, Load, Outcome
 from hushtally_loadtest.throttle import throttled
 from hushtally_store import counting, open_store
@@ -38,20 +38,20 @@ def run_load(load: Load) -> tuple[Outcome, Progress]:
             address, ca_file = load.to, load.ca_file
         endpoint = Endpoint.of(address, ca_file=ca_file, app_key=app_key(), insecure=load.insecure)
         if load.to is not None:
-            existing_collector.introduce(endpoint, store, metric)
-            pid = resource_usage.listener(endpoint.address)
-        trust: list[object] = ["--ca-file", ca_file.absolute()] if ca_file else []
-        trust += ["--insecure"] * load.insecure
+            existing_collector.declare_metrics(endpoint, store, metric)
+            pid = resource_usage.listening_pid(endpoint.address)
+        tls_flags: list[object] = ["--ca-file", ca_file.absolute()] if ca_file else []
+        tls_flags += ["--insecure"] * load.insecure
 
-        before, warnings = _counts(store, metric), store.weaknesses()
-        done = drive(load, folder, ["--host", address, *trust], store, pid)
+        before, warnings = _counts(store, metric), store.durability_warnings()
+        done = run_locust(load, folder, ["--host", address, *tls_flags], store, pid)
         try:
             counts: counting.Counts | StoreError = _counts(store, metric) - before
         except StoreError as error:  # the rest of the run is still worth seeing
             counts = error
         devices = []
         if load.profile == "edge" and not done.totals.unconfirmed:
-            devices = [_device(folder, each, address, trust) for each in registry().values()]
+            devices = [_measure_device(folder, m, address, tls_flags) for m in registry().values()]
     return _outcome(load, metric, endpoint, done, counts, devices, warnings), done
 
 
@@ -63,13 +63,15 @@ def _counts(store: Store, metric: Metric) -> counting.Counts:
     )
 
 
-def _device(folder: Path, metric: Metric, address: str, trust: list[object]) -> dict[str, object]:
-    arguments = (REGISTRY_FILE, metric.name, address, *trust)
+def _measure_device(
+    folder: Path, metric: Metric, address: str, tls_flags: list[object]
+) -> dict[str, object]:
+    arguments = (REGISTRY_FILE, metric.name, address, *tls_flags)
     with (
         child_processes.python(folder, "hushtally_loadtest.device", *arguments) as device,
         throttled(device.process.pid, EDGE_SHARE),
     ):
-        return device.answer("A device") | {"request_bytes": message_bytes(metric, 4)}
+        return device.read_json("A device") | {"request_bytes": message_bytes(metric, 4)}
 
 
 def _outcome(

@@ -12,23 +12,22 @@ from hushtally import policy
 from hushtally.device.spending import choose
 from hushtally.upload.backoff import backoff
 from hushtally.upload.transport import Batch, CallError, Fate, Transport
+from hushtally_core.clock import Clock, system_clock
 from hushtally_core.endpoint import Endpoint
 from hushtally_core.metric import SECRET_BYTES, Metric
-from hushtally_core.periods import period_start
-from hushtally_core.protocol import ID_BYTES
 from hushtally_loadtest import population
-from hushtally_loadtest.fleet import message_bytes
+from hushtally_loadtest.fleet import message_bytes, new_batch
 from hushtally_loadtest.swarm.totals import Totals
 
-PATIENCE = 15.0  # for which a user retries; then the whole run ends
-# Well under the age at which a collector sheds a connection, which can fail a call just starting.
+PATIENCE = 15.0  # the seconds for which a user retries a call, before the whole run is abandoned
+# Reconnect well before a collector closes an old connection, since that can fail a new call.
 KEEP_OPEN = 120.0
 
-# Told of each call: its milliseconds, its bytes, and why it failed if it did.
+# Called after each call with its milliseconds, its bytes, and the cause if it failed.
 Observer = Callable[[float, int, str | None], None]
 
 
-class KeptOpen(Transport):
+class PersistentTransport(Transport):
     """Makes many calls on one connection, which no real device could share."""
 
     _opened_at = 0.0
@@ -47,7 +46,7 @@ class KeptOpen(Transport):
 
 
 def arrivals(users: int, rate: float, seed: int | None) -> Iterator[tuple[float, list[str]]]:
-    """Each user's events, and the seconds from the start at which it is due. Rate 0 is at once."""
+    """Each user's arrival, in seconds from the start, and events. At rate 0 all arrive at once."""
     gaps, due = random.Random(seed), 0.0
     for events in chain.from_iterable(population.users(users, seed)):
         due += gaps.expovariate(rate) if rate else 0
@@ -67,13 +66,14 @@ class SimulatedUsers:
         seed: int | None,
         new_connections: bool,
         observer: Observer,
+        clock: Clock = system_clock,
     ) -> None:
         self._metric, self._endpoint, self._observer = metric, endpoint, observer
         self._arrivals, self._paced = arrivals(users, rate, seed), rate > 0
-        self._kind = Transport if new_connections else KeptOpen
+        self._clock, self._new_connections = clock, new_connections
         self._sizes = [message_bytes(metric, count) for count in range(40)]
         self._began: float | None = None
-        self.totals = Totals()  # since it was last replaced
+        self.totals = Totals()  # the locustfile takes and replaces this each second
         self.under_way, self.exhausted, self.abandoned = 0, False, False
 
     @property
@@ -81,10 +81,10 @@ class SimulatedUsers:
         return (self.exhausted or self.abandoned) and not self.under_way
 
     def transport(self) -> Transport:
-        return self._kind(self._endpoint)
+        return (Transport if self._new_connections else PersistentTransport)(self._endpoint)
 
-    def next(self, transport: Transport) -> bool:
-        """Play one user. False if there is none left."""
+    def run_next(self, transport: Transport) -> bool:
+        """Simulate the next user. Returns False if there is none left."""
         if self.abandoned or (user := next(self._arrivals, None)) is None:
             self.exhausted = True
             return False
@@ -94,7 +94,7 @@ class SimulatedUsers:
         try:
             if (early := due - time.monotonic()) > 0:
                 time.sleep(early)
-            if events:  # a device with nothing to say makes no call
+            if events:  # a device with no events makes no call
                 self._report(transport, events, due if self._paced else None)
             self.totals.users += 1
         finally:
@@ -106,8 +106,7 @@ class SimulatedUsers:
         chosen = choose(metric, events, metric.max_reports)
         inputs = list(map(metric._randomiser.clean, chosen))
         reports = metric._randomise(inputs, [os.urandom(SECRET_BYTES)] * len(inputs))
-        start = period_start(metric.period, time.time())
-        batch = Batch(os.urandom(ID_BYTES), metric.fingerprint, start, {}, reports)
+        batch = new_batch(metric, reports, self._clock())
         size = self._sizes[min(len(inputs), len(self._sizes) - 1)]
 
         waits, deadline = backoff(*policy.FLUSH_BACKOFF), time.monotonic() + PATIENCE
@@ -123,7 +122,7 @@ class SimulatedUsers:
         self.totals.truth.update(chosen)
 
     def _call(self, transport: Transport, batch: Batch, size: int, due: float) -> float | None:
-        """None once acknowledged, or else the least wait before another try."""
+        """Returns None if the call is acknowledged, or else the least wait before a retry."""
         began, failure, wait = time.monotonic(), None, None
         try:
             (answer,) = transport.submit([batch], transport.ticket)
@@ -132,7 +131,7 @@ class SimulatedUsers:
         except CallError as error:
             failure, wait = error.status, error.retry_after
         ended, totals = time.monotonic(), self.totals
-        # From when the user was due, so that a slow collector cannot hide the queue it causes.
+        # Latency runs from when the user was due, which avoids coordinated omission.
         milliseconds = (ended - due) * 1000
         totals.calls += 1
         totals.seconds_in_calls += ended - began

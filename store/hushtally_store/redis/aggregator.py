@@ -1,8 +1,8 @@
 """Turns a shard's stream into tallies.
 
-The consumer group shares out the work, but exactness does not rest on it: aggregate.lua counts an
-entry only while it is still in the stream, and deletes it in the same step. So any number of
-aggregators, and readers that cannot wait for them, may race for the same entries.
+A consumer group divides the work, but exactly-once counting does not depend on it. aggregate.lua
+counts an entry only while it is still in the stream, and deletes it in the same atomic step. So any
+number of aggregators, and readers that call `settle`, may race for the same entries.
 """
 
 import logging
@@ -21,12 +21,12 @@ from hushtally_store.redis import entries
 from hushtally_store.redis.connections import Node, script
 from hushtally_store.redis.keys import GROUP, Shard, tally_name
 
-# Entries that another aggregator has held this long are taken over. Too short only wastes work.
+# Seconds after which another aggregator's entries are taken over. A short time only wastes work.
 CLAIM_AFTER = 5.0
 _FORGET_CONSUMER_MS = 600_000
-# Entries are read a few at a time, and more while they prove small.
+# The number of entries read at a time starts at _FEWEST, and doubles while they are small.
 _FEWEST, _MOST, _READ_BYTES = 8, 64, 4 * 2**20
-_COMMIT_CELLS = 2**18  # past which a script takes no more entries, so as not to hold Redis
+_COMMIT_CELLS = 2**18  # a script takes no more entries past this, because it blocks Redis
 
 Entry = tuple[bytes, Mapping[bytes, bytes]]
 
@@ -39,6 +39,7 @@ class Aggregator:
         self._claim_from, self._next_claim = b"0-0", 0.0
 
     def step(self, node: Node) -> int:
+        """Count a few entries, abandoned ones first. Returns the number that were read."""
         stream = self._shard.stream
         try:
             found = self._claim(node) if time.monotonic() >= self._next_claim else []
@@ -53,7 +54,8 @@ class Aggregator:
             node.eval(f"#!lua flags=allow-oom\n{create}", 1, stream, GROUP)
             return 0
         if not self._commit(node, found):
-            self._commit_rest(node, found)
+            # Another process counted some of these. Count the rest now, not after CLAIM_AFTER.
+            self._commit(node, node.xrange(stream, found[0][0], found[-1][0], len(found)))
         return len(found)
 
     def settle(self, node: Node) -> None:
@@ -66,7 +68,7 @@ class Aggregator:
         if node.exists(stream) and node.xinfo_groups(stream):
             for consumer in node.xinfo_consumers(stream, GROUP):
                 if consumer["idle"] > _FORGET_CONSUMER_MS:
-                    # In one step: deleting a consumer would strand any entry that it holds.
+                    # Check and delete atomically: deleting a consumer strands its pending entries.
                     node.eval(
                         "if #redis.call('XPENDING', KEYS[1], ARGV[1], '-', '+', 1, ARGV[2]) == 0"
                         " then redis.call('XGROUP', 'DELCONSUMER', KEYS[1], ARGV[1], ARGV[2]) end",
@@ -82,11 +84,8 @@ class Aggregator:
             self._next_claim = time.monotonic() + CLAIM_AFTER / 2
         return [entry for entry in found if entry[0] is not None]
 
-    def _commit_rest(self, node: Node, found: Sequence[Entry]) -> None:
-        """Someone else counted some of ours. Count the others now, not after CLAIM_AFTER."""
-        self._commit(node, node.xrange(self._shard.stream, found[0][0], found[-1][0], len(found)))
-
     def _commit(self, node: Node, found: Sequence[Entry]) -> bool:
+        """Count the entries. Stops and returns False at one that another process has counted."""
         size = sum(len(value) for _, fields in found for value in fields.values())
         grow = len(found) == self._count and size < _READ_BYTES // 2
         self._count = min(2 * self._count, _MOST) if grow else max(self._count // 2, _FEWEST)
@@ -99,7 +98,7 @@ class Aggregator:
             if parsed := entries.parse(fields):
                 series, layout, reports = parsed
                 whole = layout.symbols * (1 + layout.bits)
-                cells[series] = min(cells[series] + pages.most_cells(layout, reports), whole)
+                cells[series] = min(cells[series] + pages.max_cells(layout, reports), whole)
                 groups[series, layout].append(reports)
             else:
                 corrupt.append(entry)
@@ -118,14 +117,8 @@ class Aggregator:
     ) -> bool:
         shard = self._shard
         keys = [shard.stream, shard.state, shard.index, shard.key("aside")]
-        args: list[str | bytes | int] = [
-            GROUP,
-            os.urandom(8).hex(),
-            len(ids),
-            *ids,
-            len(corrupt),
-            *corrupt,
-        ]
+        origin = os.urandom(8).hex()  # used only if the shard has none yet
+        args: list[str | bytes | int] = [GROUP, origin, len(ids), *ids, len(corrupt), *corrupt]
         for (series, layout), reports in groups.items():
             joined = b"".join(reports)
             name, split = tally_name(series), pages.of_reports(layout, joined)

@@ -15,13 +15,13 @@ REPLICA_WAIT_MS = 2000
 
 _BUCKETS_AT_A_TIME = 100
 
-Place = tuple[Shard, int]  # with when the period closes
+Place = tuple[Shard, int]  # where a batch id is kept: its shard, and when its period closes
 
 
 def append(
     nodes: Nodes, runs: Mapping[Place, list[bytes]], replicas: int, now: float
 ) -> dict[Place, StoreError]:
-    """One round trip, and so one fsync, for each node. Returns where it may have failed."""
+    """Make one round trip, and so one fsync, on each node. Returns the places that failed."""
     by_node: defaultdict[Node, list[Place]] = defaultdict(list)
     with nodes.errors():
         for place in runs:
@@ -40,22 +40,20 @@ def _on_node(
 ) -> dict[Place, StoreError]:
     pipeline = node.pipeline(transaction=False)
     for (shard, closes), args in runs.items():
-        # By our clock, which also decides what is accepted. Redis's may differ.
-        life = max(1, closes + ID_MARGIN - int(now))
-        head = (shard.stream, shard.ids(closes), os.urandom(16), life, MAX_BACKLOG)
+        # The ids expire by the collector's clock, which decides what is accepted, not by Redis's.
+        time_to_live = max(1, closes + ID_MARGIN - int(now))
+        head = (shard.stream, shard.ids(closes), os.urandom(16), time_to_live, MAX_BACKLOG)
         pipeline.eval(script("append"), 2, *head, *args)
     if replicas:
         pipeline.wait(replicas, REPLICA_WAIT_MS)
     with nodes.errors():
         replies = pipeline.execute(raise_on_error=False)
-    failed = {}
+    failed, full = {}, f"The store {nodes.name} has a full backlog. Add aggregators."
     for place, reply in zip(runs, replies, strict=False):
         if isinstance(reply, Exception):
             failed[place] = nodes.failure(reply)
         elif reply != b"ok":
-            failed[place] = StoreError(
-                f"The store {nodes.name} has a full backlog. Add aggregators."
-            )
+            failed[place] = StoreError(full)
     if replicas and isinstance(replies[-1], Exception):
         raise nodes.failure(replies[-1])
     if replicas and replies[-1] < replicas:
@@ -67,7 +65,7 @@ def _on_node(
 
 
 def remembered(node: Node, key: bytes) -> Iterator[list[bytes]]:
-    """Buckets are read upward, the only way that a split moves an id, so none is missed."""
+    """The ids in `key`. Splits move ids only to higher buckets, so reading upward misses none."""
     for first in itertools.count(0, _BUCKETS_AT_A_TIME):
         buckets = node.hmget(key, list(range(first, first + _BUCKETS_AT_A_TIME)))
         packed = b"".join(filter(None, buckets))

@@ -29,13 +29,13 @@ _URL_OPTIONS = (
     *("ssl_ca_certs", "ssl_cert_reqs", "ssl_certfile", "ssl_check_hostname", "ssl_keyfile"),
 )
 
-# A redis-py client. Its annotations give each reply as "awaitable or not", which types nothing.
+# A redis-py client. Its own annotations say that any reply may be awaitable, so they are no use.
 Node = Any
 
 
 @cache
 def script(name: str) -> str:
-    """Scripts go whole, with EVAL. That costs microseconds a commit, and cannot meet NOSCRIPT."""
+    """A script's text. Sending it with each EVAL costs microseconds, and rules out NOSCRIPT."""
     return (files("hushtally_store.redis") / f"{name}.lua").read_text("utf-8")
 
 
@@ -49,7 +49,7 @@ class Nodes:
             "socket_timeout": REPLY_TIMEOUT,
             "socket_keepalive": True,
             "protocol": 2,
-            # Devices retry, and so do the loops here. Hidden retries would only hold calls open.
+            # Devices and background tasks retry. Hidden retries would only hold calls open.
             "retry": Retry(NoBackoff(), 0),
         }
         if password := read_secret("HUSHTALLY_REDIS_PASSWORD"):
@@ -59,7 +59,7 @@ class Nodes:
         self._stale, self._mapped_at = False, 0.0
 
     def of(self, key: str) -> Node:
-        """The primary that owns `key`. Call it within `errors`."""
+        """The primary that owns `key`. Call this inside `with nodes.errors()`."""
         with self._lock:
             if self._client is None:
                 kind: Any = RedisCluster if self.clustered else redis.Redis
@@ -69,7 +69,7 @@ class Nodes:
                 return client
             if self._stale and time.monotonic() > self._mapped_at + REMAP_EVERY:
                 self._stale = False
-                try:  # from any node seen so far, should the URL's own be the one that failed
+                try:  # this asks any known node, since the one in the URL may have failed
                     with suppress(RedisError, RedisClusterException):
                         client.nodes_manager.initialize()
                 finally:
@@ -85,7 +85,7 @@ class Nodes:
             raise self.failure(error) from None
 
     def failure(self, error: Exception) -> StoreError:
-        """Also prepares to look for the primary again, since it may have changed."""
+        """The StoreError for `error`. The next call looks up the primary, which may have moved."""
         self._stale = True
         client = self._client
         if client and not self.clustered and isinstance(error, redis.ReadOnlyError):
@@ -101,7 +101,7 @@ class Nodes:
 
 
 def even_if_full(node: Node, key: str, command: str, *arguments: str | int) -> Any:
-    """Run `command key arguments`, which a Redis that is out of memory would refuse."""
+    """Run a command on `key` through a script, so that it works when Redis is out of memory."""
     run = "#!lua flags=allow-oom\nreturn redis.call(ARGV[1], KEYS[1], unpack(ARGV, 2))"
     return node.eval(run, 1, key, command, *arguments)
 
@@ -123,7 +123,7 @@ def _public_name(url: str) -> str:
     ):
         raise InputError(
             f"The store's URL may have only these options: {', '.join(_URL_OPTIONS)}."
-            " The ssl ones need rediss://."
+            " The ssl_ options need rediss://."
         )
     return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}"
 
@@ -133,9 +133,7 @@ def _explain(error: Exception, url: str) -> str:
     # A failed pipeline quotes its command, which holds reports.
     text = str(cause).rpartition("caused error: ")[2][:200].rstrip(". ")
     if isinstance(cause, redis.AuthenticationError) or "AUTH" in text:
-        return (
-            "did not let us in: the password is missing or wrong. Check HUSHTALLY_REDIS_PASSWORD."
-        )
+        return "says that the password is missing or wrong. Check HUSHTALLY_REDIS_PASSWORD."
     if isinstance(cause, redis.exceptions.OutOfMemoryError):
         return "is out of memory. Raise its maxmemory."
     if "cluster mode is not enabled" in text.lower():

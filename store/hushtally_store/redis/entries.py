@@ -1,4 +1,4 @@
-"""Stream entries. Each says how to count itself, so aggregators need no definitions."""
+"""Encodes and parses stream entries. The header has the layout, so counting needs no definition."""
 
 import zlib
 from collections import defaultdict
@@ -11,13 +11,13 @@ from hushtally_store.interface import CheckedBatch, Series
 from hushtally_store.redis.keys import parse_tally_name, tally_name
 
 
-def runs(batches: Sequence[CheckedBatch]) -> Iterator[bytes]:
-    """The arguments for append.lua. Each run of batches becomes one entry of bounded size."""
+def encode(batches: Sequence[CheckedBatch]) -> Iterator[bytes]:
+    """The arguments for append.lua. Batches of one series share entries of a bounded size."""
     grouped: defaultdict[tuple[Series, Layout], list[CheckedBatch]] = defaultdict(list)
     for batch in batches:
         grouped[batch.series, batch.layout].append(batch)
     for (series, layout), group in grouped.items():
-        header = _stamped(f"{layout.symbols}:{layout.bits}:{tally_name(series)}".encode())
+        header = _with_checksum(f"{layout.symbols}:{layout.bits}:{tally_name(series)}".encode())
         begin = size = 0
         for end, batch in enumerate(group, 1):
             size += len(batch.reports)
@@ -37,13 +37,13 @@ def parse(fields: Mapping[bytes, bytes]) -> tuple[Series, Layout, bytes] | None:
     except ValueError:
         return None
     corrupt = (
-        header != _stamped(header.partition(b":")[2])
+        header != _with_checksum(header.partition(b":")[2])
         or counting.length_problem(layout, reports)
         or counting.content_problem(layout, reports)
     )
     return None if corrupt else (series, layout, reports)
 
 
-def _stamped(header: bytes) -> bytes:
-    """With a checksum, so that a damaged header cannot send counts to the wrong tally."""
+def _with_checksum(header: bytes) -> bytes:
+    """Add a checksum, so that a damaged header cannot send counts to the wrong tally."""
     return b"%08x:%b" % (zlib.crc32(header), header)

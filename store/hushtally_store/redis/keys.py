@@ -1,7 +1,7 @@
 """The names of keys, and which shard each batch belongs to.
 
 A shard's keys share a hash tag, so one script can change them together on a cluster. A batch's
-shard depends only on its id: a retry meets its first copy, and a hot metric uses every shard.
+shard depends only on its id, so a retry goes to the same shard and a busy metric uses them all.
 """
 
 import itertools

@@ -1,4 +1,4 @@
-"""Redis's own settings and files, as they bear on the promise and on privacy."""
+"""Checks Redis's durability settings, rewrites its append-only file, and reads its usage."""
 
 from contextlib import suppress
 
@@ -6,7 +6,7 @@ from redis import ResponseError
 
 from hushtally_store.redis.connections import Node, even_if_full
 
-# Counted reports stay in the append-only file until it is rewritten, so ask for that this often.
+# Counted reports stay in the append-only file until a rewrite, so one is requested this often.
 REWRITE_SECONDS = 3600
 
 _NEEDED = {
@@ -17,7 +17,7 @@ _NEEDED = {
 }
 
 
-def weaknesses(node: Node, wait_replicas: int) -> list[str]:
+def warnings(node: Node, wait_replicas: int) -> list[str]:
     try:
         config = node.config_get(*_NEEDED)
     except ResponseError:
@@ -48,24 +48,24 @@ def weaknesses(node: Node, wait_replicas: int) -> list[str]:
 
 
 def info(node: Node, section: str) -> dict[str, object]:
-    """Empty where INFO is not allowed."""
+    """One section of INFO, or nothing if the server does not allow that command."""
     with suppress(ResponseError):
         return dict(node.info(section))
     return {}
 
 
 def rewrite_if_due(node: Node, marker: str) -> None:
-    """`marker` is a key on this node. While it lives, no collector asks again."""
+    """Request a rewrite, unless the key `marker` shows that a collector has done so lately."""
     state = info(node, "persistence")
     if not state.get("aof_enabled") or state.get("aof_current_size") == state.get("aof_base_size"):
         return
     if even_if_full(node, marker, "SET", 1, "NX", "EX", REWRITE_SECONDS):
-        with suppress(ResponseError):  # one is under way, or a managed Redis does its own
+        with suppress(ResponseError):  # a rewrite is running, or a managed Redis forbids this
             node.bgrewriteaof()
 
 
 def usage(node: Node) -> tuple[float, int]:
-    """CPU seconds, with those of the children that rewrite its files, and resident bytes."""
+    """CPU seconds, including the children that rewrite its files, and resident bytes."""
     cpu = info(node, "cpu")
     parts = (f"used_cpu_{mode}{whose}" for mode in ("sys", "user") for whose in ("", "_children"))
     size = info(node, "memory").get("used_memory_rss", 0)

@@ -41,16 +41,16 @@ class RedisStore(Store):
         self._aggregators = {shard: Aggregator(shard) for shard in self._shards}
 
     def _prepare(self, create: bool) -> int:
-        node = self._nodes.of(keys.META)
-        if not self._nodes.clustered and server_settings.info(node, "cluster").get(
-            "cluster_enabled"
-        ):
+        """Check the server and the store's format. Returns the number of shards."""
+        node = self._meta_node()
+        is_cluster = server_settings.info(node, "cluster").get("cluster_enabled")
+        if is_cluster and not self._nodes.clustered:
             raise InputError(f"{self.name} is a cluster. Begin the URL with redis+cluster://.")
         version = str(server_settings.info(node, "server").get("redis_version", "7"))
         if int(version.partition(".")[0]) < 7:
             raise StoreError(f"{self.name} is Redis {version}. Use Redis 7.0 or later, or Valkey.")
         if create and not node.exists(keys.META):
-            self._stamp(keys.CLUSTER_SHARDS if self._nodes.clustered else 1)
+            self._update(keys.CLUSTER_SHARDS if self._nodes.clustered else 1)
         self.revision()
         if self._format is None:
             raise InputError(
@@ -58,59 +58,58 @@ class RedisStore(Store):
             )
         return int(node.hget(keys.META, "shards"))
 
-    def _stamp(self, shards: int, key: str | None = None, *command: str | bytes) -> None:
+    def _update(self, shards: int, key: str | None = None, *command: str | bytes) -> None:
         touched = [keys.META, key] if key else [keys.META]
         args = (FORMAT, shards, os.urandom(8), *command)
         with self._nodes.errors():
-            self._nodes.of(keys.META).eval(
-                script("update_definitions"), len(touched), *touched, *args
-            )
+            self._meta_node().eval(script("update_definitions"), len(touched), *touched, *args)
 
     def _check_format(self) -> None:
-        """As last read. If a later release migrates the store, this process stops using it."""
+        """Stop using a store that a later release has migrated. `revision` rereads the format."""
         if self._format not in (None, b"%d" % FORMAT):
             raise wrong_format(self.name, (self._format or b"").decode(errors="replace"))
+
+    def _meta_node(self) -> Node:
+        return self._nodes.of(keys.META)
 
     def _node(self, shard: Shard) -> Node:
         return self._nodes.of(shard.stream)
 
     def _primaries(self) -> dict[Node, Shard]:
-        """Each node that holds a shard, with the first that it holds."""
+        """Each node that holds a shard, with the first shard that it holds."""
         return {self._node(shard): shard for shard in reversed(self._shards)}
 
     def revision(self) -> bytes:
         with self._nodes.errors():
-            self._format, revision = self._nodes.of(keys.META).hmget(
-                keys.META, "format", "revision"
-            )
+            self._format, revision = self._meta_node().hmget(keys.META, "format", "revision")
         self._check_format()
         return revision or b""
 
-    def documents(self) -> dict[bytes, tuple[str, bool]]:
+    def stored_definitions(self) -> dict[bytes, tuple[str, bool]]:
         with self._nodes.errors():
-            read = self._nodes.of(keys.META).pipeline(transaction=False)
+            read = self._meta_node().pipeline(transaction=False)
             documents, retired = read.hgetall(keys.DEFINITIONS).smembers(keys.RETIRED).execute()
         return {
             fingerprint: (document.decode(errors="replace"), fingerprint in retired)
             for fingerprint, document in documents.items()
         }
 
-    def put_document(self, fingerprint: bytes, document: str) -> None:
-        self._stamp(len(self._shards), keys.DEFINITIONS, "HSET", fingerprint, document)
+    def save_definition(self, fingerprint: bytes, document: str) -> None:
+        self._update(len(self._shards), keys.DEFINITIONS, "HSET", fingerprint, document)
 
     def set_retired(self, fingerprint: bytes, retired: bool) -> None:
-        self._stamp(len(self._shards), keys.RETIRED, "SADD" if retired else "SREM", fingerprint)
+        self._update(len(self._shards), keys.RETIRED, "SADD" if retired else "SREM", fingerprint)
 
     def append(self, batches: Sequence[CheckedBatch]) -> None:
         grouped: defaultdict[Place, list[CheckedBatch]] = defaultdict(list)
         for batch in batches:
             grouped[keys.shard_of(batch.id, self._shards), batch.closes].append(batch)
-        runs = {place: list(entries.runs(group)) for place, group in grouped.items()}
+        runs = {place: list(entries.encode(group)) for place, group in grouped.items()}
         if failed := self._append(runs):
             ids = {batch.id for place in failed for batch in grouped[place]}
             raise PartlyStoredError(str(next(iter(failed.values()))), ids)
 
-    def remember(self, closes: int, ids: Sequence[bytes]) -> None:
+    def remember_ids(self, closes: int, ids: Sequence[bytes]) -> None:
         grouped: defaultdict[Shard, list[bytes]] = defaultdict(list)
         for batch in ids:
             grouped[keys.shard_of(batch, self._shards)].append(batch)
@@ -125,7 +124,7 @@ class RedisStore(Store):
     def aggregate(self) -> int:
         """A node that is down does not hold up the shards on the others."""
         counted, failure = 0, None
-        with suppress(StoreError):  # the stamp's node may be the one that is down
+        with suppress(StoreError):  # the node with the metadata may be the one that is down
             self.revision()
         self._check_format()
         for shard, aggregator in self._aggregators.items():
@@ -162,7 +161,7 @@ class RedisStore(Store):
                 yield shard, name.decode()
 
     def _origin(self, shard: Shard) -> str:
-        """Kept in the shard, so that a shard that loses its data counts under a new name."""
+        """The shard's random id. It is kept in the shard, so losing the data gives a new one."""
         node = self._node(shard)
         even_if_full(node, shard.state, "HSETNX", "origin", os.urandom(8).hex())
         return str(node.hget(shard.state, "origin").decode())
@@ -174,10 +173,10 @@ class RedisStore(Store):
         since: int = 0,
         before: int = END_OF_TIME,
         *,
-        named: bool = False,
+        with_origin: bool = False,
     ) -> Iterator[Tally]:
         with self._nodes.errors():
-            own = {shard: self._origin(shard) if named else "" for shard in self._shards}
+            own = {shard: self._origin(shard) if with_origin else "" for shard in self._shards}
             for shard, name in self._names(fingerprint, since, before):
                 fields = self._node(shard).hgetall(shard.tally(name))
                 found = [(int(page), cells) for page, cells in fields.items() if page.isdigit()]
@@ -203,7 +202,7 @@ class RedisStore(Store):
             head = (shard.index, shard.tally(name), name, counting.total(tally.counts))
             return int(self._node(shard).eval(script("merge"), 2, *head, *cells))
 
-    def ids(self) -> Iterator[tuple[int, list[bytes]]]:
+    def batch_ids(self) -> Iterator[tuple[int, list[bytes]]]:
         with self._nodes.errors():
             for shard in self._shards:
                 node = self._node(shard)
@@ -218,20 +217,20 @@ class RedisStore(Store):
                 delete = "redis.call('UNLINK', KEYS[1]) redis.call('ZREM', KEYS[2], ARGV[1])"
                 self._node(shard).eval(delete, 2, shard.tally(name), shard.index, name)
 
-    def tidy(self) -> None:
-        """Ids expire by themselves."""
+    def clean_up(self) -> None:
+        """Batch ids need no work here, because Redis expires them."""
         with self._nodes.errors():
             for shard, aggregator in self._aggregators.items():
                 aggregator.forget_dead_consumers(self._node(shard))
             for node, shard in self._primaries().items():
                 server_settings.rewrite_if_due(node, shard.key("rewritten"))
 
-    def weaknesses(self) -> list[str]:
+    def durability_warnings(self) -> list[str]:
         with self._nodes.errors():
-            found = [server_settings.weaknesses(n, self._wait_replicas) for n in self._primaries()]
-        return list(dict.fromkeys(weakness for each in found for weakness in each))
+            found = [server_settings.warnings(n, self._wait_replicas) for n in self._primaries()]
+        return list(dict.fromkeys(warning for each in found for warning in each))
 
-    def usage(self) -> dict[str, tuple[float, int]]:
+    def server_usage(self) -> dict[str, tuple[float, int]]:
         with self._nodes.errors():
             found = [server_settings.usage(node) for node in self._primaries()]
         names = [f"Redis {n + 1}" for n in range(len(found))] if len(found) > 1 else ["Redis"]

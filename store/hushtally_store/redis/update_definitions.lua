@@ -1,8 +1,8 @@
 #!lua flags=allow-oom
--- Makes one change to the definitions, and stamps the store, which also restamps a Redis that came
--- back empty. It runs when Redis is full, so that a collector can start and drain it.
+-- Makes one change to the definitions, and writes the store's metadata, which a Redis that came back
+-- empty has lost. It may run when Redis is full, so that a collector can start and drain it.
 --
--- KEYS: the store's stamp, then the key to change, if any.
+-- KEYS: the store's metadata, then the key to change, if any.
 -- ARGV: the format, the number of shards, a new revision; then the command and its arguments.
 
 if KEYS[2] then
