@@ -71,8 +71,8 @@ class Schema:
         raise InputError(f"{name!r:.60} is not a declared column. {choices(name, known)}")
 
     @property
-    def reading(self) -> str:
-        """All that decides what a snapshot holds."""
+    def snapshot_key(self) -> str:
+        """The settings that decide what a snapshot holds. Changing one requires a refresh."""
         fields = [(each.name, each.categories) for each in self.fields]
         return json.dumps([fields, self.person, self.max_rows, self.decimal])
 

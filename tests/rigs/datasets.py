@@ -1,4 +1,4 @@
-"""Datasets for tests."""
+"""Made-up tables and dataset files for tests."""
 
 import json
 
@@ -26,7 +26,7 @@ def patients(size, seed=1):
 
 
 def write_dataset(folder, frame=None, columns=COLUMNS, analysts=None, **keys):
-    """Without `frame`, only the dataset file is written."""
+    """Writes rows.toml, and rows.csv if `frame` is given. Returns the dataset file's path."""
     if frame is not None:
         frame.to_csv(folder / "rows.csv", index=False)
     sections = {"": {"source": "rows.csv", "epsilon": 1e9} | keys}
@@ -41,6 +41,10 @@ def write_dataset(folder, frame=None, columns=COLUMNS, analysts=None, **keys):
     return path
 
 
+def open_snapshot(dataset):
+    return dataset.snapshots.connect(dataset.snapshots.current(dataset.schema()))
+
+
 def values(answer):
-    """By the group's labels."""
+    """An answer's values, keyed by each group's labels."""
     return {tuple(row.group.values()): [each.value for each in row.values] for row in answer.rows}

@@ -1,143 +1,136 @@
-"""Which table and unit each of a ledger's charges was for. It is one note in that ledger."""
+"""Records which table each of a ledger's charges was for, and how that table has been renamed.
+
+The history is one JSON note in the ledger, so the order of each tuple's fields is a stored format.
+"Where spending is kept" in docs/tables/queries.md states the rules for users.
+"""
 
 import json
 import os
-import time
 from bisect import bisect_right
 from collections.abc import Iterator
-from dataclasses import dataclass, field
 from itertools import starmap
 from pathlib import Path
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
-from hushtally_curator.budget.ledger import Book, Charge, Cost, LedgerError
+from hushtally_curator.budget.ledger import Charge, Cost, Ledger, LedgerError
 from hushtally_curator.budget.versions import Version, is_gone, stamp_of, version_of
 from hushtally_files.paths import is_same, real
 
 _NOTE = "history"
+_KEYS = ("last", "totals", "site_totals", "renames", "spans")
 
 
 class Total(NamedTuple):
+    """The total budget that applied to a table at the time `at`."""
+
     at: float
     table: str
-    text: str
+    text: str  # as `Cost.text`
 
 
 class Span(NamedTuple):
-    """It holds from the entry `first` until the next span."""
+    """Describes the charges from the entry numbered `first` up to the start of the next span."""
 
     first: int
-    unit: str
-    """The column of ids that was covered. Empty for a row."""
-    read: Version
-    """What the answers came from. A snapshot goes on answering after its file has moved."""
-    seen: Version
-    """The file as it was at payment."""
+    unit: str  # the column of person ids that ε covered, or "" if it covered a row
+    read: Version  # what the answers came from; a snapshot still answers after its file has moved
+    seen: Version  # the file as it was when the charges were made
 
 
 class Rename(NamedTuple):
+    """Charges for rows that were read from `old` before the time `at` count for `new` too."""
+
     old: str
     new: str
-    at: float
-    """When it was noticed. Whatever was read under the old name until then counts for the new."""
-    sure: bool
-    """False for a guess, until the ledger pays under the new name."""
+    at: float  # when the rename was noticed
+    confirmed: bool  # an assumed rename is confirmed by the first charge under the new name
 
 
-@dataclass
 class History:
-    home: Path
-    """The folder that holds the ledger's."""
-    last: Version = field(default_factory=Version)
-    """The table that the ledger is for, from when it was first seen as it is now."""
-    totals: list[Total] = field(default_factory=list)
-    """From a table's own dataset file."""
-    site_totals: list[Total] = field(default_factory=list)
-    """Those that a site paid under, wherever they came from."""
-    renames: list[Rename] = field(default_factory=list)
-    spans: list[Span] = field(default_factory=list)
-
-    @classmethod
-    def read(cls, book: Book, home: Path) -> Self:
-        if not (text := book.note(_NOTE)):
-            return cls(home)
+    def __init__(self, ledger: Ledger, home: Path) -> None:
+        """Reads the ledger's history. Its paths are relative to `home`, the dataset's folder."""
+        self.home, self._clock = home, ledger.clock
+        note = ledger.note(_NOTE)
         try:
-            kept = json.loads(text)
-            return cls(
-                home,
-                Version(*kept["last"]),
-                [*starmap(Total, kept["totals"])],
-                [*starmap(Total, kept["site_totals"])],
-                [*starmap(Rename, kept["renames"])],
-                [
-                    Span(first, unit, Version(*a), Version(*b))
-                    for first, unit, a, b in kept["spans"]
-                ],
-            )
+            stored = json.loads(note) if note else dict.fromkeys(_KEYS, ())
+            self.last = Version(*stored["last"])  # the current table, dated from its last change
+            self.totals = [*starmap(Total, stored["totals"])]  # from the table's own dataset file
+            self.site_totals = [*starmap(Total, stored["site_totals"])]  # in force for a study
+            self.renames = [*starmap(Rename, stored["renames"])]
+            self.spans = [
+                Span(first, unit, Version(*read), Version(*seen))
+                for first, unit, read, seen in stored["spans"]
+            ]
         except (KeyError, TypeError, ValueError):
             raise LedgerError(f"A ledger in {home} is damaged. Restore a backup.") from None
 
-    def write(self, book: Book) -> None:
-        text = json.dumps({name: each for name, each in vars(self).items() if name != "home"})
-        if text != book.note(_NOTE):
-            book.set_note(_NOTE, text)
+    def write(self, ledger: Ledger) -> None:
+        text = json.dumps({key: getattr(self, key) for key in _KEYS})
+        if text != ledger.note(_NOTE):
+            ledger.set_note(_NOTE, text)
 
     def path(self, of: Version | Total) -> Path:
         return self.home / of.table
 
-    def holding(self, stamp: str) -> list[Version]:
-        """When this ledger last saw that very file, under each name."""
+    def sightings(self, stamp: str) -> list[Version]:
+        """The last time that this ledger saw the file with this stamp, under each of its names."""
         seen = self.last, *(each for span in self.spans for each in (span.read, span.seen))
         same = sorted(each for each in seen if stamp and each.stamp == stamp)
         return [*{each.table: each for each in same}.values()]
 
-    def turn_to(self, table: Path, total: Cost | None) -> None:
-        last, now = self.last, version_of(table, self.home)
-        same = self.holding(now.stamp)
-        if now.table != last.table or now.stamp not in ("", last.stamp):
+    def set_table(self, table: Path, total: Cost | None) -> None:
+        """Makes `table` the ledger's current table, and records any rename that this reveals."""
+        previous, now = self.last, version_of(table, self.home, self._clock)
+        sightings = self.sightings(now.stamp)
+        if now.table != previous.table or now.stamp not in ("", previous.stamp):
             self.last = now
-        if last.table not in ("", now.table):
-            self._guess(last, {each.table for each in same})
-        for each in same:
-            self.moved_from(self.path(each), each.at)
-        self._was_named(real(table.parent) / table.name, 0)  # if it is a link
+        if previous.table not in ("", now.table):
+            self._assume_renames(previous, {each.table for each in sightings})
+        for each in sightings:
+            self.record_move(self.path(each), each.at)
+        self._record_rename(real(table.parent) / table.name, 0)  # a link is another name for it
         if total and not (self.totals and self.totals[-1][1:] == (now.table, total.text)):
             self.totals.append(Total(now.at, now.table, total.text))
 
-    def moved_from(self, path: Path, seen: float) -> None:
-        """The very file of this table was `seen` at `path`. If it still is, this is a copy."""
+    def record_move(self, path: Path, seen_at: float) -> None:
+        """Records a move from `path`, unless the file is still there, which makes this a copy."""
         if stamp_of(path) != self.last.stamp:
-            self._was_named(path, seen)
+            self._record_rename(path, seen_at)
 
-    def _guess(self, last: Version, known: set[str]) -> None:
-        """A gone table's next is taken to be the same, and so is the one after if it paid nothing.
+    def _assume_renames(self, previous: Version, known_names: set[str]) -> None:
+        """Decides whether a change of `source` is a rename, erring toward counting more as spent.
 
-        That may have been a wrong `source` or a true rename, unless the file is `known` by a name.
+        `known_names` are the names under which this ledger has already seen the current file.
         """
-        gone = is_gone(self.path(last)) and last.table not in known
-        for each in [e for e in self.renames if e.new == last.table and not e.sure]:
-            carried = each._replace(new=self.last.table)
-            if each.old in known:
-                self.renames.remove(each)
-            elif not gone and carried not in self.renames:  # the guess below leads back to it
-                self.renames.append(carried)
-        if is_same(self.path(last), self.path(self.last)):
-            self._was_named(self.path(last), self.last.at)
-        elif gone:
-            self.renames.append(Rename(last.table, self.last.table, self.last.at, sure=False))
+        gone = is_gone(self.path(previous)) and previous.table not in known_names
+        # If nothing was charged since we assumed a rename to `previous`, that `source` may have
+        # been a mistake. So the missing table is assumed to be the current one as well.
+        for assumed in [e for e in self.renames if e.new == previous.table and not e.confirmed]:
+            redirected = assumed._replace(new=self.last.table)
+            if assumed.old in known_names:  # the missing file has turned up, so stop assuming
+                self.renames.remove(assumed)
+            elif not gone and redirected not in self.renames:  # if gone, the two renames chain
+                self.renames.append(redirected)
+        if is_same(self.path(previous), self.path(self.last)):
+            self._record_rename(self.path(previous), self.last.at)
+        elif gone:  # the table may have been both edited and renamed, which no stamp can show
+            self.renames.append(Rename(previous.table, self.last.table, self.last.at, False))
 
-    def _was_named(self, path: Path, since: float) -> None:
-        pair = os.path.relpath(path, self.home), self.last.table
-        noted = any(each[:2] == pair and each.sure and each.at >= since for each in self.renames)
-        if pair[0] != pair[1] and not noted:
-            self.renames.append(Rename(*pair, time.time(), sure=True))
+    def _record_rename(self, old: Path, since: float) -> None:
+        names = os.path.relpath(old, self.home), self.last.table
+        recorded = any(e[:2] == names and e.confirmed and e.at >= since for e in self.renames)
+        if names[0] != names[1] and not recorded:
+            self.renames.append(Rename(*names, self._clock(), confirmed=True))
 
-    def cover(self, entry: int, unit: str, read: Version) -> None:
-        self.renames = [e._replace(sure=e.sure or e.new == read.table) for e in self.renames]
+    def record_charge(self, entry: int, unit: str, read: Version) -> None:
+        self.renames = [
+            each._replace(confirmed=each.confirmed or each.new == read.table)
+            for each in self.renames
+        ]
         if not self.spans or self.spans[-1][1:] != (unit, read, self.last):
             self.spans.append(Span(entry, unit, read, self.last))
 
-    def charges(self, book: Book) -> Iterator[tuple[Charge, Span]]:
+    def charges(self, ledger: Ledger) -> Iterator[tuple[Charge, Span]]:
         firsts = [each.first for each in self.spans]
-        for charge in book.charges() if firsts else ():
+        for charge in ledger.charges() if firsts else ():
             yield charge, self.spans[max(bisect_right(firsts, charge.entry) - 1, 0)]

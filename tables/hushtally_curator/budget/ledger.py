@@ -1,13 +1,12 @@
-"""The record of what has been spent, in SQLite. Costs are exact fractions, and they add up.
+"""The ledger: a SQLite record of the ε and δ spent on a table, added up as exact fractions.
 
-A charge and its answer are one row, written in a transaction that also checks the budget. So no
+A charge and its answer are stored as one row, in a transaction that also checks the budget. So no
 answer is shown before it is paid for, however many processes race or are killed.
 """
 
 import hashlib
 import secrets
 import sqlite3
-import time
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
@@ -15,12 +14,15 @@ from fractions import Fraction
 from functools import cache
 from pathlib import Path
 
+from hushtally_core.clock import Clock, system_clock
 from hushtally_core.errors import HushtallyError, InputError
 
 FORMAT = 1
-OWNER = ""
+OWNER = ""  # in place of an analyst's name
 
-_LOCK_WAIT = 60.0
+Stored = tuple[str, str]  # the key by which a repeated question is found, and its answer as JSON
+
+_LOCK_WAIT = 60.0  # seconds
 _TABLES = (
     """CREATE TABLE entry (id INTEGER PRIMARY KEY, at REAL NOT NULL, analyst TEXT NOT NULL,
        outcome TEXT NOT NULL, question TEXT NOT NULL, epsilon TEXT NOT NULL, delta TEXT NOT NULL,
@@ -41,7 +43,7 @@ class RateError(InputError):
 
 
 class LedgerError(HushtallyError):
-    """The ledger cannot be used. The text has its path, so it is for the owner only."""
+    """The ledger cannot be used. The message includes its path, so show it only to the owner."""
 
 
 @dataclass(frozen=True)
@@ -57,6 +59,10 @@ class Cost:
     def text(self) -> str:
         return f"{self.epsilon} {self.delta}"
 
+    @property
+    def floats(self) -> tuple[float, float]:
+        return float(self.epsilon), float(self.delta)
+
     def __add__(self, other: "Cost") -> "Cost":
         return Cost(self.epsilon + other.epsilon, self.delta + other.delta)
 
@@ -65,14 +71,14 @@ class Cost:
         return Cost(max(self.epsilon - other.epsilon, zero), max(self.delta - other.delta, zero))
 
     def beyond(self, left: "Cost") -> tuple[str, float, float] | None:
-        """The symbol of a part that `left` cannot pay, with what it asks and what there is."""
+        """If this costs more than `left`: "ε" or "δ", the amount needed, and the amount left."""
         parts = ("ε", self.epsilon, left.epsilon), ("δ", self.delta, left.delta)
         return next(((name, float(a), float(b)) for name, a, b in parts if a > b), None)
 
 
 @dataclass(frozen=True)
 class Charge:
-    """Two are equal only if one ledger is a copy of the other, since `at` is to the microsecond."""
+    """`at` is exact to a microsecond, so two ledgers hold equal charges only if one is a copy."""
 
     entry: int
     at: float
@@ -82,73 +88,69 @@ class Charge:
 @dataclass(frozen=True)
 class Allowance:
     analyst: str
-    most: Cost
+    limit: Cost
     queries_per_hour: int
 
 
 @dataclass(frozen=True)
 class Entry:
+    """One line of the log."""
+
     at: str
-    analyst: str | None
-    """None for the owner."""
-    outcome: str
-    """answered, repeated, refused or refreshed."""
+    analyst: str | None  # None for the owner
+    outcome: str  # answered, repeated, refused or refreshed
     question: str
     epsilon: float
     delta: float
 
 
-class Book:
-    """The ledger, within one transaction."""
+class Ledger:
+    """The operations on a ledger. An instance lasts for one transaction: see `open_ledger`."""
 
-    def __init__(self, db: sqlite3.Connection) -> None:
-        self._db = db
-        self.elsewhere = Cost()
-        """What the same table has paid in other ledgers."""
+    def __init__(self, db: sqlite3.Connection, clock: Clock) -> None:
+        self._db, self.clock = db, clock
+        self.spent_elsewhere = Cost()  # other ledgers' charges for the same table
 
     def spent(self, analyst: str | None = None) -> Cost:
-        """By one analyst, or in all."""
+        """What one analyst has spent or, by default, what everyone has."""
         rows = self._db.execute("SELECT * FROM spent WHERE ?1 IS NULL OR analyst = ?1", (analyst,))
-        more = self.elsewhere if analyst is None else Cost()
-        return sum((Cost(Fraction(e), Fraction(d)) for _, e, d in rows), more)
+        elsewhere = self.spent_elsewhere if analyst is None else Cost()
+        return sum((Cost(Fraction(e), Fraction(d)) for _, e, d in rows), elsewhere)
 
-    def left(self, total: Cost, allowance: Allowance | None) -> Cost:
+    def left(self, total: Cost, allowance: Allowance | None = None) -> Cost:
         shared = total.less(self.spent())
-        own = allowance.most.less(self.spent(allowance.analyst)) if allowance else shared
+        own = allowance.limit.less(self.spent(allowance.analyst)) if allowance else shared
         return Cost(min(shared.epsilon, own.epsilon), min(shared.delta, own.delta))
 
-    def attempt(self, allowance: Allowance | None) -> None:
-        """Counts toward the rate limit, before any work is done."""
-        if allowance is None:
-            return
-        self._db.execute("DELETE FROM attempt WHERE at <= ?", (time.time() - 3600,))
+    def count_attempt(self, allowance: Allowance) -> None:
+        """Counts a query toward the analyst's hourly limit, or raises RateError."""
+        now = self.clock()
+        self._db.execute("DELETE FROM attempt WHERE at <= ?", (now - 3600,))
         query = "SELECT count(*), min(at) FROM attempt WHERE analyst = ?"
         made, oldest = self._db.execute(query, (allowance.analyst,)).fetchone()
         if made >= allowance.queries_per_hour:
             raise RateError(
                 f"The limit is {allowance.queries_per_hour:,} queries an hour."
-                f" Try again in {(oldest + 3660 - time.time()) // 60:.0f} min."
+                f" Try again in {(oldest + 3660 - now) // 60:.0f} min."
             )
-        self._db.execute("INSERT INTO attempt VALUES (?, ?)", (allowance.analyst, time.time()))
+        self._db.execute("INSERT INTO attempt VALUES (?, ?)", (allowance.analyst, now))
 
-    def shortfall(self, cost: Cost, total: Cost, allowance: Allowance | None) -> BudgetError | None:
-        if not (lack := cost.beyond(self.left(total, allowance))):
+    def refusal(self, cost: Cost, total: Cost, allowance: Allowance | None) -> BudgetError | None:
+        """Returns the error instead of raising it, so that the caller can first log the refusal."""
+        if not (shortfall := cost.beyond(self.left(total, allowance))):
             return None
-        name, asked, there = lack
-        fix = "Ask for less" if there else "Only questions that were asked before are free"
+        symbol, needed, left = shortfall
+        fix = "Ask for less" if left else "Only questions that were asked before are free"
         return BudgetError(
-            f"This costs {name} = {asked:g}, and the budget has {there:g} left"
+            f"This costs {symbol} = {needed:g}, and the budget has {left:g} left"
             f" {'of your allowance' if allowance else 'in all'}. Nothing was spent. {fix}."
         )
 
-    def charge(self, analyst: str, question: str, cost: Cost, kept: tuple[str, str] | None) -> int:
-        """`kept` is the answer's key and the answer. Returns the entry's number."""
-        entry = self._enter(analyst, "answered", question, cost, *(kept or (None, None)))
-        now = self.spent(analyst) + cost
-        self._db.execute(
-            "REPLACE INTO spent VALUES (?, ?, ?)", (analyst, str(now.epsilon), str(now.delta))
-        )
-        return entry
+    def charge(self, analyst: str, question: str, cost: Cost, answer: Stored | None) -> int:
+        """Returns the number of the new log entry."""
+        spent = self.spent(analyst) + cost
+        self._db.execute("REPLACE INTO spent VALUES (?, ?, ?)", (analyst, *spent.text.split()))
+        return self._append(analyst, "answered", question, cost, answer)
 
     def charges(self) -> list[Charge]:
         query = "SELECT id, at, epsilon, delta FROM entry WHERE outcome = 'answered' ORDER BY id"
@@ -156,36 +158,31 @@ class Book:
         return [Charge(entry, at, parse(f"{e} {d}")) for entry, at, e, d in self._db.execute(query)]
 
     def answer(self, key: str) -> str | None:
-        found = self._db.execute("SELECT answer FROM entry WHERE key = ?", (key,)).fetchone()
-        return found[0] if found else None
+        return self._value("SELECT answer FROM entry WHERE key = ?", key)
 
     def record(self, analyst: str, outcome: str, question: str) -> None:
-        """Logs something that cost nothing."""
-        self._enter(analyst, outcome, question, Cost(), None, None)
+        """Logs an event that cost nothing."""
+        self._append(analyst, outcome, question, Cost(), None)
 
-    def _enter(self, who: str, outcome: str, question: str, cost: Cost, *kept: str | None) -> int:
-        cursor = self._db.execute(
-            "INSERT INTO entry VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?)",
-            (time.time(), who, outcome, question, str(cost.epsilon), str(cost.delta), *kept),
-        )
+    def _append(self, who: str, outcome: str, text: str, cost: Cost, answer: Stored | None) -> int:
+        row = self.clock(), who, outcome, text, *cost.text.split(), *(answer or (None, None))
+        cursor = self._db.execute("INSERT INTO entry VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?)", row)
         return cursor.lastrowid or 0
 
-    def entries(self, analyst: str | None = None, most: int = -1) -> list[Entry]:
-        """The latest, in order."""
+    def entries(self, analyst: str | None = None) -> list[Entry]:
         rows = self._db.execute(
             """SELECT strftime('%Y-%m-%dT%H:%M:%SZ', at, 'unixepoch'), nullif(analyst, ''), outcome,
                       question, epsilon, delta
-               FROM entry WHERE ?1 IS NULL OR analyst = ?1 ORDER BY id DESC LIMIT ?2""",
-            (analyst, most),
-        ).fetchall()
+               FROM entry WHERE ?1 IS NULL OR analyst = ?1 ORDER BY id""",
+            (analyst,),
+        )
         return [
             Entry(at, who, outcome, question, float(Fraction(epsilon)), float(Fraction(delta)))
-            for at, who, outcome, question, epsilon, delta in reversed(rows)
+            for at, who, outcome, question, epsilon, delta in rows
         ]
 
     def note(self, name: str) -> str | None:
-        found = self._db.execute("SELECT value FROM note WHERE name = ?", (name,)).fetchone()
-        return found[0] if found else None
+        return self._value("SELECT value FROM note WHERE name = ?", name)
 
     def set_note(self, name: str, value: str) -> None:
         self._db.execute("REPLACE INTO note VALUES (?, ?)", (name, value))
@@ -194,7 +191,7 @@ class Book:
         self._db.execute("DELETE FROM note WHERE substr(name, 1, length(?1)) = ?1", (prefix,))
 
     def new_token(self, analyst: str) -> str:
-        """It replaces the last. Only its hash is kept."""
+        """Replaces the analyst's token. Only its hash is stored."""
         token = secrets.token_hex(24)
         self._db.execute("REPLACE INTO token VALUES (?, ?)", (analyst, _digest(token)))
         return token
@@ -202,15 +199,19 @@ class Book:
     def revoke(self, analyst: str) -> bool:
         return bool(self._db.execute("DELETE FROM token WHERE analyst = ?", (analyst,)).rowcount)
 
-    def holder(self, token: str) -> str | None:
-        query = "SELECT analyst FROM token WHERE digest = ?"
-        found = self._db.execute(query, (_digest(token),)).fetchone()
-        return found[0] if found else None
+    def analyst_for(self, token: str) -> str | None:
+        return self._value("SELECT analyst FROM token WHERE digest = ?", _digest(token))
+
+    def _value(self, query: str, key: str | bytes) -> str | None:
+        row = self._db.execute(query, (key,)).fetchone()
+        return row[0] if row else None
 
 
 @contextmanager
-def opened(path: Path, *, write: bool = True, wait: float = _LOCK_WAIT) -> Iterator[Book]:
-    """One durable transaction, undone if the block raises. No two that `write` overlap."""
+def open_ledger(
+    path: Path, *, write: bool = True, wait: float = _LOCK_WAIT, clock: Clock = system_clock
+) -> Iterator[Ledger]:
+    """One durable transaction, rolled back if the block raises. Writers run one at a time."""
     try:
         with closing(sqlite3.connect(path, timeout=wait, isolation_level=None)) as db:
             db.execute("PRAGMA synchronous = EXTRA")
@@ -223,7 +224,7 @@ def opened(path: Path, *, write: bool = True, wait: float = _LOCK_WAIT) -> Itera
                     f"The ledger {path} has format {found}, and this hushtally reads format"
                     f" {FORMAT}. Upgrade hushtally."
                 )
-            yield Book(db)
+            yield Ledger(db, clock)
             db.execute("COMMIT")
     except sqlite3.Error as error:
         raise LedgerError(

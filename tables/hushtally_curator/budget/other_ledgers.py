@@ -1,4 +1,4 @@
-"""Reads what other ledgers have paid for one table."""
+"""Finds what the ledgers in nearby folders have been charged for one table."""
 
 import math
 from collections.abc import Iterable, Iterator
@@ -6,95 +6,97 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from hushtally_core.errors import HushtallyError
+from hushtally_curator.budget.folder import LEDGER_FILE, has_ledger, has_lost_ledger
 from hushtally_curator.budget.history import History, Total
-from hushtally_curator.budget.ledger import Charge, opened
-from hushtally_curator.budget.versions import Version, is_gone, plain, stamp_of
-from hushtally_curator.queries.state import LEDGER, was_used
+from hushtally_curator.budget.ledger import Charge, open_ledger
+from hushtally_curator.budget.versions import Version, is_gone, stamp_of, without_gz
 from hushtally_files.paths import is_same, real
 
-_WAIT = 5.0  # seconds, for another ledger's lock
+_LOCK_WAIT = 5.0  # seconds
 
 
-class Nearby:
+class OtherLedgers:
+    """Searches `places` for ledgers other than the one in `folder`, which answers from `read`.
+
+    Any move of the table that the other ledgers reveal is added to `own`, that ledger's history.
+    """
+
     def __init__(self, own: History, read: Version, folder: Path, places: Iterable[Path]) -> None:
-        """The asking ledger is in `folder`, and answers from `read`. Others are in `places`."""
-        self.charges: dict[Charge, tuple[Path, str]] = {}
-        """Each with its folder and its unit."""
-        self.totals: list[Total] = []
-        self.site_totals: list[Total] = []
-        """Both have the asking ledger's too."""
-        self.unread: list[Path] = []
+        self.charges: dict[Charge, tuple[Path, str]] = {}  # each with its folder and `Span.unit`
+        self.unreadable: list[Path] = []
+        # Folders that were charged for a missing table, which is not known to be this one.
         self.orphans: list[tuple[Path, str]] = []
-        """Folders that paid for a table that is gone, and is not known to be this one."""
         self._table = own.path(own.last)
-        self._names = {plain(self._table): math.inf}
+        self._names = {without_gz(self._table): math.inf}  # see `named_until`
         found = {real(place) / each.name for place in places for each in place.glob("*.hushtally")}
         others = dict(self._histories(sorted(each for each in found if real(each) != real(folder))))
         for history in others.values():
-            self._recognise(own, read, history)
-        self._follow([own, *others.values()], 0 if is_gone(self._table) else read.at)
-        for history in own, *others.values():
-            self.totals += (each for each in history.totals if self._covers(history, each))
-            self.site_totals += (e for e in history.site_totals if self._covers(history, e))
+            self._match_stamps(own, read, history)
+        histories = [own, *others.values()]
+        self._follow_renames(histories, 0 if is_gone(self._table) else read.at)
+        # Both lists include the totals of the ledger being charged.
+        self.totals = [e for h in histories for e in h.totals if self._is_ours(h, e)]
+        self.site_totals = [e for h in histories for e in h.site_totals if self._is_ours(h, e)]
         for place, history in others.items():
             last = history.path(history.last)
-            if any(self._covers(history, span.read) for span in history.spans):
-                self._gather(place)
+            if any(self._is_ours(history, span.read) for span in history.spans):
+                self._read_charges(place)
             elif history.spans and is_gone(last):
                 self.orphans.append((place, last.name))
 
-    def _recognise(self, own: History, read: Version, other: History) -> None:
-        """Finds the names under which `other` saw this very file, or the one that was `read`."""
-        for each in other.holding(own.last.stamp):
-            own.moved_from(other.path(each), each.at)
-        if (seen := other.holding(read.stamp)) and read.stamp != stamp_of(self._table):
-            self._names |= {plain(other.path(each)): math.inf for each in seen}
+    def named_until(self, path: Path) -> float:
+        """The last time at which `path` named this table: infinite if it still does, 0 if never."""
+        return math.inf if is_same(path, self._table) else self._names.get(without_gz(path), 0)
 
-    def _follow(self, histories: list[History], read_at: float) -> None:
-        """Finds this table's earlier names, and those that its rows have had since `read_at`."""
+    def _is_ours(self, history: History, seen: Version | Total) -> bool:
+        return seen.at <= self.named_until(history.path(seen))
+
+    def _match_stamps(self, own: History, read: Version, other: History) -> None:
+        """Finds the names under which `other` saw the current file, or the snapshot's file."""
+        for each in other.sightings(own.last.stamp):
+            own.record_move(other.path(each), each.at)
+        if (seen := other.sightings(read.stamp)) and read.stamp != stamp_of(self._table):
+            self._names |= {without_gz(other.path(each)): math.inf for each in seen}
+
+    def _follow_renames(self, histories: list[History], read_at: float) -> None:
+        """Finds this table's earlier names, and the names it was given after the time `read_at`."""
         renames = [
             (each.home / old, each.home / new, at)
             for each in histories
             for old, new, at, _ in each.renames
         ]
-        renames.sort(key=lambda each: -each[2])  # so that one pass walks a whole chain back
+        renames.sort(key=lambda each: -each[2])  # newest first, so one pass walks a chain back
         before = None
         while before != self._names:
             before = dict(self._names)
             for old, new, at in renames:
-                if at <= self.until(new):
-                    self._names[plain(old)] = max(at, self.until(old))
-                if read_at <= at <= self.until(old):
-                    self._names[plain(new)] = math.inf
+                if at <= self.named_until(new):
+                    self._names[without_gz(old)] = max(at, self.named_until(old))
+                if read_at <= at <= self.named_until(old):
+                    self._names[without_gz(new)] = math.inf
 
     def _histories(self, folders: Iterable[Path]) -> Iterator[tuple[Path, History]]:
         for folder in folders:
-            with self._reading(folder):
-                if (path := folder / LEDGER).is_file() and path.stat().st_size:
-                    with opened(path, write=False, wait=_WAIT) as book:
-                        history = History.read(book, folder.parent)
+            with self._noting_failure(folder):
+                if has_ledger(folder):
+                    with open_ledger(folder / LEDGER_FILE, write=False, wait=_LOCK_WAIT) as ledger:
+                        history = History(ledger, folder.parent)
                     yield folder, history
-                elif was_used(folder):
-                    self.unread.append(folder)
+                elif has_lost_ledger(folder):
+                    self.unreadable.append(folder)
 
-    def _gather(self, folder: Path) -> None:
-        with self._reading(folder), opened(folder / LEDGER, write=False, wait=_WAIT) as book:
-            history = History.read(book, folder.parent)
-            ours = {span for span in history.spans if self._covers(history, span.read)}
-            for charge, span in history.charges(book):
+    def _read_charges(self, folder: Path) -> None:
+        transaction = open_ledger(folder / LEDGER_FILE, write=False, wait=_LOCK_WAIT)
+        with self._noting_failure(folder), transaction as ledger:
+            history = History(ledger, folder.parent)  # read again, to match these charges
+            ours = {span for span in history.spans if self._is_ours(history, span.read)}
+            for charge, span in history.charges(ledger):
                 if span in ours:
                     self.charges[charge] = folder, span.unit
 
-    def _covers(self, history: History, seen: Version | Total) -> bool:
-        return seen.at <= self.until(history.path(seen))
-
-    def until(self, path: Path) -> float:
-        """When `path` last was a name of this table. 0 if it never was."""
-        return math.inf if is_same(path, self._table) else self._names.get(plain(path), 0)
-
     @contextmanager
-    def _reading(self, folder: Path) -> Iterator[None]:
+    def _noting_failure(self, folder: Path) -> Iterator[None]:
         try:
             yield
         except (HushtallyError, OSError):
-            self.unread.append(folder)
+            self.unreadable.append(folder)

@@ -1,9 +1,9 @@
-"""What one table has cost, in whichever ledger it was paid.
+"""Adds up what has been spent on one table, across all the ledgers that were charged for it.
 
-A dataset file that is renamed, copied or mistyped gets a new ledger, and must not get a new budget.
-So what is spent is a set: this ledger's charges, and those for the same table in the ledgers near
-it. A charge that two copies of a ledger both hold counts once. Nothing is copied between ledgers,
-so a wrong `source` that paid for nothing leaves no charge behind.
+A dataset file that is renamed or copied gets a new ledger, but must not get a new budget. So the
+amount spent is this ledger's charges plus nearby ledgers' charges for the same table. A charge that
+is in two copies of a ledger counts once. Charges are never copied between ledgers, so a mistyped
+`source` that is corrected before any query costs nothing.
 """
 
 import os
@@ -13,128 +13,135 @@ from contextlib import contextmanager, suppress
 from fractions import Fraction
 from pathlib import Path
 
+from hushtally_curator.budget.folder import LedgerFolder
 from hushtally_curator.budget.history import History, Total
-from hushtally_curator.budget.ledger import Book, Cost
-from hushtally_curator.budget.other_ledgers import Nearby
+from hushtally_curator.budget.ledger import Cost, Ledger, Stored
+from hushtally_curator.budget.other_ledgers import OtherLedgers
 from hushtally_curator.budget.versions import Version
-from hushtally_curator.queries.state import State
 from hushtally_files.columns import name_key
 from hushtally_files.output import privacy_cost
 from hushtally_files.paths import is_there, real
 
 
 class Spending:
-    """A ledger within one transaction, in which `book` counts what other ledgers paid too."""
+    """One transaction on `ledger`, whose sums include other ledgers' charges for the same table.
 
-    def __init__(self, book: Book, history: History, nearby: Nearby, read: Version) -> None:
-        self.book, self._history, self._nearby, self._read = book, history, nearby, read
-        self._new = not history.spans
-        own = set(book.charges()) if nearby.charges else set()
-        self._others = {each: where for each, where in nearby.charges.items() if each not in own}
-        costs = Counter(each.cost for each in self._others).items()
-        book.elsewhere = sum((Cost(c.epsilon * n, c.delta * n) for c, n in costs), Cost())
+    A `unit` is what an ε covers: the name of the column of person ids, or None for a row.
+    """
+
+    def __init__(
+        self, ledger: Ledger, history: History, others: OtherLedgers, read: Version
+    ) -> None:
+        self.ledger, self._history, self._others, self._read = ledger, history, others, read
+        self._never_charged = not history.spans
+        own = set(ledger.charges()) if others.charges else set()
+        self._elsewhere = {each: at for each, at in others.charges.items() if each not in own}
+        costs = Counter(each.cost for each in self._elsewhere).items()
+        ledger.spent_elsewhere = sum((Cost(c.epsilon * n, c.delta * n) for c, n in costs), Cost())
 
     @property
     def total(self) -> Cost | None:
-        """The last that a dataset file of this table gave."""
-        return _latest(self._nearby.totals or self._history.totals)
+        """The latest total budget that any dataset file of this table has declared."""
+        return _latest(self._others.totals or self._history.totals)
 
     @property
     def site_total(self) -> Cost | None:
-        """The last that this table paid under as a site."""
-        return _latest(self._nearby.site_totals or self._history.site_totals)
+        """The total budget that applied when this table last paid for a study, as a site."""
+        return _latest(self._others.site_totals or self._history.site_totals)
 
     def keep_site_total(self, total: Cost) -> None:
-        if total != _latest(self._nearby.site_totals):
+        if total != _latest(self._others.site_totals):
             self._history.site_totals.append(Total(self._read.at, self._read.table, total.text))
-            self.remember()
+            self.save_history()
 
-    def remember(self) -> None:
-        """That this ledger is now for this table."""
-        self._history.write(self.book)
+    def save_history(self) -> None:
+        """Stores this table as the ledger's current one, with any renames that were found."""
+        self._history.write(self.ledger)
 
     def charge(
-        self,
-        analyst: str,
-        question: str,
-        cost: Cost,
-        unit: str | None,
-        kept: tuple[str, str] | None = None,
+        self, who: str, question: str, cost: Cost, unit: str | None, answer: Stored | None = None
     ) -> None:
-        """`unit` is the column whose ids this ε covers, or None for a row."""
-        entry = self.book.charge(analyst, question, cost, kept)
-        self._history.cover(entry, unit or "", self._read)
-        self.remember()
+        entry = self.ledger.charge(who, question, cost, answer)
+        self._history.record_charge(entry, unit or "", self._read)
+        self.save_history()
 
     def paid_elsewhere(self) -> tuple[str, ...]:
-        """Why more is spent than the log shows for this table."""
-        more = self.book.elsewhere
-        folders = sorted(map(_shown, {folder for folder, _ in self._others.values()}))
-        text = (
-            f"What is spent includes {privacy_cost(float(more.epsilon), float(more.delta))} that"
-            f" this table paid in {' and '.join(folders)}. To delete that would forget it."
-        )
+        """Warnings that explain why more is spent than this ledger's log shows for the table."""
+        warnings = []
+        if folders := sorted(map(_shown, {folder for folder, _ in self._elsewhere.values()})):
+            warnings.append(
+                f"What is spent includes {privacy_cost(*self.ledger.spent_elsewhere.floats)} that"
+                f" this table paid in {' and '.join(folders)}. Keep every such folder, or its"
+                " charges will be forgotten."
+            )
         tables = {self._history.path(span.read) for span in self._history.spans}
-        others = sorted(each.name for each in tables if not self._nearby.until(each))
-        shared = f"What is spent includes what this ledger paid for {' and '.join(others)}."
-        return (text,) * bool(folders) + (shared,) * bool(others)
+        if names := sorted(each.name for each in tables if not self._others.named_until(each)):
+            warnings.append(
+                f"What is spent includes what this ledger paid for {' and '.join(names)}."
+            )
+        return tuple(warnings)
 
-    def doubts(self, *coming: str | None) -> tuple[str, ...]:
-        """Why what is spent may be no bound. `coming` is the unit of the next charge."""
-        unread = (
-            f"The ledger in {_shown(folder)} cannot be read. If it has paid for this"
-            " table, that is not counted."
-            for folder in self._nearby.unread
+    def doubts(self, *next_units: str | None) -> tuple[str, ...]:
+        """Warnings that the amount spent may understate the true privacy loss."""
+        unreadable = (
+            f"The ledger in {_shown(folder)} cannot be read, so any charges that it holds for this"
+            " table are not counted."
+            for folder in self._others.unreadable
         )
         orphans = (
             f"{_shown(folder)} paid for {name}, which is gone. If this is that table under a new"
-            " name, take what it paid off this budget."
-            for folder, name in self._nearby.orphans * self._new
+            " name, lower this budget by what that ledger has spent."
+            for folder, name in (self._others.orphans if self._never_charged else ())
         )
-        return *unread, *orphans, *self._mixed_units([unit or "" for unit in coming])
+        return *unreadable, *orphans, *self._mixed_units([unit or "" for unit in next_units])
 
-    def _mixed_units(self, coming: list[str]) -> tuple[str, ...]:
-        """An ε for rows grows with a person's rows. An ε for people can double for a row, since to
-        change a person is to remove one and add another.
+    def _mixed_units(self, next_units: list[str]) -> tuple[str, ...]:
+        """Warns if some charges cover a row and others a person, since their sum bounds neither.
+
+        For a person, an ε per row is multiplied by their number of rows. For a row, an ε per person
+        can double, because changing a person's rows is removing one person and adding another.
         """
-        paid = [(charge, unit) for charge, (_, unit) in self._others.items()]
-        units = {*coming, *(unit for _, unit in paid), *(each.unit for each in self._history.spans)}
+        paid = [(charge, unit) for charge, (_, unit) in self._elsewhere.items()]
+        units = {*next_units, *(u for _, u in paid), *(span.unit for span in self._history.spans)}
         if len(set(map(name_key, units))) < 2:
             return ()
-        paid += [(charge, span.unit) for charge, span in self._history.charges(self.book)]
+        paid += [(charge, span.unit) for charge, span in self._history.charges(self.ledger)]
         spent: dict[str, tuple[str, Fraction]] = {}
         for charge, unit in paid:
-            first, before = spent.get(name_key(unit), (unit, Fraction(0)))
-            spent[name_key(unit)] = first, before + charge.cost.epsilon
+            spelling, so_far = spent.get(name_key(unit), (unit, Fraction(0)))
+            spent[name_key(unit)] = spelling, so_far + charge.cost.epsilon
         parts = [f"{float(epsilon):g} covered {_each(unit)}" for unit, epsilon in spent.values()]
-        parts += [f"more would cover {_each(u)}" for u in coming if name_key(u) not in spent]
+        parts += [f"more would cover {_each(u)}" for u in next_units if name_key(u) not in spent]
         return (
             f"Of this budget's ε, {', and '.join(parts)}."
-            " Unless those are the same thing, the sum is no bound for any of them.",
+            " Unless those are the same thing, the sum bounds the privacy loss of none of them.",
         )
 
 
 @contextmanager
 def spending_on(
-    table: Path, state: State, total: Cost | None, *near: Path, snapshot: Version | None = None
+    table: Path, folder: LedgerFolder, total: Cost | None, *near: Path, snapshot: Version | None
 ) -> Iterator[Spending]:
-    """`total` is from the table's own dataset file. `near` are more folders to look in.
+    """Opens a transaction on the ledger in `folder`, to check or charge the budget of `table`.
 
-    Answers come from `snapshot`, or else from the table as it is now.
+    total: the budget that the table's own dataset file declares, if it has one.
+    near: more folders in which to look for other ledgers.
+    snapshot: the version of the table that answers come from. None means the file as it is now.
     """
-    home = state.folder.parent
+    home = folder.path.parent
     places = {table.parent, *real(table).parents[:2], home, *near}
     with suppress(FileNotFoundError):
         places.add(Path.cwd())
-    with state.book() as book:
-        history = History.read(book, home)
-        last = history.last.table
-        history.turn_to(table, total)
+    with folder.ledger() as ledger:
+        history = History(ledger, home)
+        previous = history.last.table
+        history.set_table(table, total)
         read = snapshot or history.last
-        nearby = Nearby(history, read, state.folder, places)
-        if last in ("", history.last.table) and is_there(table):  # a change waits to be acted on
-            history.write(book)
-        yield Spending(book, history, nearby, read)
+        others = OtherLedgers(history, read, folder.path, places)
+        # A new `source` may be a mistake, so it is stored only by a refresh or a charge.
+        if previous in ("", history.last.table) and is_there(table):
+            history.write(ledger)
+        yield Spending(ledger, history, others, read)
 
 
 def _latest(totals: list[Total]) -> Cost | None:

@@ -1,45 +1,44 @@
-"""Tells a table's file from others, wherever it is moved."""
+"""Identifies a table's file, so that it is recognised after it has been moved or renamed."""
 
 import hashlib
 import os
-import time
 from pathlib import Path
 from typing import NamedTuple
 
+from hushtally_core.clock import Clock, system_clock
 from hushtally_files.paths import is_there, real
 
-_HEAD = 2**16  # bytes. Files from one archive can share a size and a time.
+_HASHED_BYTES = 2**16  # Size and time are not enough: files from one archive can share both.
 
 
 class Version(NamedTuple):
-    """A table as it was found at one moment."""
+    """A table's file as it was found at the time `at`."""
 
-    table: str = ""
-    """Named from the folder that holds the ledger's, so that all can move together."""
-    stamp: str = ""
+    table: str = ""  # relative to the dataset file's folder, so that they can be moved together
+    stamp: str = ""  # from `stamp_of`
     at: float = 0
 
 
-def version_of(table: Path, home: Path) -> Version:
-    return Version(os.path.relpath(real(table), home), stamp_of(table), time.time())
+def version_of(table: Path, home: Path, clock: Clock = system_clock) -> Version:
+    return Version(os.path.relpath(real(table), home), stamp_of(table), clock())
 
 
 def stamp_of(table: Path) -> str:
-    """Its size, its time and a hash of its start, which a move keeps. Empty if it is unreadable."""
+    """The file's size, modification time and a hash of its start, or "" if it cannot be read."""
     try:
-        if not table.is_file():  # a pipe must not be drained
+        if not table.is_file():  # reading a pipe would drain it
             return ""
         with table.open("rb") as file:
-            found, head = os.fstat(file.fileno()), file.read(_HEAD)
+            status, head = os.fstat(file.fileno()), file.read(_HASHED_BYTES)
     except OSError:
         return ""
-    return f"{found.st_size} {found.st_mtime_ns} {hashlib.sha256(head).hexdigest()[:16]}"
+    return f"{status.st_size} {status.st_mtime_ns} {hashlib.sha256(head).hexdigest()[:16]}"
 
 
-def plain(table: Path) -> str:
-    """A table's name, whether or not it is gzipped."""
+def without_gz(table: Path) -> str:
+    """A table and its gzipped form count as the same table, under this name."""
     return os.path.normpath(table).removesuffix(".gz")
 
 
 def is_gone(table: Path) -> bool:
-    return not any(is_there(Path(plain(table) + ending)) for ending in ("", ".gz"))
+    return not any(is_there(Path(without_gz(table) + ending)) for ending in ("", ".gz"))

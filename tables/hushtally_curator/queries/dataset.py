@@ -1,4 +1,4 @@
-"""A table that answers questions, within a budget."""
+"""`Dataset`, which answers SQL queries with noise and charges them to the table's budget."""
 
 import hashlib
 import json
@@ -10,32 +10,41 @@ from os import PathLike
 from pathlib import Path
 from typing import Any, Self
 
+from hushtally_core.clock import Clock, system_clock
 from hushtally_core.errors import InputError, choices
-from hushtally_curator.budget.ledger import OWNER, Allowance, Book, Cost
+from hushtally_curator.budget.folder import LedgerFolder
+from hushtally_curator.budget.ledger import OWNER, Allowance, Cost, Ledger, LedgerError
 from hushtally_curator.budget.spending import Spending, spending_on
-from hushtally_curator.queries import execution, pricing, snapshots
+from hushtally_curator.queries import execution, pricing
 from hushtally_curator.queries.parsing import Aggregate, Question, parse
 from hushtally_curator.queries.results import Account, Answer, Budget, Explanation, Row, Value
-from hushtally_curator.queries.state import COUNT, State
+from hushtally_curator.queries.snapshots import COUNT_NOTE, Refreshed, Snapshots
 from hushtally_curator.schema import Schema, read_schema
+
+_ALL_ROWS = Question("TRUE", (), (), (), ()).rows_key
 
 
 class Dataset:
-    """From a dataset file, which is read again at each call. Safe across threads and processes.
+    """Opens a dataset file, and rereads it at each call. Safe across threads and processes.
 
-    `analyst` names whose allowance and rate limit apply. Without it, the caller is the owner.
+    Where a method takes `analyst`, that analyst's allowance and rate limit apply. Without it, the
+    caller is the owner.
     """
 
-    def __init__(self, path: str | PathLike[str]) -> None:
+    def __init__(self, path: str | PathLike[str], *, clock: Clock = system_clock) -> None:
         # Resolved, so that a link to the file cannot have a budget of its own.
         self._path = Path(path).resolve()
-        self._state = State(self._path)
-        _ = self._schema().table
+        self._folder = LedgerFolder(self._path, clock)
+        self.snapshots = Snapshots(self._folder)  # the true rows, for the owner's tools only
+        _ = self.schema().table  # fails now if the file is invalid or has no source
+
+    def schema(self) -> Schema:
+        return read_schema(self._path)
 
     @property
     def max_rows(self) -> int | None:
-        """Of each person's rows, the most that answers count. None if ε covers only a row."""
-        schema = self._schema()
+        """The most rows that any one person contributes, or None if ε covers a single row."""
+        schema = self.schema()
         return schema.max_rows if schema.person else None
 
     def query(
@@ -48,40 +57,41 @@ class Dataset:
         delta: float | None = None,
         analyst: str | None = None,
     ) -> Answer:
-        """Give `epsilon`, or the expected `error` to reach. Raises BudgetError or RateError."""
-        schema = self._schema()
+        """Spends `epsilon`, or enough for an expected `error`. Raises BudgetError or RateError."""
+        schema = self.schema()
         question, allowance = parse(sql, schema), _allowance(schema, analyst)
         cost = self._priced(schema, question, epsilon, error, mechanism, delta)[0]
-        snapshot = self._state.snapshot(schema, owner=allowance is None)
+        snapshot = self.snapshots.current(schema, owner=allowance is None)
         key = _key(snapshot, question, str(cost.epsilon), str(cost.delta))
-        # What an error costs can change as counts are paid for, but it is still the same question.
+        # The ε for an `error` changes as row counts become known, but a repeat must stay free.
         alias = None if error is None else _key(snapshot, question, float(error), mechanism, delta)
         who, text, fresh = analyst or OWNER, sql.encode("utf-8", "replace").decode(), None
-        # Once to see if it can be paid for and, with the answer ready but unseen, again to pay.
+        # The first pass checks the budget. The answer is then computed without holding the ledger's
+        # lock, and the second pass checks again and charges before anything is returned.
         while True:
             with self._spending(schema) as spending:
-                book = spending.book
-                if fresh is None:
-                    book.attempt(allowance)
-                key = (alias and book.note(alias)) or key
-                stored = book.answer(key)
-                refusal = None if stored else book.shortfall(cost, schema.total, allowance)
+                ledger = spending.ledger
+                if allowance and fresh is None:
+                    ledger.count_attempt(allowance)
+                key = (alias and ledger.note(alias)) or key
+                stored = ledger.answer(key)
+                refusal = None if stored else ledger.refusal(cost, schema.total, allowance)
                 if stored or refusal:
-                    book.record(who, "repeated" if stored else "refused", text)
+                    ledger.record(who, "repeated" if stored else "refused", text)
                 elif fresh:
                     spending.charge(who, text, cost, schema.person, (key, fresh))
-                    _note_count(book, question, json.loads(fresh)["answers"])
+                    _note_count(ledger, question, json.loads(fresh)["answers"])
                 if alias and not refusal and (stored or fresh):
-                    book.set_note(alias, key)
-                left = book.left(schema.total, allowance)
+                    ledger.set_note(alias, key)
+                left = ledger.left(schema.total, allowance)
                 warnings = () if allowance else spending.doubts()
             if refusal:
                 raise refusal
             if found := stored or fresh:
                 return _answer(question, json.loads(found), left, warnings, cached=bool(stored))
-            figures = execution.exact_figures(self._state.connection(snapshot), question)
+            figures = execution.exact_figures(self.snapshots.connect(snapshot), question)
             answers = execution.noisy_answers(question, figures, cost, schema.max_rows)
-            fresh = json.dumps({"answers": answers, "cost": _floats(cost)})
+            fresh = json.dumps({"answers": answers, "cost": cost.floats})
 
     def explain(
         self,
@@ -93,60 +103,67 @@ class Dataset:
         delta: float | None = None,
         analyst: str | None = None,
     ) -> Explanation:
-        """What `query` would cost, and its expected error. It is free, and reads no row."""
-        schema = self._schema()
+        """Says what `query` would cost and its expected error. This is free, and reads no rows."""
+        schema = self.schema()
         question, allowance = parse(sql, schema), _allowance(schema, analyst)
         cost, size, basis = self._priced(schema, question, epsilon, error, mechanism, delta)
         with self._spending(schema) as spending:
-            left = spending.book.left(schema.total, allowance)
+            left = spending.ledger.left(schema.total, allowance)
         values = pricing.expected(question, cost, schema.max_rows, size)
-        return Explanation(*_floats(cost), mechanism, values, size, basis, *_floats(left))
+        return Explanation(*cost.floats, mechanism, values, size, basis, *left.floats)
 
     def budget(self, analyst: str | None = None) -> Budget:
-        """With `analyst`, it has only their allowance and their part of the log."""
-        schema = self._schema()
+        """The budget and its log. With `analyst`, only that analyst's allowance and entries."""
+        schema = self.schema()
         own = _allowance(schema, analyst)
         with self._spending(schema) as spending:
-            book = spending.book
+            ledger = spending.ledger
             accounts = tuple(
                 Account(
                     name,
-                    float(each.most.epsilon),
-                    float(book.spent(name).epsilon),
-                    *_floats(book.left(schema.total, each)),
+                    float(each.limit.epsilon),
+                    float(ledger.spent(name).epsilon),
+                    *ledger.left(schema.total, each).floats,
                 )
                 for name, each in schema.analysts.items()
                 if analyst in (None, name)
             )
-            costs = (
-                own.most if own else schema.total,
-                book.spent(analyst),
-                book.left(schema.total, own),
+            total = own.limit if own else schema.total
+            spent, left = ledger.spent(analyst), ledger.left(schema.total, own)
+            log, warnings = (
+                tuple(ledger.entries(analyst)),
+                () if own else _warnings(spending, schema),
             )
-            (epsilon, delta), spent, left = map(_floats, costs)
-            log, warnings = tuple(book.entries(analyst)), _warnings(spending, schema)
-        return Budget(epsilon, delta, *spent, *left, accounts, log, () if own else warnings)
+        return Budget(*total.floats, *spent.floats, *left.floats, accounts, log, warnings)
 
-    def refresh(self) -> snapshots.Refreshed:
-        """Take a new snapshot of the source. What was spent stays spent, and repeats cost again."""
-        taken = self._state.refresh(schema := self._schema())
+    def refresh(self) -> Refreshed:
+        """Takes a new snapshot. Nothing is refunded, and earlier questions are no longer free."""
+        taken = self.snapshots.refresh(schema := self.schema())
         with self._spending(schema) as spending:
-            spending.remember()
+            spending.save_history()
             return replace(taken, warnings=taken.warnings + _warnings(spending, schema))
 
     def new_token(self, analyst: str) -> str:
-        """For the web page and its API. The analyst's last one stops working."""
-        _allowance(self._schema(), str(analyst))
-        with self._state.book() as book:
-            return book.new_token(analyst)
+        """Makes a token for the web page and its API. The analyst's previous one stops working."""
+        _allowance(self.schema(), str(analyst))
+        with self._folder.ledger() as ledger:
+            return ledger.new_token(analyst)
 
     def revoke_token(self, analyst: str) -> None:
-        with self._state.book() as book:
-            if not book.revoke(analyst):
+        with self._folder.ledger() as ledger:
+            if not ledger.revoke(analyst):
                 raise InputError(f"{analyst!r:.64} has no token. Check the name.")
 
+    def analyst_for(self, token: str) -> str | None:
+        """The analyst who holds this token, if the dataset file still lists them."""
+        if not self._folder.path.is_dir():  # an empty new folder would hide the loss of the ledger
+            raise LedgerError(f"{self._folder.path} is gone. Put it back.")
+        with self._folder.ledger(write=False) as ledger:
+            analyst = ledger.analyst_for(token)
+        return analyst if analyst in self.schema().analysts else None
+
     def close(self) -> None:
-        self._state.close()
+        self.snapshots.close()
 
     def __enter__(self) -> Self:
         return self
@@ -154,12 +171,9 @@ class Dataset:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def _schema(self) -> Schema:
-        return read_schema(self._path)
-
     def _spending(self, schema: Schema) -> AbstractContextManager[Spending]:
-        table, read = self._state.table(schema)
-        return spending_on(table, self._state, schema.total, schema.table.parent, snapshot=read)
+        table, read = self.snapshots.origin(schema)
+        return spending_on(table, self._folder, schema.total, schema.table.parent, snapshot=read)
 
     def _priced(
         self,
@@ -170,11 +184,11 @@ class Dataset:
         mechanism: str,
         delta: float | None,
     ) -> tuple[Cost, float | None, str]:
-        """With the rows in a group, as far as they are public, and how that is known."""
+        """Returns the cost, the public estimate of a group's size, and that estimate's source."""
         if (epsilon is None) == (error is None):
             raise InputError("Give either epsilon or error.")
-        with self._state.book(write=False) as book:
-            notes = (book.note(COUNT + each.rows_key) for each in (question, parse(_ALL, schema)))
+        with self._folder.ledger(write=False) as ledger:
+            notes = [ledger.note(COUNT_NOTE + each) for each in (question.rows_key, _ALL_ROWS)]
             own, whole = (json.loads(each)[0] if each else None for each in notes)
         size, basis = None, "No count is known. Pay for COUNT(*), or declare rows in the dataset."
         if own:
@@ -191,9 +205,6 @@ class Dataset:
         return pricing.cost_of(schema, question, epsilon, mechanism, delta), size, basis
 
 
-_ALL = "SELECT COUNT(*) FROM data"
-
-
 def _allowance(schema: Schema, analyst: str | None) -> Allowance | None:
     if analyst is not None and analyst not in schema.analysts:
         raise InputError(
@@ -207,24 +218,17 @@ def _warnings(spending: Spending, schema: Schema) -> tuple[str, ...]:
     return spending.paid_elsewhere() + spending.doubts(schema.person)
 
 
-def _floats(cost: Cost) -> tuple[float, float]:
-    return float(cost.epsilon), float(cost.delta)
-
-
 def _key(snapshot: str, question: Question, *price: object) -> str:
     return hashlib.sha256(json.dumps([snapshot, question.key, price]).encode()).hexdigest()
 
 
-def _note_count(book: Book, question: Question, answers: list[Any]) -> None:
-    """Only the surest count is kept, and only if it is well above its margin: ε is chosen by it."""
-    if Aggregate("count") in question.aggregates:
-        counts, name = (
-            answers[question.aggregates.index(Aggregate("count"))],
-            COUNT + question.rows_key,
-        )
+def _note_count(ledger: Ledger, question: Question, answers: list[Any]) -> None:
+    """Remembers the most precise noisy count of these rows, for choosing ε from an `error`."""
+    if (count := Aggregate("count")) in question.aggregates:
+        counts, name = answers[question.aggregates.index(count)], COUNT_NOTE + question.rows_key
         size, margin = statistics.median(each[0] for each in counts), counts[0][2] - counts[0][0]
-        if size > max(3 * margin, 1) and margin < json.loads(book.note(name) or "[0, 1e999]")[1]:
-            book.set_note(name, json.dumps([size, margin]))
+        if size > max(3 * margin, 1) and margin < json.loads(ledger.note(name) or "[0, 1e999]")[1]:
+            ledger.set_note(name, json.dumps([size, margin]))
 
 
 def _answer(
@@ -239,4 +243,4 @@ def _answer(
         for labels, *values in zip(groups, *kept["answers"], strict=True)
     )
     epsilon, delta = kept["cost"]
-    return Answer(rows, epsilon, delta, *_floats(left), cached, warnings)
+    return Answer(rows, epsilon, delta, *left.floats, cached, warnings)

@@ -15,7 +15,6 @@ from hushtally_curator.budget.ledger import Cost
 from hushtally_curator.queries import quantiles, sums
 from hushtally_curator.queries.parsing import Question
 from hushtally_curator.queries.quantiles import Choice, Counts
-from hushtally_curator.queries.snapshots import Connection
 
 
 @dataclass(frozen=True)
@@ -35,7 +34,7 @@ def shares_of(question: Question, cost: Cost, rows: int) -> Shares:
     return Shares(each, noise.laplace(each, rows))
 
 
-def exact_figures(db: Connection, question: Question) -> list[Counts]:
+def exact_figures(db: duckdb.DuckDBPyConnection, question: Question) -> list[Counts]:
     """For each aggregate, a row for each group: its sums, or its count of each candidate."""
     group = "CAST(0 AS BIGINT)"
     for each in question.groupings:

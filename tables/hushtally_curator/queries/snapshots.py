@@ -1,23 +1,32 @@
-"""The copy of the table that queries run on."""
+"""Snapshots: the DuckDB copy of a table that queries run on. The ledger names the current one."""
 
+import json
+import os
+import threading
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import duckdb
 import pandas as pd
 
-from hushtally_core.errors import HushtallyError
+from hushtally_core.errors import HushtallyError, InputError
+from hushtally_curator.budget.folder import LedgerFolder
+from hushtally_curator.budget.ledger import OWNER
+from hushtally_curator.budget.versions import Version, version_of
 from hushtally_curator.cells import Reading, misread, read_cells, rows_within
 from hushtally_curator.frames import read_frame
 from hushtally_curator.schema import Schema
+from hushtally_files.paths import is_same
 
-Connection = duckdb.DuckDBPyConnection
+COUNT_NOTE = "count "  # the prefix of the ledger's notes that hold noisy row counts
 
-_SEALED: dict[str, str | bool | int | float | list[str]] = {
+_NOTE = "snapshot"  # in JSON: [file name, Schema.snapshot_key, source, *Version]
+_SANDBOX: dict[str, str | bool | int | float | list[str]] = {
     "enable_external_access": False,
     "autoinstall_known_extensions": False,
     "autoload_known_extensions": False,
-    # These skip work by a column's true extremes, which the time taken would then give away.
+    # These skip work based on a column's true minimum and maximum, which timing would reveal.
     "disabled_optimizers": "statistics_propagation,filter_pushdown",
 }
 
@@ -27,13 +36,99 @@ class Refreshed:
     """How the table was read. These are true counts, for the owner only."""
 
     rows: int
-    left_out: int
-    """Past a person's `max_rows`, or with no person."""
+    left_out: int  # rows beyond a person's `max_rows`, and rows with no person id
     columns: tuple[Reading, ...]
     warnings: tuple[str, ...]
 
 
-def take(schema: Schema, path: Path) -> Refreshed:
+class Snapshots:
+    """Takes, replaces and opens one dataset's snapshots. They hold true values."""
+
+    def __init__(self, folder: LedgerFolder) -> None:
+        self._folder, self._home = folder, folder.path.parent
+        self._lock = threading.Lock()
+        self._open: tuple[str, duckdb.DuckDBPyConnection] | None = None
+
+    def current(self, schema: Schema, *, owner: bool = True) -> str:
+        """Returns the current snapshot's file name, taking the first snapshot if there is none."""
+        if not (note := self._note()):
+            try:
+                self.refresh(schema, only_if_none=True)
+            except InputError:
+                if owner:
+                    raise
+                raise HushtallyError(  # the original message may quote a cell
+                    "The table cannot be read. The owner must run: hushtally table refresh"
+                ) from None
+            note = self._note()
+        if note[1:3] != [schema.snapshot_key, self._source(schema)]:
+            raise HushtallyError(
+                "The dataset's source, columns or people have changed since its snapshot was taken."
+                " The owner must run: hushtally table refresh"
+            )
+        return str(note[0])
+
+    def origin(self, schema: Schema) -> tuple[Path, Version | None]:
+        """The table that answers come from, and its version when the snapshot was taken.
+
+        This differs from `source` if that is a link which has since been pointed elsewhere.
+        """
+        if (note := self._note())[2:3] != [self._source(schema)]:
+            return schema.table, None
+        read = Version(*note[3:])
+        table = self._home / read.table
+        return schema.table if is_same(table, schema.table) else table, read
+
+    def refresh(self, schema: Schema, *, only_if_none: bool = False) -> Refreshed:
+        self._folder.path.mkdir(mode=0o700, exist_ok=True)
+        name = f"{os.urandom(8).hex()}.duckdb"
+        read = version_of(schema.table, self._home, self._folder.clock)
+        note = json.dumps([name, schema.snapshot_key, self._source(schema), *read])
+        to_delete: str | None = name
+        try:
+            refreshed = _write(schema, self._folder.path / name)
+            with self._folder.ledger() as ledger:
+                previous = ledger.note(_NOTE)
+                if previous and only_if_none:
+                    return refreshed
+                ledger.set_note(_NOTE, note)
+                ledger.forget_notes(COUNT_NOTE)
+                ledger.record(OWNER, "refreshed", schema.table.name)
+                to_delete = None  # keep both files: a commit that raises may still have succeeded
+            to_delete = previous and json.loads(previous)[0]
+            return refreshed
+        finally:
+            if to_delete:
+                (self._folder.path / to_delete).unlink(missing_ok=True)
+
+    def connect(self, name: str) -> duckdb.DuckDBPyConnection:
+        with self._lock:
+            if self._open is None or self._open[0] != name:
+                try:
+                    db = duckdb.connect(self._folder.path / name, read_only=True, config=_SANDBOX)
+                except duckdb.Error:
+                    raise HushtallyError(
+                        "The snapshot is being replaced, or is damaged. Try again; if that fails,"
+                        " the owner must run: hushtally table refresh"
+                    ) from None
+                self._open = name, db  # the previous connection closes when its last query ends
+            return self._open[1]
+
+    def close(self) -> None:
+        with self._lock:
+            if self._open is not None:
+                self._open[1].close()
+            self._open = None
+
+    def _note(self) -> list[Any]:
+        with self._folder.ledger(write=False) as ledger:
+            return list(json.loads(ledger.note(_NOTE) or "[]"))
+
+    def _source(self, schema: Schema) -> str:
+        return os.path.relpath(schema.table, self._home)
+
+
+def _write(schema: Schema, path: Path) -> Refreshed:
     names = [field.name for field in schema.fields]
     frame = read_frame(schema.table, expect=(*names, *filter(None, [schema.person])), empty=True)
     people, kept = rows_within(frame, schema.person, schema.max_rows)
@@ -51,12 +146,8 @@ def take(schema: Schema, path: Path) -> Refreshed:
             db.execute(f"CREATE TABLE data AS SELECT {', '.join(['person', *casts])} FROM given")
     except duckdb.Error:
         raise HushtallyError(f"{path} cannot be written. Check the free space.") from None
-    return Refreshed(
-        int(kept.sum()),
-        int((~kept).sum()),
-        tuple(readings),
-        _warnings(schema, readings, len(frame)),
-    )
+    warnings = _warnings(schema, readings, len(frame))
+    return Refreshed(int(kept.sum()), int((~kept).sum()), tuple(readings), warnings)
 
 
 def _warnings(schema: Schema, readings: list[Reading], rows: int) -> tuple[str, ...]:
@@ -65,11 +156,5 @@ def _warnings(schema: Schema, readings: list[Reading], rows: int) -> tuple[str, 
     if not schema.fields:
         found.append("No column is declared, so only COUNT(*) can be asked. Add [columns.NAME].")
     if schema.total.delta * rows > 0.1:
-        found.append(
-            "delta is large enough to give whole rows away. Keep it far below 1 ÷ the rows."
-        )
+        found.append("delta is large enough to reveal whole rows. Keep it far below 1 ÷ rows.")
     return tuple(found)
-
-
-def connect(path: Path) -> Connection:
-    return duckdb.connect(path, read_only=True, config=_SEALED)

@@ -56,11 +56,10 @@ def sweep(
 ) -> Sweep:
     """It spends nothing and shows no answer. `page` is where to write its plots."""
     require("weight", weight, 0.0, 1.0)
-    schema = dataset._schema()
+    schema = dataset.schema()
     question, total = parse(sql, schema), max(float(schema.total.epsilon), EPSILONS[0])
-    figures = execution.exact_figures(
-        dataset._state.connection(dataset._state.snapshot(schema)), question
-    )
+    snapshot = dataset.snapshots.connect(dataset.snapshots.current(schema))
+    figures = execution.exact_figures(snapshot, question)
     # An empty group has a count and a sum, but no true mean or median to be far from.
     figures = [
         each if aggregate.is_total else each[each.any(axis=1)]

@@ -9,7 +9,7 @@ from werkzeug.exceptions import Unauthorized
 
 from hushtally_core.address import Address
 from hushtally_core.errors import HushtallyError, InputError, RegistryError
-from hushtally_curator.budget.ledger import BudgetError, LedgerError, RateError
+from hushtally_curator.budget.ledger import BudgetError, RateError
 from hushtally_curator.queries.dataset import Dataset
 from hushtally_files.page import render
 from hushtally_files.web import access, server
@@ -17,17 +17,18 @@ from hushtally_files.web.site import as_response, new_site
 
 MAX_REQUEST_BYTES = 2**16
 
+_COLUMN_KEYS = ("name", "range", "bins", "categories")
 _KEYS = {"sql": str, "mechanism": str, "epsilon": float, "error": float, "delta": float}
 
 
 def serve_dataset(dataset: Dataset, address: Address, ready: Callable[[Address], None]) -> None:
-    schema = dataset._schema()
+    schema = dataset.schema()
     if not schema.analysts:
         raise InputError(
             f"{schema.path} names no analyst. Add a section such as [analysts.ann] with its"
             " epsilon, and then run `hushtally table token`."
         )
-    dataset._state.snapshot(schema)  # now, so that a fault in the file is the owner's to see
+    dataset.snapshots.current(schema)  # so that the owner, not an analyst, meets any read error
     for warning in dataset.budget().warnings:
         logging.getLogger("hushtally").warning("%s", warning)
     server.run(create_app(dataset), address, ready)
@@ -36,55 +37,42 @@ def serve_dataset(dataset: Dataset, address: Address, ready: Callable[[Address],
 def create_app(dataset: Dataset) -> Flask:
     def admit() -> None:
         access.refuse_other_sites(request)
-        if not (folder := dataset._state.folder).is_dir():  # a new one would hide the true one
-            raise LedgerError(f"{folder} is gone. Put it back.")
-        with dataset._state.book(write=False) as book:
-            g.analyst = book.holder(access.offered_token(request) or "")
-        if g.analyst not in dataset._schema().analysts:
+        g.analyst = dataset.analyst_for(access.offered_token(request) or "")
+        if g.analyst is None:
             raise Unauthorized(
                 f"This needs an analyst's token, from the table's owner: {access.HOW}"
             )
 
-    app = new_site(admit, _explained)
+    app = new_site(admit, _status_and_message)
     app.config["MAX_CONTENT_LENGTH"] = MAX_REQUEST_BYTES
 
-    def described() -> dict[str, Any]:
-        schema = dataset._schema()
-        columns = [
-            {
-                "name": each.name,
-                "range": each.range,
-                "bins": each.bins,
-                "categories": each.categories,
-            }
-            for each in schema.fields
-        ]
+    def describe() -> dict[str, Any]:
+        schema = dataset.schema()
+        columns = [{key: getattr(each, key) for key in _COLUMN_KEYS} for each in schema.fields]
         public = {"person": schema.person, "max_rows": schema.max_rows, "rows": schema.rows}
         return {"name": schema.path.stem, "analyst": g.analyst, "columns": columns, **public}
 
     @app.get("/")
     def page() -> str:
         budget = dataset.budget(g.analyst)
-        return render(
-            "hushtally_curator", "ask.html", live=True, dataset=described(), budget=budget
-        )
+        return render("hushtally_curator", "ask.html", live=True, dataset=describe(), budget=budget)
 
-    app.add_url_rule("/api/dataset", "dataset", lambda: as_response(described()))
+    app.add_url_rule("/api/dataset", "dataset", lambda: as_response(describe()))
     app.add_url_rule("/api/budget", "budget", lambda: as_response(dataset.budget(g.analyst)))
 
     @app.post("/api/query")
     def query() -> Response:
-        return as_response(dataset.query(**_asked(), analyst=g.analyst))
+        return as_response(dataset.query(**_arguments(), analyst=g.analyst))
 
     @app.post("/api/explain")
     def explain() -> Response:
-        return as_response(dataset.explain(**_asked(), analyst=g.analyst))
+        return as_response(dataset.explain(**_arguments(), analyst=g.analyst))
 
     return app
 
 
-def _asked() -> dict[str, Any]:
-    """Only JSON is taken, which another site's form cannot send."""
+def _arguments() -> dict[str, Any]:
+    """The request's arguments. Only JSON is accepted, which another site's form cannot send."""
     try:
         body = request.get_json(silent=True)
     except RecursionError:
@@ -99,7 +87,7 @@ def _asked() -> dict[str, Any]:
     return {key: value for key, value in body.items() if value is not None}
 
 
-def _explained(error: HushtallyError) -> tuple[int, str]:
+def _status_and_message(error: HushtallyError) -> tuple[int, str]:
     if isinstance(error, InputError) and not isinstance(error, RegistryError):
         return {BudgetError: 403, RateError: 429}.get(type(error), 400), str(error)
     logging.getLogger("hushtally").error("%s", error)

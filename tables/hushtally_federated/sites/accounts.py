@@ -8,10 +8,10 @@ from pathlib import Path
 
 from hushtally_core.errors import InputError
 from hushtally_core.settings import read_settings
+from hushtally_curator.budget.folder import LedgerFolder
 from hushtally_curator.budget.ledger import OWNER, BudgetError, Cost
 from hushtally_curator.budget.spending import Spending, spending_on
 from hushtally_curator.budget.versions import Version, version_of
-from hushtally_curator.queries.state import State
 from hushtally_curator.schema import Schema, read_schema
 from hushtally_federated.notices import log
 from hushtally_files.paths import dataset_beside, is_same, real
@@ -54,11 +54,11 @@ class Account:
         declared = self.declared
         coming = [declared.person] if declared and (declared.person or declared.fields) else []
         with self._spending() as spending:
-            book, (total, _) = spending.book, self._total(spending)
+            ledger, (total, _) = spending.ledger, self._total(spending)
             warnings = spending.paid_elsewhere() + spending.doubts(*coming)
             epsilon, delta, spent, spent_delta, left, left_delta = (
                 float(part)
-                for cost in (total, book.spent(), book.left(total, None))
+                for cost in (total, ledger.spent(), ledger.left(total, None))
                 for part in (cost.epsilon, cost.delta)
             )
         return SiteBudget(self.name, epsilon, delta, spent, spent_delta, left, left_delta, warnings)
@@ -74,7 +74,7 @@ class Account:
     def _spending(self) -> AbstractContextManager[Spending]:
         near = [self.shared.path.parent] if self.shared else []
         total = self.own.total if self.own else None
-        return spending_on(self.table, State(self.dataset), total, *near, snapshot=self.read)
+        return spending_on(self.table, LedgerFolder(self.dataset), total, *near, snapshot=self.read)
 
     def _total(self, spending: Spending) -> tuple[Cost, Schema | None]:
         """With the file that sets it. To lose a dataset file, or leave it out, raises nothing."""
@@ -88,14 +88,14 @@ class Account:
 
     def _settle(self, cost: Cost, study: str, unit: str | None, *, charge: bool) -> Cost:
         with self._spending() as spending:
-            book, (total, setter) = spending.book, self._total(spending)
+            ledger, (total, setter) = spending.ledger, self._total(spending)
             if not charge:
                 for warning in spending.paid_elsewhere() + spending.doubts(unit):
                     log.warning("%s: %s", self.name, warning)
-            if lack := cost.beyond(before := book.left(total, None)):
-                book.record(OWNER, "refused", study)
+            if lack := cost.beyond(before := ledger.left(total, None)):
+                ledger.record(OWNER, "refused", study)
             elif charge:
-                if not (self.own or book.spent().epsilon):
+                if not (self.own or ledger.spent().epsilon):
                     log.info("%s starts a budget of ε = %g.", self.name, total.epsilon)
                 spending.charge(OWNER, study, cost, unit)
                 spending.keep_site_total(total)
@@ -171,7 +171,7 @@ def _names(dataset: Path, table: Path) -> bool:
         mentioned = False
         with suppress(OSError), dataset.open("rb") as file:
             mentioned = os.fsencode(table.name) in file.read(2**20)
-        if mentioned or State(dataset).folder.exists():
+        if mentioned or LedgerFolder(dataset).path.exists():
             raise InputError(f"{error} It may hold the budget of {table.name}.") from None
         return False
     source = settings.values.get("source")

@@ -50,7 +50,7 @@ def test_delta_runs_out_too(path):
 
 
 def test_an_analyst_is_held_to_their_allowance_the_total_and_their_rate(path, clock):
-    with Dataset(path) as dataset:
+    with Dataset(path, clock=clock) as dataset:
         assert dataset.query(over(1), 0.25, analyst="ann").remaining == 0.05
         with pytest.raises(BudgetError):
             dataset.query(over(2), 0.1, analyst="ann")

@@ -13,7 +13,7 @@ from hushtally import HushtallyError, InputError
 from hushtally_curator import Dataset
 from hushtally_curator.queries.execution import exact_figures
 from hushtally_curator.queries.parsing import parse
-from tests.rigs.datasets import COLUMNS, patients, values, write_dataset
+from tests.rigs.datasets import COLUMNS, open_snapshot, patients, values, write_dataset
 
 FRAME = patients(4001)
 FRAME.loc[::10, "pay"] = np.nan
@@ -165,9 +165,9 @@ def test_anything_else_is_refused_and_costs_nothing(dataset, sql, says):
 
 def test_the_work_does_not_turn_on_the_true_extremes_or_grow_with_nesting(dataset):
     """The plan must not depend on whether anyone is paid over a figure, or timing would tell."""
-    db, plans = dataset._state.connection(dataset._state.snapshot(dataset._schema())), set()
+    db, plans = open_snapshot(dataset), set()
     for figure in (123, 987):
-        question = parse(f"SELECT SUM(age) FROM data WHERE pay > {figure}", dataset._schema())
+        question = parse(f"SELECT SUM(age) FROM data WHERE pay > {figure}", dataset.schema())
         spy = MagicMock()
         with suppress(Exception):
             exact_figures(spy, question)

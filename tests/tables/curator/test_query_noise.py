@@ -13,7 +13,7 @@ from hushtally_curator.budget.ledger import Cost
 from hushtally_curator.queries import execution, quantiles, sums
 from hushtally_curator.queries.parsing import Aggregate, parse
 from hushtally_curator.schema import Field
-from tests.rigs.datasets import patients, write_dataset
+from tests.rigs.datasets import open_snapshot, patients, write_dataset
 
 MECHANISMS = {"laplace": Fraction(0), "gaussian": Fraction(1, 10**5)}
 
@@ -22,9 +22,9 @@ def runs(folder, frame, asked, count, cost, **keys):
     """The value, low and high of the first aggregate, over `count` runs, and the dataset."""
     folder.mkdir(exist_ok=True)
     with Dataset(write_dataset(folder, frame, delta=0.5, **keys)) as dataset:
-        schema, state = dataset._schema(), dataset._state
+        schema = dataset.schema()
         question = parse(f"SELECT {asked} FROM data", schema)
-        figures = execution.exact_figures(state.connection(state.snapshot(schema)), question)
+        figures = execution.exact_figures(open_snapshot(dataset), question)
     copies = [np.tile(each, (count, 1)) for each in figures]
     return np.array(execution.noisy_answers(question, copies, cost, schema.max_rows)[0]).T, dataset
 
@@ -161,8 +161,7 @@ def test_a_person_spread_over_groups_and_aggregates_moves_all_sums_within_the_cl
         for frame in (patients(40), pd.concat([patients(40), person])):
             (folder := tmp_path / f"{number}-{len(frame)}").mkdir()
             with Dataset(write_dataset(folder, frame, person="id", max_rows=3)) as dataset:
-                question, state = parse(sql, schema := dataset._schema()), dataset._state
-                db = state.connection(state.snapshot(schema))
+                question, db = parse(sql, dataset.schema()), open_snapshot(dataset)
                 found.append(np.hstack(execution.exact_figures(db, question)))
         moved = np.abs(found[1] - found[0]) / noise.TICKS
         added = [

@@ -12,7 +12,7 @@ import pytest
 from hushtally import HushtallyError
 from hushtally_curator import BudgetError, Dataset
 from hushtally_curator.budget.history import History
-from hushtally_curator.budget.ledger import opened
+from hushtally_curator.budget.ledger import open_ledger
 from hushtally_curator.queries import web
 
 COUNT = "SELECT COUNT(*) FROM data"
@@ -199,14 +199,14 @@ def test_a_guess_outlasts_wrong_sources_that_were_once_paid_for_and_does_not_pil
     for source in ["south.csv", "east.csv"] * 5:
         dataset("a", source).refresh()
     assert dataset("c", "east.csv").budget().spent == 0.75
-    with opened(Path("a.hushtally/ledger.db")) as book:
-        assert len(History.read(book, Path()).renames) == 2
+    with open_ledger(Path("a.hushtally/ledger.db")) as ledger:
+        assert len(History(ledger, Path()).renames) == 2
 
 
 def test_a_damaged_history_stops_its_own_ledger_only():
     dataset("a").query(COUNT, 0.5)
-    with opened(Path("a.hushtally/ledger.db")) as book:
-        book.set_note("history", "{}")
+    with open_ledger(Path("a.hushtally/ledger.db")) as ledger:
+        ledger.set_note("history", "{}")
     with pytest.raises(HushtallyError, match="damaged"):
         Dataset("a.toml").budget()
     assert "cannot be read" in dataset("b", "south.csv").budget().warnings[0]
@@ -265,7 +265,7 @@ def test_a_ledger_nearby_that_cannot_be_read_is_named(spoil, caplog, monkeypatch
     Path("loop.hushtally").symlink_to("loop.hushtally")
     (warning,) = dataset("b").query(COUNT, 0.5).warnings
     assert "in a.hushtally cannot be read" in warning
-    monkeypatch.setattr(web.serving, "run", lambda *_: None)
+    monkeypatch.setattr(web.server, "run", lambda *_: None)
     web.serve_dataset(dataset("b", head="epsilon = 1\nanalysts.ann.epsilon = 1"), None, None)
     assert caplog.messages == [warning]
 
