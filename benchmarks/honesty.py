@@ -10,9 +10,9 @@ import time
 import numpy as np
 
 from hushtally_analysis import estimate, plan
-from hushtally_analysis.cautions import dishonest
 from hushtally_analysis.estimation import from_counts
-from hushtally_analysis.trials import numbered, trial_metric, zipf
+from hushtally_analysis.reliability import dishonest
+from hushtally_analysis.synthetic import numbered, trial_metric, zipf
 from tests.rigs.registries import LISTS, reports_of
 from tests.rigs.tallies import drawn, spread
 

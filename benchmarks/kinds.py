@@ -18,7 +18,7 @@ import numpy as np
 from hushtally_analysis import estimate, plan, versions
 from hushtally_analysis.estimation import from_counts
 from hushtally_analysis.intervals import intervals
-from hushtally_analysis.trials import numbered, zipf
+from hushtally_analysis.synthetic import numbered, zipf
 from hushtally_files.headerless import headerless_rows
 from hushtally_files.page import plotly_source
 from hushtally_files.table import open_table
@@ -32,8 +32,7 @@ generator = np.random.default_rng(0)
 
 
 def reports_of(metric, events):
-    inputs = [x for value, n in events.items() for x in [metric._randomiser.clean(value)] * n]
-    return metric._randomise(inputs, [b""] * len(inputs))
+    return b"".join(metric.perturb(value) for value, n in events.items() for _ in range(n))
 
 
 def means(ages, runs=3000, size=500):
@@ -42,7 +41,7 @@ def means(ages, runs=3000, size=500):
     print(f"| Mechanism | RMSE of {size} ages at ε = 1 | Against Laplace | Coverage |")
     for name in reversed(NUMBERS):
         metric = metric_of(name, epsilon=1, range=[0, 80])
-        layout = metric._randomiser.layout
+        layout = metric.layout
         counts = (counting.count(layout, reports_of(metric, events)) for _ in range(runs))
         decoded = [versions.decode([(metric, each)], ()) for each in counts]
         errors[name] = 80 * np.sqrt(np.mean([(each.raw[0] - true) ** 2 for each in decoded]))
@@ -112,7 +111,7 @@ def long_lists(names):
 def unknown_strings(names):
     metric, top = metric_of("discover", epsilon=4), set(list(names)[:20])
     for run in range(20):  # past the first two, counts are drawn from their law
-        layout = metric._randomiser.layout
+        layout = metric.layout
         real = run < 2 and counting.count(layout, reports_of(metric, names))
         counts, began = real if run < 2 else drawn(metric, names, generator), time.process_time()
         found = [each.value for each in from_counts([(metric, counts)]).estimates]

@@ -16,7 +16,7 @@ from multi_freq_ldpy.pure_frequency_oracles.UE import UE_Aggregator_MI, UE_Clien
 from pure_ldp.frequency_oracles.rappor import RAPPORClient, RAPPORServer
 
 from hushtally_analysis import estimate
-from hushtally_analysis.trials import numbered, trial_metric, zipf
+from hushtally_analysis.synthetic import numbered, trial_metric, zipf
 
 VALUES = numbered(100)
 SLOTS = np.random.default_rng(0).choice(100, 20_000, p=zipf(100)).tolist()
@@ -44,7 +44,7 @@ def perturbing(mechanism):
 def as_a_device(at_a_time, names=NAMES):
     """What a Client does at each save: its own secret, and both steps."""
     metric, secret = trial_metric("rappor", VALUES, 2), [os.urandom(32)] * at_a_time
-    clean = metric._randomiser.clean
+    clean = metric.kind.encode
     saves = [names[at : at + at_a_time] for at in range(0, len(names), at_a_time)]
     return lambda: [metric._randomise(list(map(clean, names)), secret) for names in saves]
 

@@ -12,7 +12,7 @@ from multi_freq_ldpy.estimators.Histogram_estimator import IBU
 from pure_ldp.core.prob_simplex import project_probability_simplex
 
 from hushtally_analysis.estimation import from_counts
-from hushtally_analysis.trials import numbered, trial_metric, zipf
+from hushtally_analysis.synthetic import numbered, trial_metric, zipf
 from hushtally_core.mechanisms.thresholds import SCALE
 from hushtally_files.table import open_table
 from tests.rigs.tallies import drawn
@@ -50,7 +50,7 @@ def errors(weights, reports, epsilon, generator):
     """
     values = numbered(len(weights))
     metric = trial_metric("oue", values, epsilon)
-    slots, (p, q) = len(metric.categories), (rate / SCALE for rate in metric._randomiser.rates)
+    slots, (p, q) = len(metric.categories), (rate / SCALE for rate in metric.kind.randomiser.rates)
     channel, found = q + (p - q) * np.eye(slots), []
     for _ in range(RUNS):
         events = generator.multinomial(reports, weights / weights.sum()) if reports else weights

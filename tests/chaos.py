@@ -62,7 +62,7 @@ class Sender:
     def _batch(self):
         dice = self._dice
         metric = self._registry[str(dice.choice(list(self._registry)))]
-        layout, size = metric._randomiser.layout, int(dice.integers(1, 2000))
+        layout, size = metric.layout, int(dice.integers(1, 2000))
         symbols = dice.integers(layout.symbols, size=size, dtype=np.uint8)
         bits = dice.integers(2, size=(size, layout.bits), dtype=np.uint8)
         columns = [symbols[:, None][:, : layout.symbol_bytes], np.packbits(bits, 1, "little")]
@@ -151,7 +151,7 @@ def _compare(location, registry, senders):
         # No `settle`: the aggregators themselves must finish what the killed ones left.
         eventually(lambda: store.backlog().entries == 0, patience=180)
         for name, metric in registry.items():
-            for tally in store.tallies(metric.fingerprint, metric._randomiser.layout):
+            for tally in store.tallies(metric.fingerprint, metric.layout):
                 found[name, tally.series.start, tally.series.labels] += tally.counts
     return [key for key in {*expected, *found} if not np.array_equal(expected[key], found[key])]
 

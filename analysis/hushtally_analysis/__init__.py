@@ -1,13 +1,13 @@
 """Debiased estimates with intervals, changes over time, planning, and the audit of privacy."""
 
 from hushtally_analysis.auditing import Audit, audit
-from hushtally_analysis.changes import Diff, diff
 from hushtally_analysis.comparison import Comparison, compare
+from hushtally_analysis.diffs import diff
 from hushtally_analysis.estimation import estimate
 from hushtally_analysis.google_rappor.decoding import GoogleResult, decode_google_rappor
 from hushtally_analysis.pages.report import write_comparison, write_report
 from hushtally_analysis.planning import Plan, plan
-from hushtally_analysis.results import Result
+from hushtally_analysis.results import Diff, Result
 from hushtally_analysis.stored import estimate_stored
 from hushtally_core.lazy import lazy_exports
 

@@ -17,12 +17,10 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy.special import betaincinv
 
-from hushtally_analysis.decoders import DECODERS
+from hushtally_analysis.decoders import decoder_of
 from hushtally_core.errors import InputError
 from hushtally_core.layout import Layout
-from hushtally_core.mechanisms.rappor import Rappor
-from hushtally_core.mechanisms.rr import RandomisedResponse
-from hushtally_core.mechanisms.thresholds import SCALE
+from hushtally_core.mechanisms import noise_buffer
 from hushtally_core.metric import SECRET_BYTES, Metric
 from hushtally_store import counting
 
@@ -49,10 +47,10 @@ class _BrokenError(Exception):
 
 
 def audit(metric: Metric, samples: int = SAMPLES) -> Audit:
-    """`samples` is for each value in bulk, as a Client randomises. `perturb` gets a quarter."""
+    """Draws `samples` reports of each value as a busy Client does, and a quarter as many alone."""
     if samples < 100:
         raise InputError(f"An audit needs at least 100 samples, not {samples}.")
-    layout, bound = metric._randomiser.layout, 0.0
+    layout, bound = metric.layout, 0.0
     samples = min(samples, _MOST_BITS // (8 * layout.width))
     problem = None
     try:
@@ -61,10 +59,10 @@ def audit(metric: Metric, samples: int = SAMPLES) -> Audit:
         for odd in _ODD_VALUES:
             for path in (_in_bulk, _one_by_one):
                 _checked(layout, path(metric, odd, 50), 50)
-        if isinstance(metric._randomiser, RandomisedResponse):
+        if layout == Layout(symbols=len(metric.categories)):
             bound = max(bound, _pooled_bound(metric, samples))
-        if isinstance(metric._randomiser, Rappor):
-            _check_permanence(metric, metric._randomiser, samples // 10)
+        if limits := decoder_of(metric).permanence_limits():
+            _check_permanence(metric, limits, samples // 10)
     except _BrokenError as error:
         problem = str(error)
     if problem is None and bound > metric.epsilon:
@@ -77,12 +75,22 @@ def _secrets(count: int) -> list[bytes]:
     return [pool[at : at + SECRET_BYTES] for at in range(0, len(pool), SECRET_BYTES)]
 
 
+def _on_devices(metric: Metric, value: object, secrets: Sequence[bytes]) -> bytes:
+    encoded = metric.kind.encode(value)
+    return b"".join([metric.sampler(secret)(encoded) for secret in secrets])
+
+
 def _in_bulk(metric: Metric, value: object, count: int) -> bytes:
-    return metric._randomise([metric._randomiser.clean(value)] * count, _secrets(count))
+    return _on_devices(metric, value, _secrets(count))
 
 
 def _one_by_one(metric: Metric, value: object, count: int) -> bytes:
-    return b"".join([metric.perturb(value) for _ in range(count)])
+    """Each report starts from empty noise buffers, since small draws take a path of their own."""
+    reports = []
+    for _ in range(count):
+        noise_buffer.discard()
+        reports.append(metric.perturb(value))
+    return b"".join(reports)
 
 
 def _checked(layout: Layout, reports: bytes, count: int) -> bytes:
@@ -93,22 +101,18 @@ def _checked(layout: Layout, reports: bytes, count: int) -> bytes:
 
 def _probes(metric: Metric) -> list[object]:
     """Values that differ the most, and some that the metric does not take."""
-    if metric.range:
-        return [*metric.range, math.nan, math.inf]
-    listed = metric.categories[:-1] or ("a", "another string")
-    unlisted = "unlisted \N{SNOWMAN} value" * (10 if metric.mechanism == "discover" else 1)
-    return [*dict.fromkeys((listed[0], listed[-1])), unlisted, 7]
+    examples = metric.kind.examples
+    return [*dict.fromkeys((examples[0], examples[-1])), *metric.kind.misfits]
 
 
 def _pairwise_bound(
     metric: Metric, path: Callable[[Metric, object, int], bytes], count: int
 ) -> float:
-    randomiser, values = metric._randomiser, _probes(metric)
-    layout = randomiser.layout
+    layout, values = metric.layout, _probes(metric)
     drawn = [_checked(layout, path(metric, value, count), count) for value in values]
     supports = np.zeros((len(values), layout.symbols, 1 + layout.bits), np.int8)
     for support, value in zip(supports, values, strict=True):
-        for cell in DECODERS[metric.mechanism].support(randomiser, randomiser.clean(value)):
+        for cell in decoder_of(metric).support(metric.kind.encode(value)):
             support[cell] = 1
 
     # Each symbol, run of symbols and bit alone, set and clear: finds leaks where none should be.
@@ -160,42 +164,37 @@ def _at_least(hits: ArrayLike, count: int, risk: float) -> NDArray[np.float64]:
 
 
 def _pooled_bound(metric: Metric, samples: int) -> float:
-    """For `rr`, where any one pair of many symbols is hit too seldom.
+    """For reports that each name one slot, where any one pair of many is hit too seldom.
 
     Averaging the ε inequality over all pairs gives P(true symbol) ≤ e**ε·P(another) / (k - 1).
     """
-    layout, slots = metric._randomiser.layout, len(metric.categories)
+    layout, slots = metric.layout, len(metric.categories)
     count = min(samples * max(slots // 8, 1), _MOST_POOLED)
     kept, generator = 0, np.random.default_rng()  # chooses true values, not noise
     for done in range(0, count, samples):
         true = generator.integers(slots, size=min(samples, count - done))
-        reports = _checked(layout, metric._randomise(true.tolist(), [b""] * len(true)), len(true))
+        reports = _checked(layout, b"".join(map(metric.sampler(b""), true.tolist())), len(true))
         kept += int((counting.symbols_of(layout, counting.as_rows(layout, reports)) == true).sum())
     rate = float(_at_least([kept], count, FALSE_ALARM / 4)[0])
     return math.log(max(rate * (slots - 1) / (1 - rate), 1))
 
 
-def _check_permanence(metric: Metric, rappor: Rappor, devices: int) -> None:
+def _check_permanence(metric: Metric, limits: tuple[float, float], devices: int) -> None:
     """A device's permanent noise must be the same for one value, and independent for two."""
-    secrets, layout = _secrets(devices), rappor.layout
+    secrets, layout, (most, least) = _secrets(devices), metric.layout, limits
 
     def reports(source: Metric, value: str) -> NDArray[np.uint8]:
-        made = source._randomise([rappor.clean(value)] * devices, secrets)
+        made = _on_devices(source, value, secrets)
         return counting.as_rows(layout, _checked(layout, made, devices))
 
     def changed(differences: NDArray[np.uint8]) -> float:
         return float(np.unpackbits(differences[:, layout.symbol_bytes :]).sum()) / bits
 
-    bits = devices * rappor.bits
+    bits = devices * layout.bits
     slack = math.sqrt(math.log(8 / FALSE_ALARM) / (2 * bits))  # Hoeffding's inequality
     first = reports(metric, "a")
     repeat = first ^ reports(copy.deepcopy(metric), "a")  # from a copy, as after a restart
-    flip, p, q = (threshold / SCALE for threshold in (rappor.flip, rappor.p, rappor.q))
-    # The share of permanent bits that are 1 depends on whether the value's hashes coincide.
-    ones = (flip + (1 - 2 * flip) * used / rappor.bits for used in (1, rappor.hashes))
-    most = max(2 * one * q * (1 - q) + 2 * (1 - one) * p * (1 - p) for one in ones)
     if repeat[:, : layout.symbol_bytes].any() or changed(repeat) > most + slack:
         raise _BrokenError("A device's permanent noise changes, so lifetime_epsilon does not hold.")
-    least = min(2 * rate / SCALE**2 * (1 - rate / SCALE**2) for rate in rappor.rates)
     if changed(first ^ reports(metric, "b")) < least - slack:
         raise _BrokenError("A device's values share their permanent noise, which then cancels out.")

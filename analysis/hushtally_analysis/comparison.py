@@ -12,15 +12,17 @@ import numpy as np
 from numpy.typing import NDArray
 from tqdm import tqdm
 
-from hushtally_analysis import scores, trials
-from hushtally_analysis.decoders import DECODERS
+from hushtally_analysis import scores, synthetic
+from hushtally_analysis.decoders import decoder_of
 from hushtally_analysis.estimation import from_counts
 from hushtally_analysis.intervals import student_margin
+from hushtally_core.accuracy import MAX_PLANNED_REPORTS
 from hushtally_core.errors import InputError, choices
+from hushtally_core.kinds import MECHANISMS
+from hushtally_core.kinds.categories import MAX_CATEGORIES
 from hushtally_core.limits import require
-from hushtally_core.mechanisms import MECHANISMS
-from hushtally_core.mechanisms.randomiser import MAX_CATEGORIES, OTHER
 from hushtally_core.metric import Metric
+from hushtally_core.values import OTHER
 from hushtally_files.tabular import Rows, Tabular, rows_of
 
 EPSILONS = (0.5, 1.0, 2.0, 4.0)
@@ -76,7 +78,7 @@ def compare(
     values, events = _data(counts, categories, reports)
     if top >= len(values):  # then the recall could hardly be anything but 1
         top = max(1, len(values) // 2)
-    possible = trials.mechanisms_for(values)
+    possible = synthetic.mechanisms_for(values)
     for name in mechanisms or ():
         if name not in MECHANISMS:
             raise InputError(f"There is no mechanism {name!r}. {choices(name, possible)}")
@@ -85,7 +87,7 @@ def compare(
                 f"{name} cannot take a list of {len(values):,} values. Use {', '.join(possible)}."
             )
     metrics = {
-        (name, float(epsilon)): trials.trial_metric(name, values, epsilon)
+        (name, float(epsilon)): synthetic.trial_metric(name, values, epsilon)
         for epsilon in sorted(epsilons)
         for name in mechanisms or possible
     }
@@ -103,8 +105,8 @@ def _data(
 ) -> tuple[tuple[str, ...], NDArray[np.int64]]:
     """The values, and how many events have each and then __other__."""
     if counts is None:
-        values = trials.numbered(100 if categories is None else categories)
-        shares, size = np.r_[trials.zipf(len(values)), 0], 100_000
+        values = synthetic.numbered(100 if categories is None else categories)
+        shares, size = np.r_[synthetic.zipf(len(values)), 0], 100_000
     elif categories is not None:
         raise InputError("The counts say how many categories there are. Leave categories out.")
     else:
@@ -115,7 +117,7 @@ def _data(
         require("The number of values", len(values), 1, MAX_CATEGORIES)
         shares = np.array([true.get(value, 0) for value in (*values, OTHER)])
     size = size if reports is None else reports
-    require("reports", size, 1, trials.MAX_REPORTS)
+    require("reports", size, 1, MAX_PLANNED_REPORTS)
     return values, np.diff(np.round(np.r_[0, shares.cumsum()] * size)).astype(np.int64)
 
 
@@ -128,7 +130,7 @@ def _run(
 ) -> tuple[float, float, float]:
     """The error of `share`, the error of `raw`, and the recall."""
     every = (*values, OTHER)
-    counts = DECODERS[metric.mechanism].simulate(metric._randomiser, every, events, generator)
+    counts = decoder_of(metric).simulate(every, events, generator)
     true = dict(zip(every, (events / events.sum()).tolist(), strict=True))
     estimates = from_counts([(metric, counts)], top=top).estimates
     shares = {each.value: each.share for each in estimates}

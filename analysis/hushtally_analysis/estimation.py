@@ -1,22 +1,14 @@
-"""Estimates, from reports or from counts."""
+"""Makes a Result, from reports or from their counts."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
-from typing import TypeVar
 
-import numpy as np
-
-from hushtally_analysis import cautions, scores, versions
-from hushtally_analysis.decoders.decoder import Decoded
-from hushtally_analysis.intervals import detected, intervals, ranks
-from hushtally_analysis.means import with_mean
-from hushtally_analysis.results import Estimate, Result, versions_of
-from hushtally_analysis.shares import best_shares
+from hushtally_analysis import reliability, versions
+from hushtally_analysis.answers import ANSWERS
+from hushtally_analysis.results import Result, versions_of
 from hushtally_core.errors import InputError
 from hushtally_core.metric import Metric
 from hushtally_store import counting
-
-Found = TypeVar("Found", bound=Result)
 
 
 def estimate(
@@ -34,7 +26,7 @@ def estimate(
     """
     if not isinstance(reports, bytes | bytearray | memoryview):
         raise InputError('Reports must be bytes. Join a list of them with b"".join(reports).')
-    layout, reports = metric._randomiser.layout, bytes(reports)
+    layout, reports = metric.layout, bytes(reports)
     if reports and (
         problem := counting.length_problem(layout, reports)
         or counting.content_problem(layout, reports)
@@ -48,14 +40,15 @@ def from_counts(
     candidates: Iterable[str] | None = None,
     truth: Mapping[str, float] | None = None,
     top: int = 10,
-    false_alarm: float = cautions.FALSE_ALARM,
+    false_alarm: float = reliability.FALSE_ALARM,
 ) -> Result:
     if top < 1:
         raise InputError(f"top must be at least 1, not {top}.")
-    counted, left_out = versions.of_one_kind(counted)
+    counted, left_out = versions.combinable(counted)
     listed = versions.values_for(counted, candidates)
     latest, used = counted[-1][0], versions.with_reports(counted)
-    result = Result(
+    answer = ANSWERS[latest.kind.answer]
+    result = (answer.result if used else Result)(
         app=latest.app,
         metric=latest.name,
         reports=versions.reports_in(used),
@@ -66,41 +59,7 @@ def from_counts(
         why = f" Devices send theirs after each {latest.period} ends." * (latest.unit == "device")
         return replace(result, warnings=(f"There are no reports to estimate from.{why}",))
 
-    alarms = cautions.dishonest(used, false_alarm)
+    alarms = reliability.dishonest(used, false_alarm)
     warnings = (*alarms, *left_out, *versions.mismatches(used))
     result = replace(result, suspect=bool(alarms), warnings=warnings)
-    if latest.range:
-        return with_mean(result, used, truth)
-    decoded = versions.decode(used, listed)
-    if not decoded.values:
-        return replace(result, warnings=(*warnings, cautions.nothing_found(used)))
-    return with_shares(result, decoded, truth, top)
-
-
-def with_shares(
-    result: Found, decoded: Decoded, truth: Mapping[str, float] | None = None, top: int = 10
-) -> Found:
-    estimates, warnings = _estimates(decoded), result.warnings
-    few = cautions.too_few(decoded, result.reports, any(each.detected for each in estimates))
-    result = replace(result, estimates=estimates, warnings=(*warnings, *decoded.warnings, *few))
-    ranked = {each.value: each.share for each in estimates}
-    if not decoded.complete:
-        (low,), (high,) = (end.tolist() for end in intervals(versions.unlisted(decoded)))
-        share = min(max(1 - sum(ranked.values()), 0.0), 1.0)
-        result = replace(result, unexplained=share, unexplained_low=low, unexplained_high=high)
-    if truth is None:
-        return result
-    true = scores.true_shares(truth, ranked if decoded.complete else None)
-    return replace(
-        result,
-        mae=scores.mean_absolute_error(ranked, true),
-        top_k_recall=scores.top_k_recall(list(ranked), true, top),
-    )
-
-
-def _estimates(decoded: Decoded) -> tuple[Estimate, ...]:
-    shares, (low, high) = best_shares(decoded), intervals(decoded)
-    order = np.lexsort((-decoded.raw, -shares))
-    columns = (shares, decoded.raw, low, high, detected(decoded), *ranks(low, high))
-    values = [decoded.values[index] for index in order]
-    return tuple(map(Estimate, values, *(column[order].tolist() for column in columns)))
+    return answer.fill(result, used, versions.decode(used, listed), truth, top)

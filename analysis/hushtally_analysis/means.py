@@ -1,18 +1,20 @@
-"""The result for a metric of numbers: the mean, and the distribution with its noise taken out."""
+"""Fills in the result for a metric of numbers: the mean, and an estimate of the distribution."""
 
 import math
 from collections.abc import Mapping
 from dataclasses import replace
+from typing import cast
 
 import numpy as np
 
 from hushtally_analysis import versions
-from hushtally_analysis.decoders.decoder import Floats
-from hushtally_analysis.deconvolution import CELLS, masses
+from hushtally_analysis.decoders import decoder_of
+from hushtally_analysis.decoders.decoder import Decoded, Floats
+from hushtally_analysis.decoders.deconvolution import CELLS, masses
+from hushtally_analysis.decoders.numbers import NumberDecoder
 from hushtally_analysis.intervals import intervals
 from hushtally_analysis.results import Bin, Quantile, Result
 from hushtally_analysis.scores import total_of
-from hushtally_core.mechanisms.numbers import NumberRandomiser
 from hushtally_files.numbers import parse_numbers
 from hushtally_store.counting import total
 
@@ -23,17 +25,23 @@ QUANTILES = (0.05, 0.1, 0.25, 0.5, 0.75, 0.9, 0.95)
 _USEFUL_MARGIN, _SHAPE_MARGIN = 0.05, 0.01
 
 
-def with_mean(result: Result, used: versions.Counted, truth: Mapping[str, float] | None) -> Result:
-    bottom, top = bounds = versions.span(metric for metric, _ in used)
-    decoded, width = versions.decode(used, ()), top - bottom
-    raw, low, high = (bottom + width * float(x[0]) for x in (decoded.raw, *intervals(decoded)))
+def fill(
+    result: Result,
+    used: versions.Counted,
+    decoded: Decoded,
+    truth: Mapping[str, float] | None,
+    top: int,
+) -> Result:
+    least, most = bounds = versions.span(metric for metric, _ in used)
+    width = most - least
+    raw, low, high = (least + width * float(x[0]) for x in (decoded.raw, *intervals(decoded)))
     places, below = _cumulative(used)
-    edges = np.linspace(bottom, top, BINS + 1)
+    edges = np.linspace(least, most, BINS + 1)
     shares = np.diff(np.r_[0, np.interp(edges[1:-1], places, below), 1])
     result = replace(
         result,
         range=bounds,
-        mean=min(max(raw, bottom), top),
+        mean=min(max(raw, least), most),
         raw_mean=raw,
         low=low,
         high=high,
@@ -43,7 +51,7 @@ def with_mean(result: Result, used: versions.Counted, truth: Mapping[str, float]
     )
     if truth is None:
         return result
-    return replace(result, mae=abs(min(max(raw, bottom), top) - _true_mean(truth, bounds)))
+    return replace(result, mae=abs(min(max(raw, least), most) - _true_mean(truth, bounds)))
 
 
 def too_few(used: versions.Counted, variance: float) -> list[str]:
@@ -63,11 +71,10 @@ def _cumulative(used: versions.Counted) -> tuple[Floats, Floats]:
     """Values in order, and the share below each. A pile at a range's end lies just inside it."""
     curves = []
     for metric, counts in used:
-        numbers = metric._randomiser
-        assert isinstance(numbers, NumberRandomiser)
-        (low, high), inner = numbers.range, np.arange(1, CELLS) / CELLS
+        decoder = cast(NumberDecoder, decoder_of(metric))
+        (low, high), inner = metric.kind.span, np.arange(1, CELLS) / CELLS
         places = low + (high - low) * np.r_[0, 1e-12, inner, 1 - 1e-12, 1]
-        curves.append((places, np.r_[0, masses(numbers, counts).cumsum()], total(counts)))
+        curves.append((places, np.r_[0, masses(decoder, counts).cumsum()], total(counts)))
     every = np.unique(np.concatenate([places for places, *_ in curves]))
     shares = [np.interp(every, places, below) for places, below, _ in curves]
     return every, np.average(shares, axis=0, weights=[size for *_, size in curves])

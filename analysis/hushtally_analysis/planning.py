@@ -1,30 +1,23 @@
 """The error that each mechanism would have, from its variance, before any report exists."""
 
-import math
 from bisect import bisect_left
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 import numpy as np
 
-from hushtally_analysis import trials
-from hushtally_analysis.decoders import DECODERS
-from hushtally_analysis.discovery import least_findable
+from hushtally_analysis import synthetic
+from hushtally_analysis.decoders import decoder_of
 from hushtally_analysis.intervals import Z_95
-from hushtally_analysis.versions import span
+from hushtally_core.accuracy import MAX_PLANNED_REPORTS, MEAN_ERROR, recommend
 from hushtally_core.errors import InputError
+from hushtally_core.kinds import KIND_OF
 from hushtally_core.limits import require
-from hushtally_core.mechanisms import MECHANISMS
-from hushtally_core.mechanisms.discover import Discover
 from hushtally_core.mechanisms.thresholds import MAX_EPSILON, MIN_EPSILON
 from hushtally_core.metric import Metric
 from hushtally_files.tabular import Rows, Tabular, rows_of
-
-# A mechanism this near the best is as good, and the one with fewer bytes is recommended.
-_AS_GOOD = 1.01
-_MOST_BYTES = 1024  # of a report that is recommended
-_MEAN_SIZE = math.sqrt(2 / math.pi)  # of a normal error, in standard deviations
 
 
 @dataclass(frozen=True)
@@ -36,7 +29,7 @@ class Option:
     mae: float | None
     """The expected mean absolute error of `raw`."""
     bytes: int
-    """Of one report."""
+    """The size of one report."""
     margin: float | None
     """Half the width of a typical 95% interval."""
     findable: float | None = None
@@ -73,43 +66,49 @@ def plan(
     if [epsilon, reports, error].count(None) != 1:
         raise InputError("Give exactly two of epsilon, reports and error. The third is worked out.")
     if reports is not None:
-        require("reports", reports, 1, trials.MAX_REPORTS)
+        require("reports", reports, 1, MAX_PLANNED_REPORTS)
     if categories is not None:
-        values = trials.numbered(categories)
-        makers = [partial(trials.trial_metric, m, values) for m in trials.mechanisms_for(values)]
-    elif range is not None:
-        names = (name for name, kind in MECHANISMS.items() if "range" in kind.keys)
-        makers = [partial(trials.trial_metric, name, (), range=list(range)) for name in names]
+        values = synthetic.numbered(categories)
+        makers = [
+            partial(synthetic.trial_metric, m, values) for m in synthetic.mechanisms_for(values)
+        ]
     else:
-        makers = [partial(trials.trial_metric, "discover", (), max_bytes=max_bytes)]
+        keys: dict[str, Any] = (
+            {"range": list(range)} if range is not None else {"max_bytes": max_bytes}
+        )
+        names = (name for name, kind in KIND_OF.items() if keys.keys() <= {*kind.keys})
+        makers = [partial(synthetic.trial_metric, name, (), **keys) for name in names]
     if error is not None:
-        bottom, top = span([makers[0](1.0)])
+        bottom, top = makers[0](1.0).kind.span
         require("error", error, 1e-9 * (top - bottom), top - bottom)
-    options = tuple(_option(make, epsilon, reports, error) for make in makers)
+    options = tuple(_option(make, categories or 0, epsilon, reports, error) for make in makers)
     solved = "mae" if error is None else "reports" if reports is None else "epsilon"
-    costs = {each: getattr(each, solved) for each in options if each.mae is not None}
-    costs = {each: cost for each, cost in costs.items() if each.bytes <= _MOST_BYTES} or costs
-    if not costs:
+    reached = [each for each in options if each.mae is not None]
+    if not reached:
         raise InputError(f"No mechanism can reach an error of {error:g}. Allow a larger error.")
-    good = [each for each, cost in costs.items() if cost <= _AS_GOOD * min(costs.values())]
-    best = min(good, key=lambda each: (each.bytes, costs[each]))
-    return Plan(best.mechanism, categories, options)
+    best = recommend({each.mechanism: (each.bytes, getattr(each, solved)) for each in reached})
+    return Plan(best, categories, options)
 
 
 def _option(
-    make: Callable[[float], Metric], epsilon: float | None, reports: int | None, error: float | None
+    make: Callable[[float], Metric],
+    listed: int,
+    epsilon: float | None,
+    reports: int | None,
+    error: float | None,
 ) -> Option:
     probe = make(1.0)
-    listed, (bottom, top) = len(probe.categories[:-1] or probe.candidates), span([probe])
-    shares = np.r_[trials.zipf(listed) if listed else [0.0], [0.0] * bool(probe.categories)]
+    bottom, top = probe.kind.span
+    shares = np.zeros(max(len(decoder_of(probe).values(probe.candidates)), 1))
+    shares[:listed] = synthetic.zipf(listed)
 
     def mae(epsilon: float, reports: int) -> float:
-        variances = DECODERS[probe.mechanism].variances(make(epsilon)._randomiser, shares, reports)
-        return _MEAN_SIZE * float(np.sqrt(variances).mean()) * (top - bottom)
+        variances = decoder_of(make(epsilon)).variances(shares, reports)
+        return MEAN_ERROR * float(np.sqrt(variances).mean()) * (top - bottom)
 
     if error is not None and epsilon is not None:
         given = epsilon
-        reports = _least(lambda count: mae(given, count) <= error, 1, trials.MAX_REPORTS)
+        reports = _least(lambda count: mae(given, count) <= error, 1, MAX_PLANNED_REPORTS)
     elif error is not None and reports is not None:
         count, scale = reports, round(1 / MIN_EPSILON)  # ε in thousandths, rounded up
         steps = _least(
@@ -119,8 +118,7 @@ def _option(
     if epsilon is None or reports is None:
         return Option(probe.mechanism, epsilon, reports, None, probe.report_bytes, None)
     metric, expected = make(epsilon), mae(epsilon, reports)
-    searched, margin = metric._randomiser, Z_95 * expected / _MEAN_SIZE
-    findable = least_findable(searched, reports) if isinstance(searched, Discover) else None
+    margin, findable = Z_95 * expected / MEAN_ERROR, decoder_of(metric).least_findable(reports)
     return Option(
         probe.mechanism, epsilon, reports, expected, metric.report_bytes, margin, findable
     )

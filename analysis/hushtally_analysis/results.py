@@ -1,6 +1,7 @@
-"""What an estimate returns. docs/analysts/estimates.md explains each field."""
+"""What an estimate and a diff return. docs/analysts/estimates.md explains each field."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import ClassVar, Self
 
 from hushtally_analysis.versions import Counted
 from hushtally_files.tabular import Rows, Tabular, rows_of
@@ -45,7 +46,7 @@ class Version:
     reports: int
     unit: str
     lifetime_epsilon: float | None
-    """For RAPPOR, of any number of one device's reports of one value in this version."""
+    """For RAPPOR, the ε of any number of one device's reports of one value in this version."""
 
 
 def versions_of(used: Counted) -> tuple[Version, ...]:
@@ -57,11 +58,13 @@ def versions_of(used: Counted) -> tuple[Version, ...]:
 
 @dataclass(frozen=True, kw_only=True)
 class Result(Tabular):
+    answer: ClassVar[str] = "shares"  # names the views that commands and pages show it with
+
     app: str
     metric: str
     reports: int
     epsilon: float
-    """Of one report; the largest among the versions combined."""
+    """The ε of one report. It is the largest among the versions combined."""
     mae: float | None = None
     top_k_recall: float | None = None
     estimates: tuple[Estimate, ...] = ()
@@ -81,6 +84,8 @@ class Result(Tabular):
     unexplained_low: float | None = None
     """With `unexplained_high`, a 95% interval for the share of strings that are not candidates."""
     unexplained_high: float | None = None
+    unexplained_note: str | None = None
+    """A sentence on what `unexplained` is made of."""
     suspect: bool = False
     """Whether honest devices are very unlikely to have given these counts, or a group's."""
     versions: tuple[Version, ...] = ()
@@ -91,16 +96,75 @@ class Result(Tabular):
     groups: tuple["Result", ...] = ()
 
     def to_rows(self) -> Rows:
-        header, rows = rows_of(Estimate, self.estimates)
-        if self.range:
-            header = ["statistic", "start", "end", "value", "low", "high"]
-            rows = [["mean", None, None, self.mean, self.low, self.high]]
-            rows += [
-                [f"p{100 * q.quantile:g}", None, None, q.value, None, None] for q in self.quantiles
-            ]
-            rows += [["share", b.start, b.end, b.share, None, None] for b in self.histogram]
+        header, rows = self._own_rows()
         if self.by is None:
             return header, rows
         return ["group", "reports", *header], [
             [each.group, each.reports, *row] for each in self.groups for row in each.to_rows()[1]
         ]
+
+    def _own_rows(self) -> Rows:
+        return rows_of(Estimate, self.estimates)
+
+
+class MeanResult(Result):
+    answer = "mean"
+
+    def _own_rows(self) -> Rows:
+        rows: list[list[object]] = [["mean", None, None, self.mean, self.low, self.high]]
+        rows += [
+            [f"p{100 * q.quantile:g}", None, None, q.value, None, None] for q in self.quantiles
+        ]
+        rows += [["share", b.start, b.end, b.share, None, None] for b in self.histogram]
+        return ["statistic", "start", "end", "value", "low", "high"], rows
+
+
+@dataclass(frozen=True)
+class Change:
+    value: str
+    before: float
+    """With `after`, the raw share in that range."""
+    after: float
+    change: float
+    low: float
+    """With `high`, an interval for the change. All values' hold together 95% of the time."""
+    high: float
+    p_value: float
+    """Corrected for the number of values compared."""
+    changed: bool
+
+
+@dataclass(frozen=True, kw_only=True)
+class Diff(Tabular):
+    answer: ClassVar[str] = "shares"
+
+    app: str
+    metric: str
+    reports_before: int
+    reports_after: int
+    epsilon: float
+    changes: tuple[Change, ...] = ()
+    """The surest change first."""
+    range: tuple[float, float] | None = None
+    """For numbers. Then the one change is that of the mean."""
+    suspect: bool = False
+    versions: tuple[Version, ...] = ()
+    warnings: tuple[str, ...] = ()
+
+    def to_rows(self) -> Rows:
+        return rows_of(Change, self.changes)
+
+    def in_units(self, span: tuple[float, float]) -> Self:
+        """Converts changes that are fractions of `span` to the metric's units. Shares have none."""
+        return self
+
+
+class MeanDiff(Diff):
+    answer = "mean"
+
+    def in_units(self, span: tuple[float, float]) -> Self:
+        (mean,), width = self.changes, span[1] - span[0]
+        before, after = span[0] + width * mean.before, span[0] + width * mean.after
+        mean = replace(mean, before=before, after=after, change=after - before)
+        mean = replace(mean, low=width * mean.low, high=width * mean.high)
+        return replace(self, range=span, changes=(mean,))

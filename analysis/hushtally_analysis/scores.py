@@ -6,7 +6,7 @@ from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 
 from hushtally_core.errors import InputError
-from hushtally_core.mechanisms.randomiser import OTHER, plain_text
+from hushtally_core.values import OTHER, plain_text
 from hushtally_files.table import open_table
 
 

@@ -55,7 +55,7 @@ class Selection:
 
     @property
     def most_groups(self) -> int:
-        cells = sum(counting.zeros(metric._randomiser.layout).size for metric in self.versions)
+        cells = sum(counting.zeros(metric.layout).size for metric in self.versions)
         return max(1, min(MAX_GROUPS, MAX_CELLS // cells))
 
     def cut_weeks(self) -> tuple[str, ...]:
@@ -73,13 +73,13 @@ class Selection:
     def tallies(self) -> Iterator[tuple[int, Tally]]:
         """Each with its version's place in `versions`."""
         for place, metric in enumerate(self.versions):
-            layout = metric._randomiser.layout
+            layout = metric.layout
             for tally in self.store.tallies(metric.fingerprint, layout, self.first, self.before):
                 if self.where.items() <= json.loads(tally.series.labels).items():
                     yield place, tally
 
     def zeros(self) -> Counted:
-        return [(metric, counting.zeros(metric._randomiser.layout)) for metric in self.versions]
+        return [(metric, counting.zeros(metric.layout)) for metric in self.versions]
 
     def total(self) -> Counted:
         counted = self.zeros()

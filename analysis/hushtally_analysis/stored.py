@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from datetime import date
 
-from hushtally_analysis import cautions, versions
+from hushtally_analysis import reliability, versions
 from hushtally_analysis.estimation import from_counts
 from hushtally_analysis.results import Result
 from hushtally_analysis.selection import Selection
@@ -66,10 +66,10 @@ def _broken_down(
     for counted in groups.values():
         for (_, into), (_, counts) in zip(whole, counted, strict=True):
             into += counts
-    kept = versions.of_one_kind(whole)[0]
+    kept = versions.combinable(whole)[0]
     if candidates is not None or versions.takes_candidates(metric for metric, _ in kept):
         candidates = versions.values_for(kept, candidates)  # every group shows the same strings
-    false_alarm = cautions.FALSE_ALARM / (len(groups) + 1)
+    false_alarm = reliability.FALSE_ALARM / (len(groups) + 1)
     result = from_counts(whole, candidates, truth, top, false_alarm)
     if (rows := len(groups) * len(result.estimates)) > MAX_ROWS:
         raise InputError(

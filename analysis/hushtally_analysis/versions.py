@@ -6,16 +6,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from hushtally_analysis.decoders import DECODERS
+from hushtally_analysis.decoders import decoder_of
 from hushtally_analysis.decoders.decoder import Decoded, Floats
-from hushtally_analysis.decoders.numbers import MEAN
-from hushtally_analysis.discovery import FALSE_STRING, common_strings
 from hushtally_analysis.intervals import intervals
 from hushtally_core.errors import InputError
-from hushtally_core.mechanisms.discover import Discover
-from hushtally_core.mechanisms.randomiser import OTHER, plain_text
+from hushtally_core.kinds.strings import MAX_CANDIDATES
 from hushtally_core.metric import Metric
-from hushtally_core.registry import MAX_CANDIDATES
+from hushtally_core.values import OTHER, plain_text
 from hushtally_store.counting import Counts, total
 
 # Each version of one metric with its counts, the latest last.
@@ -30,16 +27,15 @@ def reports_in(counted: Counted) -> int:
     return sum(total(counts) for _, counts in counted)
 
 
-def of_one_kind(counted: Counted) -> tuple[Counted, list[str]]:
-    """Numbers cannot be combined with anything else, so the latest with reports decides."""
-    numbers = bool((with_reports(counted) or counted)[-1][0].range)
-    kept = [(metric, counts) for metric, counts in counted if bool(metric.range) == numbers]
+def combinable(counted: Counted) -> tuple[Counted, list[str]]:
+    """The versions that give the same form of answer as the latest with reports, and a warning."""
+    answer = (with_reports(counted) or counted)[-1][0].kind.answer
+    kept = [(metric, counts) for metric, counts in counted if metric.kind.answer == answer]
     if not (left_out := reports_in(counted) - reports_in(kept)):
         return kept, []
-    took = "did not take" if numbers else "took"
     return kept, [
-        f"{left_out:,} reports are left out, from versions that {took} numbers. To see them, choose"
-        " dates before that change."
+        f"{left_out:,} reports are left out, from versions that took another kind of value. To see"
+        " them, choose dates before that change."
     ]
 
 
@@ -50,25 +46,24 @@ def like(kept: Counted, counted: Counted) -> Counted:
 
 
 def span(metrics: Iterable[Metric]) -> tuple[float, float]:
-    """The range that holds all of theirs, or 0 to 1 for shares."""
-    lows, highs = zip(*(metric.range or (0.0, 1.0) for metric in metrics), strict=True)
+    """The bounds that hold the answers of all these versions."""
+    lows, highs = zip(*(metric.kind.span for metric in metrics), strict=True)
     return min(lows), max(highs)
 
 
 def values_for(counted: Counted, given: Iterable[str] | None) -> Sequence[str]:
-    """The candidates and, unless those were given, every string that `discover` finds."""
+    """The candidates and, unless those were given, every string that a search finds."""
     listed = list(candidates_for([metric for metric, _ in counted], given))
-    used = with_reports(counted) if given is None else ()
-    searched = [
-        (m._randomiser, counts) for m, counts in used if isinstance(m._randomiser, Discover)
-    ]
-    for discover, counts in searched:
-        listed += common_strings(discover, counts, FALSE_STRING / len(searched))
+    if given is None:
+        decoders = [(decoder_of(metric), counts) for metric, counts in with_reports(counted)]
+        searching = sum(decoder.searches for decoder, _ in decoders)
+        for decoder, counts in decoders:
+            listed += decoder.search(counts, searching)
     return list(dict.fromkeys(listed))
 
 
 def takes_candidates(metrics: Iterable[Metric]) -> bool:
-    return not all(metric.categories or metric.range for metric in metrics)
+    return any(metric.kind.takes_candidates for metric in metrics)
 
 
 def candidates_for(metrics: Sequence[Metric], given: Iterable[str] | None) -> Sequence[str]:
@@ -76,8 +71,10 @@ def candidates_for(metrics: Sequence[Metric], given: Iterable[str] | None) -> Se
     if given is None:
         return next((metric.candidates for metric in reversed(metrics) if metric.candidates), ())
     if not takes_candidates(metrics):
-        has = "takes numbers" if metrics[-1].range else "lists its categories"
-        raise InputError(f"Candidates are for RAPPOR and discover, and {metrics[-1].name} {has}.")
+        raise InputError(
+            f"Candidates are for RAPPOR and discover, and {metrics[-1].name} takes"
+            f" {metrics[-1].kind.description}. Leave the candidates out."
+        )
     listed = list(dict.fromkeys(map(plain_text, [given] if isinstance(given, str) else given)))
     if len(listed) > MAX_CANDIDATES:
         raise InputError(f"The limit is {MAX_CANDIDATES:,} candidates, not {len(listed):,}.")
@@ -86,44 +83,38 @@ def candidates_for(metrics: Sequence[Metric], given: Iterable[str] | None) -> Se
 
 def steady_values(metrics: Sequence[Metric], candidates: Sequence[str]) -> set[str]:
     """The values that mean the same in all these versions."""
-    lists = {frozenset(_told_apart(metric, candidates)) for metric in metrics}
-    lengths = {metric._randomiser.parameters.get("max_bytes") for metric in metrics}
+    lists = {frozenset(decoder_of(metric).values(candidates)) for metric in metrics}
+    lengths = {metric.kind.max_bytes for metric in metrics}
     return set(frozenset.intersection(*lists)) - (
         {OTHER} if max(len(lists), len(lengths)) > 1 else set()
     )
 
 
-def _told_apart(metric: Metric, candidates: Sequence[str]) -> Sequence[str]:
-    if isinstance(metric._randomiser, Discover):
-        return [value for value in candidates if metric._randomiser.as_seen(value) == value]
-    return [MEAN] if metric.range else metric.categories or candidates
-
-
 def decode(
     used: Counted, candidates: Sequence[str], bounds: tuple[float, float] | None = None
 ) -> Decoded:
-    """Every version must have reports. A mean is given as a part of `bounds`, or of their span."""
-    lists = [_told_apart(metric, candidates) for metric, _ in used]
+    """Each version must have reports. Estimates are fractions of `bounds`, or else of the span."""
+    lists = [decoder_of(metric).values(candidates) for metric, _ in used]
     unfit = set(candidates).difference(*lists)  # these stay in, to be explained
     parts = [
-        DECODERS[m.mechanism].decode(m._randomiser, counts, [v for v in candidates if v in own])
+        decoder_of(m).decode(counts, [v for v in candidates if v in own])
         for (m, counts), own in zip(used, (unfit.union(each) for each in lists), strict=True)
     ]
-    if used[0][0].range:
-        bounds = bounds or span(metric for metric, _ in used)
-        parts = [_within(bounds, span([m]), part) for (m, _), part in zip(used, parts, strict=True)]
+    bounds = bounds or span(metric for metric, _ in used)
+    parts = [_within(bounds, m.kind.span, part) for (m, _), part in zip(used, parts, strict=True)]
     if len(parts) == 1:
         return parts[0]
     return _combine(parts, [total(counts) / reports_in(used) for _, counts in used])
 
 
-def _within(bounds: tuple[float, float], own: tuple[float, float], mean: Decoded) -> Decoded:
+def _within(bounds: tuple[float, float], own: tuple[float, float], part: Decoded) -> Decoded:
+    """Rescales estimates that are fractions of `own` to fractions of `bounds`."""
     start, scale = (x / (bounds[1] - bounds[0]) for x in (own[0] - bounds[0], own[1] - own[0]))
     return replace(
-        mean,
-        raw=start + scale * mean.raw,
-        variance=scale**2 * mean.variance,
-        step=scale * mean.step,
+        part,
+        raw=start + scale * part.raw,
+        variance=scale**2 * part.variance,
+        step=scale * part.step,
     )
 
 

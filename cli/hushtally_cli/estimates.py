@@ -1,4 +1,4 @@
-"""estimate and diff."""
+"""The `estimate` and `diff` commands."""
 
 import re
 from argparse import ArgumentTypeError, Namespace
@@ -6,14 +6,13 @@ from datetime import date
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from hushtally_cli.answers import DIFF_VIEWS, ESTIMATE_VIEWS
 from hushtally_cli.arguments import Commands, Parser, add_command, between, iso_date
-from hushtally_cli.numbers import number_tables
 from hushtally_cli.printing import show_result, warn
-from hushtally_cli.shares import share_tables
 from hushtally_core.errors import InputError
 from hushtally_core.registry import label_pairs
 from hushtally_core.textfile import read_list
-from hushtally_files.output import as_table, counted, measured, percent, printable, rounded_up
+from hushtally_files.output import counted, printable, rounded_up
 
 if TYPE_CHECKING:
     from hushtally_analysis import Diff, Result
@@ -99,10 +98,8 @@ def _estimate(args: Namespace) -> None:
 
 def _estimate_table(result: "Result", args: Namespace) -> str:
     limits = [f"from {args.since}"] * bool(args.since) + [f"until {args.until}"] * bool(args.until)
-    parts = [_heading(result, args, limits, counted(result.reports, "report"))]
-    if result.range:
-        return "\n\n".join([*parts, *number_tables(result, result.range[1] - result.range[0])])
-    return "\n\n".join([*parts, *share_tables(result, args.top)])
+    heading = _heading(result, args, limits, counted(result.reports, "report"))
+    return "\n\n".join([heading, *ESTIMATE_VIEWS[result.answer](result, args.top)])
 
 
 def _heading(result: "Result | Diff", args: Namespace, limits: list[str], size: str) -> str:
@@ -144,31 +141,5 @@ def _diff(args: Namespace) -> None:
 def _diff_table(result: "Diff", args: Namespace) -> str:
     before, after = ("..".join(map(str, sorted({*each}))) for each in (args.before, args.after))
     size = f"{result.reports_before:,} reports in {before} and {result.reports_after:,} in {after}"
-    parts = [_heading(result, args, [], size)]
-    if result.range:
-        (mean,), width = result.changes, result.range[1] - result.range[0]
-        was, now, low, high = (
-            measured(x, width) for x in (mean.before, mean.after, mean.low, mean.high)
-        )
-        verdict = "It changed." if mean.changed else "That may be chance."
-        return (
-            f"{parts[0]}\n\nThe mean went from {was} to {now}. The change's 95% interval is {low}"
-            f" to {high}. {verdict}"
-        )
-    rows = [
-        [
-            *(each.value, percent(each.before), percent(each.after), f"{100 * each.change:+.2f}"),
-            f"{100 * each.low:+.2f} to {100 * each.high:+6.2f}",
-            ("up" if each.change > 0 else "down") if each.changed else "can't tell",
-        ]
-        for each in result.changes[: args.top or 10]
-    ]
-    if rows:
-        header = ("value", "raw before", "raw after", "points", "95% interval", "changed")
-        changed = sum(each.changed for each in result.changes)
-        parts += [
-            as_table(header, rows),
-            f"{changed:,} of {len(result.changes):,} shares changed. The intervals allow for"
-            " comparing that many. One that spans 0 does not show that nothing changed.",
-        ]
-    return "\n\n".join(parts)
+    heading = _heading(result, args, [], size)
+    return "\n\n".join([heading, *DIFF_VIEWS[result.answer](result, args.top)])

@@ -5,9 +5,9 @@ import math
 from argparse import Namespace
 from pathlib import Path
 
+from hushtally_cli.answers.shares import show_estimate
 from hushtally_cli.arguments import Commands, add_command, add_group, between
 from hushtally_cli.printing import show_result, warn
-from hushtally_cli.shares import share_tables
 from hushtally_files.output import as_json, printable, rounded_up
 
 
@@ -50,7 +50,7 @@ def _decode(args: Namespace) -> None:
         print(as_json(data))
     else:
         show_result(
-            args.format, result, lambda: "\n\n".join([heading, *share_tables(result, args.top)])
+            args.format, result, lambda: "\n\n".join([heading, *show_estimate(result, args.top)])
         )
     for warning in result.warnings:
         warn(warning)

@@ -2,13 +2,15 @@
 
 from argparse import ArgumentTypeError, Namespace
 from pathlib import Path
+from textwrap import fill
 
 from hushtally_cli.arguments import Commands, add_command, between, low_and_high, several
 from hushtally_cli.printing import page_line, show_result, warn
 from hushtally_core.errors import InputError
 from hushtally_core.exposure import WEAK_ABOVE
-from hushtally_core.mechanisms.discover import DEFAULT_BYTES, MAX_BYTES
-from hushtally_core.mechanisms.randomiser import MAX_CATEGORIES
+from hushtally_core.kinds import MECHANISMS
+from hushtally_core.kinds.categories import MAX_CATEGORIES
+from hushtally_core.kinds.strings import DEFAULT_BYTES, MAX_BYTES
 from hushtally_core.mechanisms.thresholds import MAX_EPSILON, MIN_EPSILON
 from hushtally_files.output import as_table, printable, rounded_up
 
@@ -89,19 +91,17 @@ def _plan(args: Namespace) -> None:
     ]
     best = next(each for each in found.mechanisms if each.mechanism == found.recommended)
     if args.range:
-        advice = "The MAE is that of the mean. For the distribution, choose square_wave."
+        advice = "The MAE is that of the mean."
     elif best.findable is None:
-        advice = "The MAE is that of `raw`; `share` usually does better." + (
-            "\nChoose rappor only for values that you cannot list, or that repeat. Its ε is of one"
-            " report seen alone,\nand its lifetime ε is twice that."
-        ) * any(each.mechanism == "rappor" for each in found.mechanisms)
+        advice = "The MAE is that of `raw`; `share` usually does better."
     elif best.findable < 1:
         advice = f"It finds strings with about {100 * best.findable:.2g}% of events or more."
     else:
         advice = "These reports are too few to find any string."
     table = as_table(("mechanism", "ε", "reports", "MAE", margin, "bytes"), rows)
-    text = f'{table}\n\nRecommended: mechanism = "{found.recommended}". {advice}'
-    show_result(args.format, found, lambda: text)
+    lines = [f'{table}\n\nRecommended: mechanism = "{found.recommended}". {advice}']
+    lines += (fill(MECHANISMS[each.mechanism].advice, 100) for each in found.mechanisms)
+    show_result(args.format, found, lambda: "\n".join(filter(None, lines)))
     if (best.epsilon or 0) > WEAK_ABOVE:
         warn("At an ε this large, a report can all but give its true value away.")
     if (args.error or 0) > 0.1 and not args.range:

@@ -7,7 +7,7 @@ from pathlib import Path
 from hushtally_cli.arguments import Commands, add_command, between
 from hushtally_cli.printing import show, warn
 from hushtally_core.errors import InputError
-from hushtally_core.exposure import Exposure, exposure
+from hushtally_core.exposure import exposure
 from hushtally_core.registry import load_registry
 from hushtally_files.output import as_table, rounded_up
 
@@ -64,7 +64,7 @@ def _check(args: Namespace) -> None:
         ]
         for each in found
     ]
-    values = [[each.metric, _values(each)] for each in found]
+    values = [[name, metric.kind.description] for name, metric in registry.items()]
     header = ("metric", "mechanism", "ε per report", "most reports", "most ε per device", "bytes")
     table = (
         f"{as_table(header, rows, text_columns=2)}\n\n"
@@ -79,18 +79,6 @@ def _check(args: Namespace) -> None:
     for each in found:
         if each.warning:
             warn(each.warning)
-
-
-def _values(found: Exposure) -> str:
-    """Enough to show a list that was misread."""
-    if found.range:
-        return "numbers, clamped to {:,.12g} and {:,.12g}".format(*found.range)
-    if found.max_bytes:
-        return f"any string of up to {found.max_bytes} bytes of UTF-8"
-    categories = found.categories
-    first = ", ".join(f"{category!r:.40}" for category in categories[:4])
-    more = f" and {len(categories) - 4:,} more" * (len(categories) > 4)
-    return f"{first}{more}" or "any string"
 
 
 def _audit(args: Namespace) -> int:

@@ -103,19 +103,8 @@ def _replay(args: Namespace) -> None:
     rows = [[done.devices, done.events, done.reports, done.over_budget]]
     header = ("devices", "events", "reports sent", "over budget")
     show(args.format, done, as_table(header, rows, text_columns=0))
-    some = f"{done.unlisted:,} of {done.events:,} events"
-    if done.unlisted and metric.range:
-        warn(
-            f"{some} are NaN or a word. As on a device, they count as the middle of the range,"
-            " which pulls the mean toward it."
-        )
-    elif done.unlisted and metric.categories:
-        warn(
-            f"{some} have a value that {metric.name} does not list, and count as __other__."
-            " Values must match the categories exactly."
-        )
-    elif done.unlisted:
-        warn(f"{some} are empty, or longer than max_bytes, and count as __other__.")
+    if done.unlisted:
+        warn(f"{done.unlisted:,} of {done.events:,} events {metric.kind.unlisted_warning}")
     if done.skipped:
         warn(f"{done.skipped:,} rows have no number, and were not sent.")
     if done.clamped:

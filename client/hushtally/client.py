@@ -14,10 +14,11 @@ from hushtally.accounts import Stats, log
 from hushtally.consent import do_not_track
 from hushtally.device.folder import default_folder
 from hushtally.worker import Setup, Worker
+from hushtally_core.clock import Clock, system_clock
 from hushtally_core.endpoint import Endpoint
 from hushtally_core.errors import InputError
-from hushtally_core.mechanisms.randomiser import plain_text
 from hushtally_core.registry import Registry, label_problem, read_registry
+from hushtally_core.values import plain_text
 
 
 class Client:
@@ -34,6 +35,7 @@ class Client:
     app_key: for a collector that asks for one.
     insecure: use plaintext, whatever the target.
     close_timeout: the most seconds that `close` and interpreter exit may take.
+    clock: for tests, a function that gives the seconds since 1970.
     """
 
     def __init__(
@@ -47,6 +49,7 @@ class Client:
         app_key: str | None = None,
         insecure: bool = False,
         close_timeout: float = policy.CLOSE_TIMEOUT,
+        clock: Clock = system_clock,
     ) -> None:
         self._workers: dict[int, Worker] = {}
         if not isinstance(registry, Registry):
@@ -60,6 +63,7 @@ class Client:
             default_folder(registry.app) if state_dir is None else _absolute(state_dir),
             json.dumps(_declared(registry, labels or {}), sort_keys=True),
             close_timeout,
+            clock,
         )
         self._closed = False
         self._do_not_track = do_not_track()
@@ -92,10 +96,7 @@ class Client:
 
         False means that the state folder could not be changed. This client stops regardless.
         """
-        erased = self._worker().consent.opt_out()
-        for metric in self._metrics.values():
-            metric._randomiser.forget()
-        return erased
+        return self._worker().consent.opt_out()
 
     def opt_in(self) -> bool:
         """Undo `opt_out`. What was spent stays spent. True if the client now records."""

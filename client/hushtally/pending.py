@@ -8,13 +8,14 @@ from typing import Any
 
 from hushtally import policy, threads
 from hushtally.accounts import Accounts
+from hushtally_core.clock import Clock
 from hushtally_core.metric import Metric
 from hushtally_core.periods import period_start
 
 
 @dataclass(frozen=True, repr=False)
 class Events:
-    """Of one metric and period, in order, cleaned for the metric's randomiser."""
+    """Of one metric and period, in order, encoded for the metric's randomiser."""
 
     metric: Metric
     start: int
@@ -32,8 +33,8 @@ class _Queue:
 class Pending:
     """The host's threads add, under `record_lock`. Taking needs no lock of theirs."""
 
-    def __init__(self, accounts: Accounts, bell: threads.Bell) -> None:
-        self._accounts, self._bell = accounts, bell
+    def __init__(self, accounts: Accounts, bell: threads.Bell, clock: Clock) -> None:
+        self._accounts, self._bell, self._clock = accounts, bell, clock
         self._queues: dict[tuple[str, int], _Queue] = {}
         self._taking = threads.Lock()
         self._added = self._released = 0
@@ -48,8 +49,8 @@ class Pending:
 
     def add(self, metric: Metric, value: object) -> None:
         """Whether an event is kept depends only on counts, never on its value."""
-        cleaned, counters = metric._randomiser.clean(value), self._accounts.at_record
-        key = (metric.name, period_start(metric.period, time.time()))
+        encoded, counters = metric.kind.encode(value), self._accounts.at_record
+        key = (metric.name, period_start(metric.period, self._clock()))
         with self._accounts.record_lock:
             queue = self._queues.get(key) or self._open(key, metric)
             counters.recorded += 1
@@ -60,7 +61,7 @@ class Pending:
             else:
                 if not queue.inputs:
                     queue.since = time.perf_counter()
-                queue.inputs.append(cleaned)
+                queue.inputs.append(encoded)
                 self._added += 1
                 if not self._announced:
                     self._announced = True

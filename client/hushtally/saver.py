@@ -29,6 +29,7 @@ class Saver:
         self._registry, self._labels, self._folder = registry, labels, folder
         self._pending, self._consent, self._accounts = pending, consent, accounts
         self._uploader, self._bell = uploader, bell
+        self._samplers = spending.Samplers()
         self._logged_names: set[str] = set()
         self._begun = self._done = 0  # rounds of saving
         self._hurried = self._last = False
@@ -59,8 +60,8 @@ class Saver:
             last, self._hurried = self._last, False
             self._begun += 1
             saved = self._save_pending()
-            for metric in self._registry.values() if last else ():
-                metric._randomiser.forget()
+            if last or not saved:
+                self._samplers.forget()
             self._done = -1 if last else self._begun
             if last:
                 return
@@ -87,11 +88,11 @@ class Saver:
             dropped = 0
             for events in commit:
                 if self._may_queue(state, events):
-                    metric, start = events.metric, events.start
-                    placed.update(spending.queue(state, metric, start, self._labels, events.inputs))
+                    what = events.metric, events.start, self._labels, events.inputs
+                    placed.update(spending.queue(state, self._samplers, *what))
                 else:
                     dropped += len(events.inputs)
-            trimmed = outbox.trim(state.db, time.time())
+            trimmed = outbox.trim(state.db, self._folder.clock())
             return placed, dropped, outbox.fates(state.db, [*watched, *placed]) if trimmed else {}
 
         try:

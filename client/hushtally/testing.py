@@ -47,7 +47,7 @@ class _StandIn:
         if self.opted_out:
             self._dropped += 1
             return
-        self._recorded.events.append((metric.name, metric._randomiser.as_seen(value)))
+        self._recorded.events.append((metric.name, metric.kind.as_seen(value)))
         self._sent += 1
 
     def add_unknown(self, name: str) -> None:

@@ -16,6 +16,7 @@ from hushtally.saver import Saver
 from hushtally.upload.delivery import Delivery
 from hushtally.upload.transport import Transport
 from hushtally.upload.uploader import Uploader
+from hushtally_core.clock import Clock
 from hushtally_core.endpoint import Endpoint
 from hushtally_core.registry import Registry
 
@@ -27,6 +28,7 @@ class Setup:
     folder: Path | None
     labels: str  # as JSON
     close_timeout: float
+    clock: Clock
 
 
 class Worker:
@@ -35,8 +37,8 @@ class Worker:
         self.close_timeout = setup.close_timeout
         self.accounts = accounts = Accounts()
         self._bell, self._transport = threads.Bell(), Transport(setup.endpoint)
-        self.pending = Pending(accounts, self._bell)
-        folder = Folder(setup.folder, setup.registry.app, accounts.warn_once)
+        self.pending = Pending(accounts, self._bell, setup.clock)
+        folder = Folder(setup.folder, setup.registry.app, accounts.warn_once, setup.clock)
         self.consent = Consent(folder, self.pending, self._transport, accounts)
         self.consent.unsaved_opt_out = bool(parent and parent.consent.unsaved_opt_out)
         self._uploader = Uploader(

@@ -53,7 +53,7 @@ def exposure(metric: Metric) -> Exposure:
         metric.report_bytes,
         metric.categories[:-1],
         metric.range,
-        metric._randomiser.parameters.get("max_bytes"),
+        metric.kind.max_bytes,
         metric.fingerprint.hex(),
         warning,
     )

@@ -1,6 +1,7 @@
 """The shape of a report. It is all that the collector knows about a mechanism."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 
 @dataclass(frozen=True)
@@ -10,15 +11,15 @@ class Layout:
     symbols: int = 1
     bits: int = 0
 
-    @property
+    @cached_property
     def symbol_bytes(self) -> int:
         return ((self.symbols - 1).bit_length() + 7) // 8
 
-    @property
+    @cached_property
     def bit_bytes(self) -> int:
         return (self.bits + 7) // 8
 
-    @property
+    @cached_property
     def width(self) -> int:
         """Bytes in one report."""
         return self.symbol_bytes + self.bit_bytes

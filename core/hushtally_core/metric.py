@@ -1,28 +1,24 @@
 """A metric: one question, and the way that its answers are randomised."""
 
 import hashlib
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
-from hushtally_core.mechanisms.numbers import NumberRandomiser
-from hushtally_core.mechanisms.randomiser import Randomiser
+from hushtally_core.kinds.kind import Kind
+from hushtally_core.layout import Layout
+from hushtally_core.mechanisms.randomiser import Sampler
 from hushtally_core.protocol import FINGERPRINT_BYTES
 
-SECRET_BYTES = 32
-
-# Reports are made this many bytes at a time, which bounds the noise held in memory.
-_CHUNK_BYTES = 2**16
+SECRET_BYTES = 32  # of the secret from which a device derives its permanent noise
 
 
 @dataclass(frozen=True, repr=False)
 class Metric:
-    """Get one from `load_registry`."""
+    """One metric of a registry. Get one from `load_registry`."""
 
     app: str
     name: str
-    _randomiser: Randomiser
+    kind: Kind  # for hushtally's own packages; apps should not rely on it
     unit: str
     period: str
     max_reports: int
@@ -34,37 +30,40 @@ class Metric:
 
     @property
     def mechanism(self) -> str:
-        return self._randomiser.name
+        return self.kind.randomiser.name
 
     @property
     def categories(self) -> tuple[str, ...]:
         """The declared categories, then `__other__`. Empty for numbers, or any string."""
-        return self._randomiser.categories
+        return self.kind.categories
 
     @property
     def range(self) -> tuple[float, float] | None:
         """For numbers, the bounds that values are clamped to. Otherwise None."""
-        numbers = self._randomiser
-        return numbers.range if isinstance(numbers, NumberRandomiser) else None
+        return self.kind.range
 
     @property
     def epsilon(self) -> float:
-        """Of one report, from the probabilities really used. Never above the declared one."""
-        return self._randomiser.epsilon
+        """The ε of one report, from the probabilities really used. Never above the declared ε."""
+        return self.kind.randomiser.epsilon
 
     @property
     def lifetime_epsilon(self) -> float | None:
-        """For RAPPOR, of any number of one device's reports of one value. Otherwise None."""
-        return self._randomiser.lifetime_epsilon
+        """For RAPPOR, the ε of any number of one device's reports of one value. Else None."""
+        return self.kind.randomiser.lifetime_epsilon
+
+    @cached_property
+    def layout(self) -> Layout:
+        return self.kind.randomiser.layout
 
     @cached_property
     def report_bytes(self) -> int:
-        return self._randomiser.layout.width
+        return self.layout.width
 
     @cached_property
     def fingerprint(self) -> bytes:
         """A hash of all that gives a report its meaning. docs/protocol.md specifies it."""
-        parameters = (f"{name}={value}" for name, value in self._randomiser.parameters.items())
+        parameters = (f"{name}={value}" for name, value in sorted(self.kind.parameters.items()))
         parts = (
             *("hushtally-metric-1", self.app, self.name, self.mechanism, self.unit, self.period),
             ",".join(parameters),
@@ -75,27 +74,8 @@ class Metric:
 
     def perturb(self, value: object) -> bytes:
         """One report of `value`, with no cap and no network. RAPPOR acts as a new device."""
-        return self._perturb(value)
+        return self.kind.randomiser.randomise(self.kind.encode(value))
 
-    @cached_property
-    def _perturb(self) -> Callable[[object], bytes]:
-        return self._randomiser.perturber()
-
-    def _randomise(self, inputs: Sequence[Any], secrets: Sequence[bytes]) -> bytes:
-        """How a device makes reports: one for each cleaned value, under its device's secret."""
-        randomise, (scope, step) = self._randomiser.randomise, self._scope_and_step
-        if len(inputs) <= step:
-            return randomise(inputs, secrets, scope)
-        starts = range(0, len(inputs), step)
-        return b"".join(
-            [randomise(inputs[at : at + step], secrets[at : at + step], scope) for at in starts]
-        )
-
-    @cached_property
-    def _scope_and_step(self) -> tuple[bytes, int]:
-        step = max(1, _CHUNK_BYTES // max(self.report_bytes, 16))
-        return f"{self.app}/{self.name}".encode(), step
-
-    def __getstate__(self) -> dict[str, object]:
-        """A copy must not get the noise that is in stock."""
-        return {field.name: getattr(self, field.name) for field in fields(self)}
+    def sampler(self, secret: bytes) -> Sampler:
+        """What the device that holds `secret` runs: a function from `kind.encode`'s result."""
+        return self.kind.randomiser.on_device(secret, f"{self.app}/{self.name}".encode())

@@ -7,14 +7,15 @@ from os import PathLike
 from pathlib import Path
 
 from hushtally_core.errors import InputError, choices
-from hushtally_core.mechanisms import MECHANISMS, default_mechanism
+from hushtally_core.kinds import KIND_OF, build_kind
+from hushtally_core.kinds.categories import Categories
+from hushtally_core.kinds.strings import MAX_CANDIDATES
 from hushtally_core.metric import Metric
 from hushtally_core.periods import SECONDS
 from hushtally_core.settings import Settings, read_settings
 
 MAX_METRICS = 1000
 MAX_REPORTS = 1_000_000
-MAX_CANDIDATES = 10_000
 MAX_LABELS = 8
 MAX_LABEL_CHARACTERS = 64
 # Each set of labels has tallies of its own, and singles out a smaller crowd of devices.
@@ -92,7 +93,7 @@ def label_problem(declared: Mapping[str, tuple[str, ...]], name: str, value: str
 
 
 def label_pairs(flag: str, given: Sequence[str] | None) -> dict[str, str]:
-    """From LABEL=VALUE texts, which came in `flag`."""
+    """Parses the LABEL=VALUE arguments of a command. `flag` is named in errors."""
     labels: dict[str, str] = {}
     for text in given or ():
         name, equals, value = text.partition("=")
@@ -130,22 +131,25 @@ def _labels(settings: Settings) -> dict[str, tuple[str, ...]]:
     return labels
 
 
-def _metric(app: str, name: str, settings: Settings, with_candidates: bool) -> Metric:
-    own_keys = {key: kind.name for kind in reversed(MECHANISMS.values()) for key in kind.keys}
-    settings.allow_only((*_SHARED_KEYS, *own_keys))
+def _mechanism(settings: Settings) -> str:
+    """The mechanism that a metric names, or else the default. It refuses other kinds' keys."""
+    users = {key: name for name, kind in reversed(KIND_OF.items()) for key in kind.keys}
+    settings.allow_only((*_SHARED_KEYS, *users))
     named, numbers = "mechanism" in settings.values, "range" in settings.values
     if numbers and settings.values.keys() & {"categories", "categories_file"}:
         settings.fail("range is for numbers, and categories are for a list. Keep one.")
-    kind = MECHANISMS[settings.one_of("mechanism", MECHANISMS, "hybrid" if numbers else "oue")]
+    mechanism = settings.one_of("mechanism", KIND_OF, "hybrid" if numbers else "oue")
     for key in settings.values:
-        if key not in _SHARED_KEYS and key not in kind.keys:
+        if key not in _SHARED_KEYS and key not in KIND_OF[mechanism].keys:
             settings.fail(
-                f"{key} does not apply to {kind.name if named else 'the default mechanism'}."
-                f' Remove it, or set mechanism = "{own_keys[key]}".'
+                f"{key} does not apply to {mechanism if named else 'the default mechanism'}."
+                f' Remove it, or set mechanism = "{users[key]}".'
             )
-    if not named and not numbers:
-        kind = MECHANISMS[default_mechanism(settings)]
+    return mechanism if named or numbers else Categories.default_mechanism(settings)
 
+
+def _metric(app: str, name: str, settings: Settings, with_candidates: bool) -> Metric:
+    mechanism = _mechanism(settings)
     unit = settings.one_of("unit", ("event", "device"), "event")
     max_reports = settings.whole("max_reports", 1, MAX_REPORTS, 10 if unit == "event" else 1)
     if unit == "device" and max_reports != 1:
@@ -153,14 +157,14 @@ def _metric(app: str, name: str, settings: Settings, with_candidates: bool) -> M
     candidates: tuple[str, ...] = ()
     if with_candidates and settings.values.keys() & {"candidates", "candidates_file"}:
         candidates = settings.entries_or_file("candidates", MAX_CANDIDATES)
-    randomiser = kind.from_settings(settings)
+    kind = build_kind(mechanism, settings)
     # A last guard on the thresholds' arithmetic: no metric runs above its declared ε.
-    if randomiser.epsilon > settings.number("epsilon", 0, math.inf, default=math.inf):
+    if kind.randomiser.epsilon > settings.number("epsilon", 0, math.inf, default=math.inf):
         settings.fail("hushtally could not meet this epsilon. That is a bug: please report it.")
     return Metric(
         app,
         name,
-        randomiser,
+        kind,
         unit=unit,
         period=settings.one_of("period", SECONDS, "day"),
         max_reports=max_reports,

@@ -15,6 +15,7 @@ import time
 from pathlib import Path
 
 import hushtally
+from hushtally.device.spending import Samplers
 from hushtally.upload.transport import CallError, Transport
 from hushtally_core.endpoint import Endpoint
 
@@ -26,7 +27,7 @@ def measure(
 ) -> dict[str, object]:
     began, empty = time.process_time(), _peak_mib()
     metric = hushtally.load_registry(path)[name]
-    values = (metric.categories or metric.candidates or metric.range or ("a value",)) * BURST
+    values = [*(metric.candidates or metric.kind.examples)][:BURST] * BURST
     key = os.environ.get("HUSHTALLY_APP_KEY") or None
     endpoint = Endpoint.of(target, ca_file=ca_file, app_key=key, insecure=insecure)
     with (
@@ -53,10 +54,10 @@ def measure(
         few_us, burst_us = cost(UPLOADS, EVENTS_AN_UPLOAD), cost(1, BURST)
         sent = client.stats().sent
 
-    before, secrets = time.process_time(), [os.urandom(32)] * EVENTS_AN_UPLOAD
+    before, samplers, secret = time.process_time(), Samplers(), os.urandom(32)
     for at in range(0, BURST, EVENTS_AN_UPLOAD):
         some = values[at : at + EVENTS_AN_UPLOAD]
-        metric._randomise(list(map(metric._randomiser.clean, some)), secrets)
+        samplers.reports(metric, secret, list(map(metric.kind.encode, some)))
     return {
         "mechanism": metric.mechanism,
         "machine": platform.machine(),

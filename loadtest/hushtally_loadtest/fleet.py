@@ -3,7 +3,6 @@
 import os
 import time
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
 
 from hushtally import policy
 from hushtally.device.spending import choose
@@ -36,16 +35,15 @@ class Fleet:
 
     def report(self, devices: Iterable[Sequence[object]]) -> None:
         """Send each device's events. Returns once all are acknowledged."""
-        metric, clean = self._metric, self._metric._randomiser.clean
-        step = max(1, policy.REQUEST_BYTES // metric.report_bytes)
-        inputs: list[Any] = []
-        secrets: list[bytes] = []
+        metric, pooled = self._metric, bytearray()
+        step = max(1, policy.REQUEST_BYTES // metric.report_bytes) * metric.report_bytes
         for events in devices:
-            chosen = choose(metric, events, metric.max_reports)
-            inputs += map(clean, chosen)
-            secrets += [os.urandom(SECRET_BYTES) if metric.lifetime_epsilon else b""] * len(chosen)
-        for at in range(0, len(inputs), step):
-            self._send(metric._randomise(inputs[at : at + step], secrets[at : at + step]))
+            pooled += reports_of(metric, choose(metric, events, metric.max_reports))
+            while len(pooled) >= step:
+                self._send(bytes(pooled[:step]))
+                del pooled[:step]
+        if pooled:
+            self._send(bytes(pooled))
 
     def _send(self, reports: bytes) -> None:
         batch = new_batch(self._metric, reports, self._began, self._labels)
@@ -85,6 +83,12 @@ def new_batch(
 ) -> Batch:
     start = period_start(metric.period, now)
     return Batch(os.urandom(ID_BYTES), metric.fingerprint, start, labels or {}, reports)
+
+
+def reports_of(metric: Metric, events: Iterable[object]) -> bytes:
+    """The reports that one new device makes of these events."""
+    secret = os.urandom(SECRET_BYTES) if metric.lifetime_epsilon else b""
+    return b"".join(map(metric.sampler(secret), map(metric.kind.encode, events)))
 
 
 def message_bytes(metric: Metric, events: int) -> int:

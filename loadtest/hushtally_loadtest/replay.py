@@ -12,9 +12,9 @@ from tqdm import tqdm
 
 from hushtally_core.endpoint import Endpoint
 from hushtally_core.errors import HushtallyError, InputError
-from hushtally_core.mechanisms.randomiser import plain_text
 from hushtally_core.metric import Metric
-from hushtally_files.table import open_table
+from hushtally_core.values import plain_text
+from hushtally_files.table import Table, open_table
 from hushtally_loadtest.fleet import Fleet
 
 _DEVICES_AT_A_TIME = 20_000
@@ -49,13 +49,11 @@ def replay(
 
     The whole file is read first, so nothing is sent if it has an error anywhere.
     """
-    groups, skipped = _read(path, value, device, bool(metric.range), decimal)
+    groups, skipped = _read(path, value, device, metric, decimal)
     events = sum(map(len, groups))
     if not events and not skipped:
         raise InputError(f"{path} has a header but no rows. Give a file with events.")
     unlisted, clamped = _misfits(metric, groups)
-    if metric.range and (not events or unlisted > 0.8 * events):
-        raise InputError(f"{path}: the column {value!r} has few numbers or none. Check --value.")
     devices = len(groups) if device else events
     fleet = Fleet(metric, endpoint, labels)
     with tqdm(total=devices, unit=" devices", leave=False, disable=None) as progress:
@@ -73,21 +71,40 @@ def replay(
 
 def _misfits(metric: Metric, groups: list[list[Event]]) -> tuple[int, int]:
     """The events whose value the metric does not take, and those that it clamps."""
-    counts, seen = Counter(chain.from_iterable(groups)), metric._randomiser.as_seen
+    counts, seen = Counter(chain.from_iterable(groups)), metric.kind.as_seen
     changed = {event: count for event, count in counts.items() if seen(event) != event}
     clamped = sum(n for e, n in changed.items() if isinstance(e, float) and not math.isnan(e))
     return sum(changed.values()) - clamped, clamped
 
 
+def _texts(table: Table, column: str, decimal: str | None) -> Sequence[str]:
+    return [sys.intern(plain_text(cell)) for _, (cell,) in table.rows(column)]
+
+
+def _numbers(table: Table, column: str, decimal: str | None) -> Sequence[float | None]:
+    """An empty cell gives None, and a word gives NaN."""
+    cells = table.measurements(column, decimal)
+    stated = [cell for cell in cells if cell is not None]
+    if cells and (not stated or sum(map(math.isnan, stated)) > 0.8 * len(stated)):
+        raise InputError(
+            f"{table.path}: the column {column!r} has few numbers or none. Check --value."
+        )
+    return cells
+
+
+# How a column is read, by the type of value that the metric takes.
+_READERS = {str: _texts, float: _numbers}
+
+
 def _read(
-    path: Path, value: str, device: str | None, numbers: bool, decimal: str | None
+    path: Path, value: str, device: str | None, metric: Metric, decimal: str | None
 ) -> tuple[list[list[Event]], int]:
     """Each device's values in order (one list without `device`), and the count of skipped rows."""
     columns = (value, device) if device else (value,)
     groups: defaultdict[str, list[Event]] = defaultdict(list)
     with open_table(path, expect=columns) as table:
-        measured = table.measurements(value, decimal) if numbers else []
-        remaining = iter(measured)
+        values = _READERS[metric.kind.value_type](table, value, decimal)
+        remaining = iter(values)
         for line, cells in table.rows(*columns):
             owner = cells[1] if device else ""
             if device and not owner:
@@ -95,10 +112,9 @@ def _read(
                     f"{table.where(line)}: the {device} cell is empty, so no cap can apply."
                     " Fill it in, or remove the row."
                 )
-            event = next(remaining) if numbers else sys.intern(plain_text(cells[0]))
-            if event is not None:
+            if (event := next(remaining)) is not None:
                 groups[owner].append(event)
-    return list(groups.values()), measured.count(None)
+    return list(groups.values()), values.count(None)
 
 
 def _chunks_of_devices(

@@ -5,13 +5,14 @@ estimating needs no registry.
 """
 
 import json
+import struct
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 
 from hushtally_core.clock import Clock, system_clock
 from hushtally_core.errors import InputError, choices
+from hushtally_core.kinds import restore_kind
 from hushtally_core.layout import Layout
-from hushtally_core.mechanisms import MECHANISMS
 from hushtally_core.metric import Metric
 from hushtally_core.registry import Registry
 from hushtally_store.interface import Store, StoreError
@@ -28,7 +29,7 @@ class Definition:
 
     @property
     def layout(self) -> Layout:
-        return self.metric._randomiser.layout
+        return self.metric.layout
 
     def to_json(self) -> str:
         metric = self.metric
@@ -37,7 +38,7 @@ class Definition:
                 **{field: getattr(metric, field) for field in _PLAIN_FIELDS},
                 "mechanism": metric.mechanism,
                 # As text, because many JSON readers round integers above 2**53.
-                "parameters": {k: str(v) for k, v in metric._randomiser.parameters.items()},
+                "parameters": {k: str(v) for k, v in sorted(metric.kind.parameters.items())},
                 "categories": metric.categories,
                 "candidates": metric.candidates,
                 "labels": self.labels,
@@ -52,14 +53,14 @@ class Definition:
             data = json.loads(text)
             parameters = {name: int(value) for name, value in data["parameters"].items()}
             metric = Metric(
-                _randomiser=MECHANISMS[data["mechanism"]](tuple(data["categories"]), **parameters),
+                kind=restore_kind(data["mechanism"], data["categories"], parameters),
                 candidates=tuple(data["candidates"]),
                 **{field: data[field] for field in _PLAIN_FIELDS},
             )
             labels = {name: tuple(values) for name, values in data["labels"].items()}
             definition = cls(metric, labels, float(data["served"]), retired)
             return definition if metric.fingerprint == fingerprint else None
-        except (AttributeError, KeyError, TypeError, ValueError):
+        except (AttributeError, KeyError, TypeError, ValueError, struct.error):
             return None
 
     def merged(self, other: "Definition") -> "Definition":

@@ -10,8 +10,8 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from hushtally_core.mechanisms.randomiser import OTHER
 from hushtally_core.textfile import normal
+from hushtally_core.values import OTHER
 from hushtally_curator.columns import (
     Codes,
     Floats,

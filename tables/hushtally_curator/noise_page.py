@@ -8,7 +8,7 @@ import numpy as np
 from hushtally_core.mechanisms.thresholds import MAX_EPSILON, MIN_EPSILON
 from hushtally_core.settings import Settings
 from hushtally_curator.columns import Floats
-from hushtally_curator.privatizing import Noised, Privatized, noisy_numbers, number_randomiser
+from hushtally_curator.privatizing import Noised, Privatized, noisy_numbers, number_kind
 from hushtally_files.page import write_page
 
 _EPSILONS = (0.1, 0.2, 0.5, 1, 2, 5, 10)
@@ -36,7 +36,7 @@ def _charts(column: Noised, values: tuple[Floats, Floats] | None) -> dict[str, o
     # These trials stay on this page, which is the owner's, so they spend nothing.
     tried = np.random.default_rng().choice(values[0], _TRIED)
     keys = ({"epsilon": epsilon, "range": list(column.range)} for epsilon in epsilons)
-    trials = (number_randomiser(column.mechanism, Settings(each, Path())) for each in keys)
+    trials = (number_kind(column.mechanism, Settings(each, Path())) for each in keys)
     low, high = np.quantile(values[1], [0.01, 0.99])
     edges = np.linspace(min(low, column.range[0]), max(high, column.range[1]), _BINS + 1)
     return {

@@ -9,13 +9,13 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from hushtally_analysis.decoders.numbers import stands_for
 from hushtally_core.errors import InputError, choices
+from hushtally_core.kinds import KINDS, MECHANISMS
+from hushtally_core.kinds.numbers import Numbers
 from hushtally_core.limits import require
-from hushtally_core.mechanisms import MECHANISMS, noise
+from hushtally_core.mechanisms import noise
 from hushtally_core.mechanisms.laplace import Laplace
-from hushtally_core.mechanisms.numbers import NumberRandomiser
-from hushtally_core.mechanisms.randomiser import Randomiser
+from hushtally_core.mechanisms.randomiser import OneSymbol
 from hushtally_core.mechanisms.rr import RandomisedResponse
 from hushtally_core.mechanisms.thresholds import MAX_EPSILON, MIN_EPSILON, SCALE
 from hushtally_core.settings import Settings
@@ -33,11 +33,8 @@ from hushtally_curator.columns import (
     text_of,
 )
 from hushtally_files.numbers import read_number
-from hushtally_store import counting
 
-NUMBER_MECHANISMS = [name for name, kind in MECHANISMS.items() if "range" in kind.keys]
-
-_ROWS_AT_A_TIME = 2**16
+NUMBER_MECHANISMS = [mechanism.name for mechanism in KINDS[Numbers]]
 
 
 @dataclass(frozen=True)
@@ -137,9 +134,7 @@ def privatize(
         settings, column = Settings(keys, Path(f"The column {name}")), as_text(frame, name)
         if place < len(ranges or ()):
             marks = marks_of(frame, name, decimal)
-            noised, filled, values[name] = _numbers(
-                column, marks, number_randomiser(mechanism, settings)
-            )
+            noised, filled, values[name] = _numbers(column, marks, number_kind(mechanism, settings))
             cells: Sequence[object] = values[name][1].tolist()
         else:
             noised, filled, slots = _categories(column, settings)
@@ -155,29 +150,26 @@ def privatize(
     return Privatized(table, len(table), total, tuple(found), others, values)
 
 
-def number_randomiser(mechanism: str, settings: Settings) -> NumberRandomiser:
-    found = MECHANISMS[mechanism].from_settings(settings)
-    assert isinstance(found, NumberRandomiser)
-    if isinstance(found, Laplace):  # a table has no tally to keep small, so its grid can be finer
-        steps, reach, ratio = Laplace.fit(settings.number("epsilon", 0, math.inf), fineness=100)
-        return replace(found, steps=steps, reach=reach, ratio=ratio)
-    return found
+def number_kind(mechanism: str, settings: Settings) -> Numbers:
+    kind = Numbers.from_settings(MECHANISMS[mechanism], settings)
+    if mechanism == Laplace.name:  # a table has no tally to keep small, so its grid can be finer
+        finer = Laplace.at(settings.number("epsilon", 0, math.inf), fineness=100)
+        return replace(kind, randomiser=finer)
+    return kind
 
 
-def noisy_numbers(randomiser: NumberRandomiser, true: Floats) -> Floats:
+def noisy_numbers(kind: Numbers, true: Floats) -> Floats:
     distinct, where = np.unique(true, return_inverse=True)
-    positions = np.array([randomiser.clean(value) for value in distinct.tolist()], np.intp)[where]
-    low, high = randomiser.range
+    positions = np.array([kind.encode(value) for value in distinct.tolist()], np.intp)[where]
+    (low, high), randomiser = kind.range, kind.randomiser
     # The digits depend on the symbol and the public range alone.
     places = 6 - math.floor(math.log10(high - low))
-    grid = np.array(
-        [round(low + (high - low) * x, places) for x in stands_for(randomiser).tolist()]
-    )
+    grid = np.array([round(low + (high - low) * x, places) for x in randomiser.symbol_values])
     return np.asarray(grid[_symbols(randomiser, positions)])
 
 
 def _numbers(
-    column: Column, marks: str, randomiser: NumberRandomiser
+    column: Column, marks: str, kind: Numbers
 ) -> tuple[Noised, Codes, tuple[Floats, Floats]]:
     stated = [text for text in column.texts if not is_missing(text)]
     infinite = {
@@ -190,14 +182,14 @@ def _numbers(
         odd := [t for t in finite if read_number(t, ".") not in (None, known[t])]
     ):
         raise InputError(f"{column.name}: {odd[0]!r} could be read in two ways. Give --decimal.")
-    low, high = randomiser.range
+    (low, high), randomiser = kind.range, kind.randomiser
     each = np.array([known.get(text, infinite.get(text, np.nan)) for text in column.texts])[
         column.codes
     ]
     filled = np.flatnonzero(~np.isnan(each))
     outside = int(((each < low) | (each > high)).sum())
     true = np.nan_to_num(each[filled], posinf=high, neginf=low).clip(-1e150, 1e150)
-    noisy = noisy_numbers(randomiser, true)
+    noisy = noisy_numbers(kind, true)
     noised = Noised(
         column=column.name,
         mechanism=randomiser.name,
@@ -224,7 +216,7 @@ def _categories(column: Column, settings: Settings) -> tuple[Noised, Codes, Code
         settings.fail(
             "noise needs at least two categories. List every value that a cell could have."
         )
-    randomiser = RandomisedResponse.over(listed, settings.number("epsilon", 0, math.inf))
+    randomiser = RandomisedResponse.over(len(listed), settings.number("epsilon", 0, math.inf))
     slots = {value: slot for slot, value in enumerate(listed)}
     stated = np.array([normal(text) in slots or not is_unanswered(text) for text in column.texts])
     unlisted = [t for t in column.texts if normal(t) not in slots and not is_unanswered(t)]
@@ -258,12 +250,9 @@ def _categories(column: Column, settings: Settings) -> tuple[Noised, Codes, Code
     return noised, filled, noisy
 
 
-def _symbols(randomiser: Randomiser, inputs: Codes) -> Codes:
-    turns = (
-        inputs[at : at + _ROWS_AT_A_TIME].tolist() for at in range(0, len(inputs), _ROWS_AT_A_TIME)
-    )
-    reports = b"".join(randomiser.randomise(some, (), b"") for some in turns)
-    return counting.symbols_of(randomiser.layout, counting.as_rows(randomiser.layout, reports))
+def _symbols(randomiser: OneSymbol, inputs: Codes) -> Codes:
+    symbols = (randomiser.symbol(each, noise.word()) for each in inputs.tolist())
+    return np.fromiter(symbols, np.intp, len(inputs))
 
 
 def _replaced(cells: pd.Series, filled: Codes, new: Sequence[object]) -> pd.Series:

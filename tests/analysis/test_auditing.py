@@ -7,16 +7,17 @@ is over six standard errors from its verdict.
 import itertools
 import math
 import os
-from array import array
 
 import pytest
 
 from hushtally import Metric, RegistryError
 from hushtally_analysis import audit
-from hushtally_core.mechanisms import MECHANISMS, noise, unary
+from hushtally_core.kinds import MECHANISMS
+from hushtally_core.kinds.numbers import Numbers
+from hushtally_core.mechanisms import noise, unary
 from hushtally_core.mechanisms.discover import Discover
 from hushtally_core.mechanisms.laplace import Laplace
-from hushtally_core.mechanisms.numbers import WHOLE, NumberRandomiser
+from hushtally_core.mechanisms.numbers import WHOLE
 from hushtally_core.mechanisms.rappor import Rappor
 from hushtally_core.mechanisms.rr import RandomisedResponse
 from hushtally_core.mechanisms.thresholds import SCALE
@@ -50,19 +51,22 @@ def wrong_probability(patch):
 
 
 def truth_kept_too_often(patch):
-    real = noise.words
-    patch.setattr(
-        noise, "words", lambda n: array("Q", [u if u % 10 else SCALE - 1 for u in real(n)])
-    )
+    real = noise.word
+    patch.setattr(noise, "word", lambda: u if (u := real()) % 10 else SCALE - 1)
 
 
 def true_bit_never_cleared(patch):
-    patch.setattr(noise, "words", lambda count: [0] * count)
+    patch.setattr(noise, "word", lambda: 0)
 
 
-def only_the_bulk_path_is_wrong(patch):
-    real = noise.words
-    patch.setattr(noise, "words", lambda count: real(1) if count == 1 else [0] * count)
+def only_large_draws_are_wrong(patch):
+    real = noise.biased_bits
+    patch.setattr(noise, "biased_bits", lambda n, limit: real(n, limit if n < 2048 else limit // 2))
+
+
+def only_small_draws_are_wrong(patch):
+    real = noise.biased_bits
+    patch.setattr(noise, "biased_bits", lambda n, limit: real(n, limit // 2 if n < 2048 else limit))
 
 
 def unknown_value_sent_as_text(patch):
@@ -73,33 +77,25 @@ def unknown_value_sent_as_text(patch):
 
 
 def unknown_value_not_randomised(patch):
-    real = RandomisedResponse.randomise
-
-    def randomise(self, inputs, *rest):
-        other = len(self.categories) - 1
-        return bytes(
-            i if i == other else r for i, r in zip(inputs, real(self, inputs, *rest), strict=True)
-        )
-
-    patch.setattr(RandomisedResponse, "randomise", randomise)
+    real = RandomisedResponse.symbol
+    patch.setattr(
+        RandomisedResponse, "symbol", lambda r, slot, u: slot if slot == 10 else real(r, slot, u)
+    )
 
 
 def another_bit_gives_the_value_away(patch):
     real = Unary.randomise
 
-    def randomise(self, inputs, *rest):
-        reports = bytearray(real(self, inputs, *rest))
-        reports[::2] = [b | 32 * (slot == 0) for b, slot in zip(reports[::2], inputs, strict=True)]
-        return bytes(reports)
+    def randomise(self, slot):
+        first, second = real(self, slot)
+        return bytes([first | 32 * (slot == 0), second])
 
     patch.setattr(Unary, "randomise", randomise)
 
 
 def not_clamped(patch):
-    real = NumberRandomiser.clean
-    patch.setattr(
-        NumberRandomiser, "clean", lambda r, v: 2 * WHOLE if v == math.inf else real(r, v)
-    )
+    real = Numbers.encode
+    patch.setattr(Numbers, "encode", lambda kind, v: 2 * WHOLE if v == math.inf else real(kind, v))
 
 
 def noise_on_one_side_only(patch):
@@ -119,22 +115,13 @@ def group_gives_the_length_away(patch):
 
 
 def permanent_noise_redrawn(patch):
-    real = Rappor.permanent
-    patch.setattr(
-        Rappor, "permanent", lambda r, value, _, cohort: real(r, value, os.urandom(32), cohort)
-    )
+    real = Rappor.permanent_flips
+    patch.setattr(Rappor, "permanent_flips", lambda r, value, _: real(r, value, os.urandom(32)))
 
 
 def values_share_their_permanent_noise(patch):
-    real = Rappor.permanent
-
-    def permanent(self, value, key, cohort):
-        bits = real(self, b"", key, cohort)
-        for position in self.bloom(b"", cohort) ^ self.bloom(value, cohort):
-            bits.invert(position)
-        return bits
-
-    patch.setattr(Rappor, "permanent", permanent)
+    real = Rappor.permanent_flips
+    patch.setattr(Rappor, "permanent_flips", lambda r, _, key: real(r, b"", key))
 
 
 def permanent_step_left_out(patch):
@@ -151,7 +138,8 @@ def permanent_step_left_out(patch):
         ("ue", wrong_probability),
         ("rr", truth_kept_too_often),
         ("oue", true_bit_never_cleared),
-        ("oue", only_the_bulk_path_is_wrong),
+        ("oue", only_large_draws_are_wrong),
+        ("oue", only_small_draws_are_wrong),
         ("oue", unknown_value_sent_as_text),
         ("rr", unknown_value_not_randomised),
         ("oue", another_bit_gives_the_value_away),

@@ -6,8 +6,9 @@ import numpy as np
 import pytest
 
 from hushtally import load_registry
-from hushtally_analysis import diff, discovery, estimate_stored, plan, write_report
-from hushtally_analysis.changes import between
+from hushtally_analysis import diff, estimate_stored, plan, write_report
+from hushtally_analysis.decoders.string_search import common_strings
+from hushtally_analysis.diffs import between
 from hushtally_analysis.estimation import from_counts
 from hushtally_store import definitions
 from tests.rigs.browsers import browser_page
@@ -64,7 +65,7 @@ def test_intervals_cover_and_the_plan_holds():
         values[40:], (10**6 - 40 * least) // 4960
     )
     counts, total = drawn(metric, events, generator), sum(events.values())
-    assert len({*discovery.common_strings(metric._randomiser, counts)} & {*values[:40]}) >= 32
+    assert len({*common_strings(metric.kind, counts)} & {*values[:40]}) >= 32
     given = from_counts([(metric, counts)], values[:2000]).estimates
     assert 0.94 <= np.mean([e.low <= events[e.value] / total <= e.high for e in given]) <= 0.98
     errors = [abs(each.raw - events[each.value] / total) for each in given]

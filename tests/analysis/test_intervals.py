@@ -9,7 +9,7 @@ from scipy import stats
 from hushtally_analysis import estimate, versions
 from hushtally_analysis.estimation import from_counts
 from hushtally_analysis.intervals import detected, intervals, ranks
-from hushtally_analysis.trials import numbered, trial_metric, zipf
+from hushtally_analysis.synthetic import numbered, trial_metric, zipf
 from hushtally_store import counting
 from tests.rigs.registries import LISTS, metric_of, reports_of
 from tests.rigs.tallies import drawn, spread
@@ -37,7 +37,7 @@ def test_intervals_cover_94_to_98_percent(mechanism, epsilon, reports):
 def test_drawn_counts_have_the_law_of_real_reports(mechanism):
     """False-alarm rate: under 1e-6, from ten tests at 1e-7 each."""
     metric = metric_of(mechanism, "abcde", **({"cohorts": 2} if mechanism == "rappor" else {}))
-    events, layout = {"a": 120, "b": 60, "c": 20}, metric._randomiser.layout
+    events, layout = {"a": 120, "b": 60, "c": 20}, metric.layout
     sent = [value for value, count in events.items() for _ in range(count)]
     real = [counting.count(layout, reports_of(metric, sent)) for _ in range(300)]
     made = [drawn(metric, events, np.random.default_rng(run)) for run in range(300)]
@@ -60,9 +60,7 @@ def test_rappors_intervals_cover_when_devices_repeat_one_value(devices, repeats)
     held = [value for value, count in events.items() for _ in range(count)]
     for _ in range(20):
         reports = reports_of(metric, held * repeats, [os.urandom(32) for _ in held] * repeats)
-        covered.append(
-            coverage([(metric, counting.count(metric._randomiser.layout, reports))], events)
-        )
+        covered.append(coverage([(metric, counting.count(metric.layout, reports))], events))
     assert np.mean(covered) > 0.92
 
 

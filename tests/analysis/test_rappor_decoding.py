@@ -5,7 +5,7 @@ import pytest
 
 from hushtally import InputError
 from hushtally_analysis.estimation import from_counts
-from hushtally_analysis.trials import numbered, zipf
+from hushtally_analysis.synthetic import numbered, zipf
 from tests.rigs.registries import metric_of
 from tests.rigs.tallies import drawn, spread
 

@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 
 from hushtally_analysis.decoders.decoder import Decoded
 from hushtally_analysis.estimation import from_counts
-from hushtally_analysis.shares import _nearest, best_shares
-from hushtally_analysis.trials import numbered, trial_metric, zipf
+from hushtally_analysis.shrinkage import _nearest, best_shares
+from hushtally_analysis.synthetic import numbered, trial_metric, zipf
 from tests.rigs.tallies import drawn, spread
 
 

@@ -8,8 +8,8 @@ import pytest
 
 from hushtally import InputError
 from hushtally_analysis import diff, estimate_stored, selection
-from hushtally_analysis.changes import between
-from hushtally_analysis.trials import numbered, trial_metric, zipf
+from hushtally_analysis.diffs import between
+from hushtally_analysis.synthetic import numbered, trial_metric, zipf
 from hushtally_store import definitions
 from tests.rigs.registries import LISTS, TRUTHFUL, registry_of, settings_for
 from tests.rigs.tallies import drawn, put, spread

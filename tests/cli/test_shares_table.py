@@ -1,7 +1,7 @@
 import pytest
 
 from hushtally_analysis.results import Estimate, Result
-from hushtally_cli.shares import share_tables
+from hushtally_cli.answers.shares import share_tables
 
 
 @pytest.mark.parametrize(

@@ -7,13 +7,14 @@ from tests.rigs.registries import TRUTHFUL, registry_of
 
 
 @pytest.fixture
-def start(tmp_path, fake):
+def start(tmp_path, fake, store_clock):
     """start(settings, **options) makes a Client with one metric, m, on the folder `state`."""
     with ExitStack() as stack:
 
         def make(settings=TRUTHFUL, *, registry=None, target=fake.address, **options):
             registry = registry or registry_of(m=settings)
             options = {"state_dir": tmp_path / "state", "close_timeout": 60} | options
+            options.setdefault("clock", store_clock)
             client = hushtally.Client(registry, target, **options)
             client.metric = registry["m"]
             stack.callback(client.close, 1)

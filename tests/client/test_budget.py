@@ -1,9 +1,15 @@
+import sqlite3
 from collections import Counter
+from contextlib import closing
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from scipy import stats
 
 from hushtally import Stats
+from hushtally.device import budget
+from hushtally_core.periods import period_start
 from tests.rigs.registries import LETTERS, TRUTHFUL, registry_of, settings_for
 
 DAY = 86_400
@@ -61,12 +67,27 @@ def test_a_clock_set_back_does_not_refill_the_budget(run, clock, days):
     assert sent == 3
 
 
-def test_a_clock_that_was_years_ahead_costs_one_period(run, clock):
+def test_a_clock_that_was_years_ahead_is_believed_after_one_whole_period(run, clock):
     sent = []
     for day in (4000, 0, 1, 2):
         clock.shift = day * DAY
         sent.append(run("aaa", CAPPED).stats().sent)
-    assert sent == [3, 0, 3, 3]
+    assert sent == [3, 0, 0, 3]
+
+
+@given(st.integers(0, DAY), st.lists(st.tuples(st.integers(0, DAY), st.integers(0, 40 * DAY))))
+def test_setting_the_clock_back_never_earns_more_than_the_time_that_passed(start, steps):
+    """Each step lets some time pass, and then sets the clock back by any amount."""
+    metric, now, passed = registry_of(m=CAPPED)["m"], 20_000 * DAY + start, start
+    with closing(sqlite3.connect(":memory:")) as db:
+        for statement in budget.SCHEMA:
+            db.execute(statement)
+        spent = budget.spend(db, metric, period_start("day", now), 3)
+        for wait, back in steps:
+            for now in (now + wait, now + wait - back):  # noqa: B020
+                spent += budget.spend(db, metric, period_start("day", now), 3)
+            passed += wait
+    assert spent <= 3 * (1 + passed // DAY + bool(passed % DAY))
 
 
 def test_each_app_on_a_folder_has_its_own_budget_and_queue(run, fake):

@@ -1,13 +1,15 @@
 import gc
 import sqlite3
 import threading
+import time
 from contextlib import closing
 
 import pytest
 
 import hushtally
 import hushtally.testing
-from hushtally import InputError, Stats, policy
+from hushtally import InputError, Stats, policy, threads
+from hushtally_core.mechanisms import noise_buffer
 from tests.rigs.network import eventually
 from tests.rigs.registries import TRUTHFUL, registry_of, settings_for, write_registry
 
@@ -201,12 +203,13 @@ def test_capture_shows_an_apps_events_with_no_network_or_disk(start, fake, tmp_p
     assert fake.reports(earlier.metric) == [b"\2"]
 
 
-@pytest.mark.parametrize("end", ["opt_out", "close"])
-def test_rappor_forgets_its_recent_values(end, fake, tmp_path):
-    registry = registry_of(m=settings_for("rappor"))
-    with hushtally.Client(registry, fake.address, tmp_path, close_timeout=60) as client:
-        client.record("m", "private")
-        assert client.flush(60)
-        assert b"private" in registry["m"]._randomiser._latest[0]
-        getattr(client, end)()
-        assert registry["m"]._randomiser._latest == [None]
+@pytest.mark.parametrize("end", ["opt_out", "close", "stats"])
+def test_an_idle_client_keeps_no_true_value_and_no_noise(end, start):
+    client = start(settings_for("rappor"))
+    samplers = client._worker()._saver._samplers
+    client.record("m", "private")
+    assert client.flush(60)
+    getattr(client, end)()
+    idle = lambda: not samplers._kept and not noise_buffer._MARK[0]  # noqa: E731
+    assert threads.wait_until(idle, time.monotonic() + 60)
+    assert client.stats().sent == 1

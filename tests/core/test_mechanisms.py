@@ -4,7 +4,6 @@ import math
 import os
 import random
 from array import array
-from collections import Counter
 from fractions import Fraction
 from unittest import mock
 
@@ -14,7 +13,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
-from hushtally_core.mechanisms import MECHANISMS, noise
+from hushtally_core.kinds import MECHANISMS
+from hushtally_core.mechanisms import noise
 from hushtally_core.mechanisms.thresholds import ONE, SCALE, exp_below, log_above
 from hushtally_store import counting
 from tests.rigs.registries import metric_of, registry_of, reports_of
@@ -94,13 +94,6 @@ def test_many_bits_at_once_are_also_exact(threshold, count, seed):
     assert bits.tolist() == [draw < threshold for draw in draws[:count]]
 
 
-@pytest.mark.parametrize("limit", [2, 3, 101, 129, 255, 256])
-def test_small_numbers_are_exactly_even_over_all_bytes(limit):
-    with mock.patch.object(os, "urandom", return_value=bytes(range(256))):
-        found = noise.small_numbers(3 * (256 // limit) * limit, limit)
-    assert Counter(found) == dict.fromkeys(range(limit), 3 * (256 // limit))
-
-
 @pytest.mark.parametrize("size", [255, 256])
 def test_rr_has_one_law_on_both_sides_of_a_byte(size):
     """False-alarm rate: 1e-9."""
@@ -108,7 +101,7 @@ def test_rr_has_one_law_on_both_sides_of_a_byte(size):
     made = b"".join(metric.perturb("7") for _ in range(n))
     high, low = textbook_rates("rr", 5, size + 1)
     expected = np.where(np.arange(size + 1) == 7, high, low) * n
-    hits = counting.count(metric._randomiser.layout, made)[:, 0]
+    hits = counting.count(metric.layout, made)[:, 0]
     assert stats.chisquare(hits, expected).pvalue > 1e-9
 
 
@@ -128,11 +121,11 @@ def test_reports_have_the_textbook_probabilities(mechanism, bulk):
     """False-alarm rate: under 1e-9 for each of at most 128 cells, so 2e-7."""
     metric, n = metric_of(mechanism, **({"cohorts": 1} if mechanism == "rappor" else {})), 40_000
     made = reports_of(metric, "c" * n) if bulk else b"".join(metric.perturb("c") for _ in range(n))
-    counts = counting.count(metric._randomiser.layout, made)
+    counts = counting.count(metric.layout, made)
     hits = counts[:, 0] if mechanism == "rr" else counts[0, 1:]
     high, low = textbook_rates(mechanism, 2, 11)
     rates = np.full(len(hits), low)
-    rates[list(metric._randomiser.bloom(b"c", 0)) if mechanism == "rappor" else 2] = high
+    rates[list(metric.kind.randomiser.bloom(b"c", 0)) if mechanism == "rappor" else 2] = high
     least, most = stats.binom.interval(1 - 1e-9, n, rates)
     assert ((least <= hits) & (hits <= most)).all()
 
@@ -155,7 +148,7 @@ def test_any_object_at_all_gives_a_well_formed_report(mechanism):
     ]
     reports = [metric.perturb(value) for value in values]
     assert {len(report) for report in reports} == {metric.report_bytes}
-    assert counting.content_problem(metric._randomiser.layout, b"".join(reports)) is None
+    assert counting.content_problem(metric.layout, b"".join(reports)) is None
 
 
 def test_a_value_takes_its_own_slot_and_anything_else_the_last():
@@ -166,7 +159,7 @@ def test_a_value_takes_its_own_slot_and_anything_else_the_last():
 
 
 def test_a_string_longer_than_any_category_is_other():
-    clean = metric_of("rappor")._randomiser.clean
+    clean = metric_of("rappor").kind.encode
     assert (clean("x" * 1000), clean("\u0301" * 1001)) == (b"x" * 1000, b"__other__")
 
 
@@ -201,6 +194,6 @@ def test_permanent_noise_depends_on_the_device_the_metric_and_the_value_only():
 def test_editing_epsilon_keeps_the_permanent_noise_and_editing_the_lifetime_redraws_it():
     def identity(epsilon, lifetime):
         metric = metric_of("rappor", epsilon=epsilon, lifetime_epsilon=lifetime)
-        return metric._randomiser.identity(bytes(32), b"app/m")
+        return metric.kind.randomiser.identity(bytes(32), b"app/m")
 
     assert identity(1, 4) == identity(2, 4) != identity(2, 5)

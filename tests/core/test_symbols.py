@@ -13,12 +13,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
-from hushtally_analysis.decoders.numbers import chances
-from hushtally_analysis.decoders.planes import plane_of, plane_sums
+from hushtally_analysis.decoders import decoder_of
+from hushtally_analysis.decoders.plane_sums import plane_of, plane_sums
 from hushtally_core.mechanisms.discover import UNFIT
-from hushtally_core.mechanisms.favouring import Favouring
 from hushtally_core.mechanisms.geometry import Geometry
 from hushtally_core.mechanisms.numbers import WHOLE
+from hushtally_core.mechanisms.staircase import Staircase
 from hushtally_core.mechanisms.thresholds import SCALE
 from hushtally_store import counting
 from tests.rigs.registries import NUMBERS, metric_of, reports_of
@@ -35,9 +35,9 @@ def fits(hits, odds):
 
 
 @given(st.floats(0.001, 100), st.integers(1, 5000), st.integers(1, 5000))
-def test_favouring_uses_every_draw_and_keeps_to_epsilon(epsilon, favoured, more):
+def test_a_staircase_uses_every_draw_and_keeps_to_epsilon(epsilon, favoured, more):
     if math.gcd(favoured, more) == 1:
-        found = Favouring.at(epsilon, favoured + more, favoured)
+        found = Staircase.at(epsilon, favoured + more, favoured)
         assert found.symbols * found.q + found.favoured * found.extra == SCALE
         assert 0 < found.epsilon <= epsilon
 
@@ -58,7 +58,7 @@ def test_each_plane_is_listed_whole_and_once(space):
 
 def test_pgr_favours_its_plane_by_e_to_the_epsilon():
     metric = metric_of("pgr", map(str, range(100)))
-    pgr = metric._randomiser
+    pgr = metric.kind.randomiser
     odds = np.ones(pgr.geometry.points)
     odds[plane_of(pgr.geometry, 42)] = math.exp(2)
     assert fits(
@@ -69,7 +69,7 @@ def test_pgr_favours_its_plane_by_e_to_the_epsilon():
 def test_discovers_group_ignores_the_string():
     metric = metric_of("discover")
     for value in ("a", "x" * 32, None):
-        counts = counting.count(metric._randomiser.layout, reports_of(metric, [value] * 10_000))
+        counts = counting.count(metric.layout, reports_of(metric, [value] * 10_000))
         assert fits(counts.reshape(40, -1).sum(axis=1), np.full(40, 1 / 40))
 
 
@@ -77,22 +77,23 @@ def test_discovers_group_ignores_the_string():
 @pytest.mark.parametrize(("epsilon", "value"), [(1, 0), (1, 100), (3, 37.77)])
 def test_reports_of_numbers_have_the_law_that_the_decoder_assumes(mechanism, epsilon, value):
     metric = metric_of(mechanism, epsilon=epsilon)
-    hits = counting.count(metric._randomiser.layout, reports_of(metric, [value] * 30_000))[:, 0]
-    assert fits(hits, chances(metric._randomiser, np.array([value / 100]))[0])
+    hits = counting.count(metric.layout, reports_of(metric, [value] * 30_000))[:, 0]
+    assert fits(hits, decoder_of(metric).chances(np.array([value / 100]))[0])
 
 
 @pytest.mark.parametrize("mechanism", NUMBERS)
 @pytest.mark.parametrize("epsilon", [0.01, 1, 8])
 def test_that_law_has_exactly_the_stated_epsilon(mechanism, epsilon):
-    odds = chances(metric_of(mechanism, epsilon=epsilon)._randomiser, np.linspace(0, 1, 500))
+    odds = decoder_of(metric_of(mechanism, epsilon=epsilon)).chances(np.linspace(0, 1, 500))
     assert odds.sum(axis=1) == pytest.approx(1)
     assert np.log(odds.max(axis=0) / odds.min(axis=0)).max() == pytest.approx(epsilon)
 
 
 def test_laplaces_scale_is_the_range_over_epsilon():
-    laplace = metric_of("laplace", epsilon=1)._randomiser
+    metric = metric_of("laplace", epsilon=1)
+    laplace = metric.kind.randomiser
     noise = (np.arange(laplace.layout.symbols) - laplace.reach) / laplace.steps
-    assert chances(laplace, np.zeros(1))[0] @ noise**2 == pytest.approx(2, rel=0.01)
+    assert decoder_of(metric).chances(np.zeros(1))[0] @ noise**2 == pytest.approx(2, rel=0.01)
 
 
 class Money(decimal.Decimal):
@@ -117,11 +118,11 @@ class Sly(float):
     ids=lambda value: type(value).__name__,
 )
 def test_a_number_is_clamped_and_anything_else_is_the_middle(value, seen):
-    assert metric_of("hybrid")._randomiser.clean(value) == WHOLE * seen // 100
+    assert metric_of("hybrid").kind.encode(value) == WHOLE * seen // 100
 
 
 def test_numbers_are_trusted_by_their_type_and_not_its_name():
-    clean = metric_of("hybrid")._randomiser.clean
+    clean = metric_of("hybrid").kind.encode
     assert {clean(each) for each in (np.longdouble(25), np.ulonglong(25), Money(25))} == {
         WHOLE // 4
     }
@@ -130,7 +131,7 @@ def test_numbers_are_trusted_by_their_type_and_not_its_name():
 
 
 def test_discover_takes_any_unicode_up_to_its_length_and_never_cuts():
-    clean = metric_of("discover", max_bytes=6)._randomiser.clean
+    clean = metric_of("discover", max_bytes=6).kind.encode
     assert [clean(each) for each in ("日本", "e\u0301", "\0", "abcdef")] == [
         *("日本".encode(), "é".encode(), b"\0", b"abcdef")
     ]

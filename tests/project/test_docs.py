@@ -111,8 +111,8 @@ def test_the_protocols_arithmetic_and_vectors_match_the_sdk():
             thresholds = spec["rappor_from"](keys["f"], keys["p"], keys["q"])
         metric = registry_of("notes", feature=keys)["feature"]
         assert metric.fingerprint.hex() == fingerprint
-        assert ",".join(f"{k}={v}" for k, v in metric._randomiser.parameters.items()) == parameters
-        assert thresholds.items() <= metric._randomiser.parameters.items()
+        assert ",".join(f"{k}={v}" for k, v in metric.kind.parameters.items()) == parameters
+        assert thresholds.items() <= metric.kind.parameters.items()
     preimage = blocks("protocol.md", "text")[0].strip().encode()
     assert hashlib.sha256(preimage).hexdigest()[:32] == vectors[0][2]
 
@@ -122,12 +122,15 @@ def test_the_protocols_arithmetic_holds_at_any_epsilon(epsilon):
     exec(blocks("protocol.md", "python")[0], spec := {})
     for name in ("pgr", "discover", "hybrid", "square_wave", "laplace"):
         stated = spec[name](epsilon, *[3001] * (name == "pgr"))
-        used = metric_of(name, map(str, range(3000)), epsilon=epsilon)._randomiser.parameters
+        used = metric_of(name, map(str, range(3000)), epsilon=epsilon).kind.parameters
         assert stated.items() <= used.items()
 
 
 def test_the_protocols_points_match_the_sdk():
-    discover, page = metric_of("discover", epsilon=4)._randomiser, PAGES["protocol.md"].read_text()
+    discover, page = (
+        metric_of("discover", epsilon=4).kind.randomiser,
+        PAGES["protocol.md"].read_text(),
+    )
     assert (
         "are {:,}, {:,} and {:,}.".format(*(discover.point("é".encode(), g) for g in (0, 1, 39)))
         in page

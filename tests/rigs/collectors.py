@@ -56,7 +56,7 @@ def accepted(address, *batches, **options):
 
 def stored_counts(store, metric):
     store.settle()
-    layout = metric._randomiser.layout
+    layout = metric.layout
     return sum(
         (t.counts for t in store.tallies(metric.fingerprint, layout)), counting.zeros(layout)
     )
@@ -170,4 +170,4 @@ class FakeCollector:
 def checked_batch(metric, reports, *, id=None, start=0, labels="{}", closes=4_000_000_000):
     """For giving straight to a store."""
     series = Series(metric.fingerprint, start, labels)
-    return CheckedBatch(id or os.urandom(16), closes, series, metric._randomiser.layout, reports)
+    return CheckedBatch(id or os.urandom(16), closes, series, metric.layout, reports)

@@ -4,13 +4,13 @@ import json
 import os
 from pathlib import Path
 
-from hushtally_core.mechanisms import MECHANISMS
+from hushtally_core.kinds import KIND_OF
 from hushtally_core.registry import build_registry
 from hushtally_core.settings import Settings
 
-NUMBERS = [name for name, kind in MECHANISMS.items() if "range" in kind.keys]
+NUMBERS = [name for name, kind in KIND_OF.items() if "range" in kind.keys]
 # Those that estimate the shares of a list that they are given.
-LISTS = [name for name, kind in MECHANISMS.items() if {"categories", "candidates"} & {*kind.keys}]
+LISTS = [name for name, kind in KIND_OF.items() if {"categories", "candidates"} & {*kind.keys}]
 LETTERS = list("abcdefghij")
 LABELS = {"platform": ["linux", "mac"]}
 # A false report has a chance of 2**-64, so tests can tell which value was sent.
@@ -19,7 +19,7 @@ TRUTHFUL = {"mechanism": "rr", "epsilon": 100, "categories": LETTERS}
 
 def settings_for(mechanism, values=LETTERS, **changes):
     own = {"categories": (listed := list(values)), "candidates": listed, "range": [0, 100]}
-    keys = {key: own[key] for key in MECHANISMS[mechanism].keys if key in own}
+    keys = {key: own[key] for key in KIND_OF[mechanism].keys if key in own}
     return {"mechanism": mechanism, "epsilon": 2.0} | keys | changes
 
 
@@ -43,6 +43,7 @@ def write_registry(folder, **metrics):
 
 
 def reports_of(metric, values, secrets=None):
-    """In bulk. Each value is a new device's, unless `secrets` says whose."""
+    """As devices make them. Each value is a new device's, unless `secrets` says whose."""
     secrets = secrets or [os.urandom(32) for _ in values]
-    return metric._randomise([metric._randomiser.clean(value) for value in values], secrets)
+    pairs = zip(secrets, map(metric.kind.encode, values), strict=True)
+    return b"".join([metric.sampler(secret)(encoded) for secret, encoded in pairs])

@@ -6,8 +6,8 @@ from datetime import date
 
 import numpy as np
 
-from hushtally_analysis.decoders import DECODERS
-from hushtally_core.mechanisms.randomiser import OTHER
+from hushtally_analysis.decoders import decoder_of
+from hushtally_core.values import OTHER
 from hushtally_store.interface import Series, Tally
 
 
@@ -18,7 +18,7 @@ def drawn(metric, events, generator):
         rest = sum(events[value] for value in events.keys() - values[:-1])
         events = events | {OTHER: rest}
     counts = np.array([events.get(value, 0) for value in values], np.int64)
-    return DECODERS[metric.mechanism].simulate(metric._randomiser, values, counts, generator)
+    return decoder_of(metric).simulate(values, counts, generator)
 
 
 def spread(values, weights, reports):

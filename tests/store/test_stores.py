@@ -88,7 +88,7 @@ def test_a_metric_of_a_hundred_thousand_values(store, mechanism):
     for _ in range(2):
         store.append([checked_batch(metric, reports)])
         store.settle()
-    expected = 2 * counting.count(metric._randomiser.layout, reports)
+    expected = 2 * counting.count(metric.layout, reports)
     assert (stored_counts(store, metric) == expected).all()
 
 
@@ -98,7 +98,7 @@ def test_periods_and_labels_are_kept_apart(store):
         [checked_batch(METRIC, b"\1", start=d * DAY, labels=t) for d in (1, 2, 3) for t in labels]
     )
     store.settle()
-    found = store.tallies(METRIC.fingerprint, METRIC._randomiser.layout, 2 * DAY, 3 * DAY)
+    found = store.tallies(METRIC.fingerprint, METRIC.layout, 2 * DAY, 3 * DAY)
     assert sorted((t.series.start, t.series.labels) for t in found) == [
         (2 * DAY, t) for t in sorted(labels)
     ]
@@ -119,7 +119,7 @@ def test_retention_deletes_only_periods_that_ended_long_enough_ago(store, clock)
     store.settle()
     clock.shift = 100.5 * DAY - clock()
     delete_old_data(store, retention_days=10)
-    kept = store.tallies(METRIC.fingerprint, METRIC._randomiser.layout)
+    kept = store.tallies(METRIC.fingerprint, METRIC.layout)
     assert sorted(tally.series.start // DAY for tally in kept) == [90, 91]
 
 

@@ -1,15 +1,16 @@
-"""A decoder for every mechanism."""
+"""The decoders. Each turns the counts of one mechanism's reports into unbiased estimates.
 
-from hushtally_analysis.decoders.categories import CATEGORIES
-from hushtally_analysis.decoders.discover import DISCOVER
-from hushtally_analysis.decoders.numbers import NUMBERS
-from hushtally_analysis.decoders.pgr import PGR
-from hushtally_analysis.decoders.rappor import RAPPOR
+A mechanism in hushtally_core/mechanisms/NAME.py is decoded by `DECODER` in NAME.py here.
+"""
 
-DECODERS = {
-    **dict.fromkeys(("rr", "ue", "oue"), CATEGORIES),
-    "pgr": PGR,
-    "rappor": RAPPOR,
-    "discover": DISCOVER,
-    **dict.fromkeys(("hybrid", "square_wave", "laplace"), NUMBERS),
-}
+from importlib import import_module
+from typing import Any
+
+from hushtally_analysis.decoders.decoder import Decoder
+from hushtally_core.metric import Metric
+
+
+def decoder_of(metric: Metric) -> Decoder[Any]:
+    name = type(metric.kind.randomiser).__module__.rpartition(".")[2]
+    decoder: Decoder[Any] = import_module(f"{__name__}.{name}").DECODER(metric.kind)
+    return decoder

@@ -1,20 +1,23 @@
 """What every decoder provides."""
 
-from collections.abc import Callable, Hashable, Sequence
+from abc import ABC, abstractmethod
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Generic, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
+from hushtally_core.kinds.kind import Kind
 from hushtally_store.counting import Counts
 
 Floats = NDArray[np.float64]
+AnyKind = TypeVar("AnyKind", bound=Kind)
 
 
 @dataclass(frozen=True)
 class Decoded:
-    """Unbiased shares. One whose true value is f has the variance `variance + slope × f`."""
+    """Unbiased shares. A share whose true value is f has the variance `variance + slope × f`."""
 
     values: Sequence[str]
     raw: Floats
@@ -24,8 +27,8 @@ class Decoded:
     step: float = 0.0  # the size of the jumps that make up an error; 0 if it is smooth
     sum_variance: float = 0.0  # of the sum of `raw`
     hidden: Floats | float = 0.0  # how far each share may be above what `raw` measures
-    shared_noise: Hashable = None  # the same for versions whose errors are not independent
-    selected: bool = False  # whether the values were listed for standing out
+    shared_noise: Hashable = None  # equal for versions whose errors are not independent
+    selected: bool = False  # whether the values were chosen because they stood out in these counts
     warnings: tuple[str, ...] = ()
 
     def variance_at(self, shares: Floats) -> Floats:
@@ -34,27 +37,59 @@ class Decoded:
 
 @dataclass(frozen=True)
 class Oddity:
-    """A way in which counts could be wrong."""
+    """The outcome of one test of whether honest devices could have given some counts."""
 
-    chance: float  # at most this often do honest devices give counts so far that way
+    chance: float  # the test's p-value
     problem: str
 
 
-@dataclass(frozen=True)
-class Decoder:
-    """Each function takes a randomiser first."""
+class Decoder(ABC, Generic[AnyKind]):
+    """Decodes one version of one metric.
 
-    decode: Callable[[Any, Counts, Sequence[str]], Decoded]
-    """From counts of at least one report, and any candidates."""
+    `counts` has a row for each symbol. Its first column counts the reports with that symbol, and
+    each further column counts those of them that have one bit set.
+    """
 
-    support: Callable[[Any, Any], list[tuple[int, int]]]
-    """From a cleaned value: the cells of the counts that the value raises."""
+    searches = False  # whether it can find values with no list, through `search`
 
-    oddities: Callable[[Any, Counts], list[Oddity]]
-    """Tests that hold whatever the true values are."""
+    def __init__(self, kind: AnyKind) -> None:
+        self.kind = kind
 
-    variances: Callable[[Any, Floats, float], Floats]
-    """From true shares and a number of reports: the variance that each raw share would have."""
+    @abstractmethod
+    def decode(self, counts: Counts, candidates: Sequence[str]) -> Decoded:
+        """The estimates. `counts` holds at least one report."""
 
-    simulate: Callable[[Any, Sequence[str], NDArray[np.int64], np.random.Generator], Counts]
-    """From values and how often each occurred: counts drawn as if from that many devices."""
+    @abstractmethod
+    def support(self, encoded: Any) -> list[tuple[int, int]]:
+        """The (row, column) cells of the counts that a value makes likelier. The audit uses it."""
+
+    @abstractmethod
+    def oddities(self, counts: Counts) -> list[Oddity]:
+        """Tests that honest counts pass, whatever the true values are."""
+
+    @abstractmethod
+    def variances(self, shares: Floats, reports: float) -> Floats:
+        """The variance that each estimate would have, given the true shares. A plan uses it."""
+
+    @abstractmethod
+    def simulate(self, values: Sequence[str], events: Counts, rng: np.random.Generator) -> Counts:
+        """Counts drawn as if `events[i]` devices had each reported `values[i]`."""
+
+    def values(self, candidates: Sequence[str]) -> Sequence[str]:
+        """The values that it can tell apart, given these candidates."""
+        return candidates
+
+    def search(self, counts: Counts, versions: int) -> list[str]:
+        """The values that stand out. `versions` searches share the risk of a false one."""
+        return []
+
+    def least_findable(self, reports: float) -> float | None:
+        """About the smallest share that `search` finds."""
+        return None
+
+    def permanence_limits(self) -> tuple[float, float] | None:
+        """With permanent noise, limits on the share of bits that differ in one device's reports.
+
+        They are the most for two reports of one value, and the least for two different values.
+        """
+        return None

@@ -1,63 +1,60 @@
-"""Sums over every plane of a projective space, in about the time of one Fourier transform of it.
-
-The points whose 1 is at place m are every vector x of m free digits. A point with the digits w
-below that place, and a at it, has on its plane those with w·x = -a. By the projection-slice
-theorem, the sums for one w and every a are the inverse transform along the line through w.
-"""
-
-from functools import lru_cache
+"""What the decoders of `pgr` and `discover` share: counts over the planes of a projective space."""
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import fft
 
-from hushtally_analysis.decoders.decoder import Floats
-from hushtally_core.mechanisms.geometry import Geometry
+from hushtally_analysis.decoders.binomial import binomial_tails, outside
+from hushtally_analysis.decoders.decoder import Floats, Oddity
+from hushtally_analysis.decoders.plane_sums import plane_of, plane_sums
+from hushtally_core.mechanisms.pgr import Planes
+from hushtally_core.mechanisms.thresholds import SCALE
+from hushtally_store.counting import Counts
 
-Indices = NDArray[np.intp]
-
-
-def plane_sums(space: Geometry, weights: Floats) -> Floats:
-    """For each point, the sum of `weights` on its plane. The last axis is the points."""
-    prime, rows = space.prime, weights.reshape(-1, space.points)
-    sums = np.zeros(rows.shape)
-    for place, (lines, picks) in enumerate(_routes(space)):
-        block = rows[:, space.points_in(place) : space.points_in(place + 1)]
-        cube = block.reshape(len(rows), *[prime] * place).astype(complex)
-        spectrum = fft.fftn(cube, axes=range(1, 1 + place)).reshape(len(rows), -1)
-        sums += fft.ifft(spectrum[:, lines]).real.reshape(len(rows), -1)[:, picks]
-    return sums.reshape(weights.shape)
+_EXACT_WORK = 2_000_000  # points × planes that a simulation lists
 
 
-def plane_of(space: Geometry, point: int) -> Indices:
-    codes, product = _codes(space.prime, space.dimension), np.zeros(space.points, np.intp)
-    for place, digit in enumerate(space.digits(point)):
-        product += codes // space.prime**place % space.prime * digit
-    return np.flatnonzero(product % space.prime == 0)
+def hits_of(randomiser: Planes, counts: Counts) -> Floats:
+    """A row for each group of reports, holding how many of them lie on each point's plane."""
+    space = randomiser.geometry
+    return np.rint(plane_sums(space, counts.reshape(-1, space.points).astype(float)))
 
 
-@lru_cache(maxsize=8)
-def _codes(prime: int, dimension: int) -> Indices:
-    """Each point's vector, as a number in base `prime`."""
-    blocks = (prime**place + np.arange(prime**place) for place in range(dimension))
-    return np.concatenate([np.zeros(0, np.intp), *blocks])
+def oddities(randomiser: Planes, counts: Counts) -> list[Oddity]:
+    hits, (p, q) = hits_of(randomiser, counts), (rate / SCALE for rate in randomiser.rates)
+    sizes = counts.reshape(len(hits), -1).sum(axis=1)
+    # Only each group's extremes can be the most surprising.
+    few = binomial_tails(hits.min(axis=1), sizes, q, p)[0].min()
+    many = binomial_tails(hits.max(axis=1), sizes, q, p)[1].min()
+    floor, extra = (each / SCALE / len(hits) for each in (randomiser.q, randomiser.staircase.extra))
+    return [
+        Oddity(hits.size * few, "a value has fewer counts than noise alone would give it"),
+        Oddity(hits.size * many, "a value has more counts than if every event had it"),
+        *outside(counts[:, 0].astype(float), floor, floor + extra),
+    ]
 
 
-@lru_cache(maxsize=2)
-def _routes(space: Geometry) -> list[tuple[Indices, NDArray[np.int32]]]:
-    """For each place: the lines through 0, and where in their transforms each point's sum is."""
-    prime, codes, routes = space.prime, _codes(space.prime, space.dimension), []
-    multiples = np.arange(prime)
-    inverses = np.array([1, *(pow(n, -1, prime) for n in range(1, prime))])
-    for place in range(space.dimension):
-        directions = np.r_[_codes(prime, place), 0][:, None]  # the last stands for w = 0
-        lines = np.zeros((len(directions), prime), np.intp)
-        for power in prime ** np.arange(place):
-            lines += directions // power * multiples % prime * power
-        where = np.empty(prime**place, np.intp)
-        where[lines] = np.arange(lines.size).reshape(lines.shape)
-        where[0] = lines.size - prime
-        line, multiple = np.divmod(where[codes % prime**place], prime)
-        offset = -(codes // prime**place) * inverses[multiple] % prime
-        routes.append((lines, (line * prime + offset).astype(np.int32)))
-    return routes
+def draw(
+    randomiser: Planes,
+    events: NDArray[np.int64],
+    rng: np.random.Generator,
+    *,
+    exact: bool = True,
+) -> Counts:
+    """Simulates the number of reports at each point, from the number of events at each.
+
+    With `exact`, as many of the commonest points as can be listed are drawn each alone. The rest
+    are drawn together, as if their events were a sample of them.
+    """
+    space, staircase = randomiser.geometry, randomiser.staircase
+    kept = rng.binomial(events, 1 - staircase.even / SCALE)
+    counts = rng.multinomial(events.sum() - kept.sum(), np.full(space.points, 1 / space.points))
+    for point in np.argsort(-kept)[
+        : min(exact * _EXACT_WORK // space.points, np.count_nonzero(kept))
+    ]:
+        even = np.full(space.plane, 1 / space.plane)
+        counts[plane_of(space, int(point))] += rng.multinomial(kept[point], even)
+        kept[point] = 0
+    if kept.any():
+        odds = np.maximum(plane_sums(space, kept.astype(float)), 0)
+        counts += rng.multinomial(kept.sum(), odds / odds.sum())
+    return counts[:, None]

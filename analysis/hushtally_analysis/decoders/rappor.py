@@ -21,6 +21,7 @@ from hushtally_analysis.decoders.regression import (
     regress,
 )
 from hushtally_core.errors import InputError
+from hushtally_core.kinds.strings import CandidateStrings
 from hushtally_core.mechanisms.rappor import Rappor
 from hushtally_core.mechanisms.thresholds import SCALE
 from hushtally_store.counting import Counts, zeros
@@ -28,14 +29,79 @@ from hushtally_store.counting import Counts, zeros
 MAX_POSITIONS = 20_000_000  # candidates × cohorts × hashes
 
 
-def _decode(rappor: Rappor, counts: Counts, candidates: Sequence[str]) -> Decoded:
-    if not candidates:
-        raise InputError(
-            "RAPPOR is decoded against candidate strings, and there are none. Give --candidates"
-            " FILE, or add candidates_file to the registry."
-        )
-    cohorts = tuple(np.flatnonzero(counts[:, 0]).tolist())
-    return from_design(rappor, counts, candidates, _design(rappor, tuple(candidates), cohorts))
+class RapporDecoder(Decoder[CandidateStrings]):
+    def decode(self, counts: Counts, candidates: Sequence[str]) -> Decoded:
+        if not candidates:
+            raise InputError(
+                "RAPPOR is decoded against candidate strings, and there are none. Give --candidates"
+                " FILE, or add candidates_file to the registry."
+            )
+        cohorts = tuple(np.flatnonzero(counts[:, 0]).tolist())
+        design = _design(self.kind, tuple(candidates), cohorts)
+        return from_design(self.kind.randomiser, counts, candidates, design)
+
+    def support(self, encoded: bytes) -> list[tuple[int, int]]:
+        rappor = self.kind.randomiser
+        cohorts = range(rappor.cohorts)
+        return [(cohort, 1 + bit) for cohort in cohorts for bit in rappor.bloom(encoded, cohort)]
+
+    def oddities(self, counts: Counts) -> list[Oddity]:
+        """Every string sets from 1 to `hashes` bits.
+
+        Repeats make the variance unknown, so each cohort's excess stands in for its own error.
+        """
+        rappor = self.kind.randomiser
+        sizes, rates = _debiased(rappor, counts)
+        set_bits = rates.sum(axis=1)
+        least_variance = sizes.sum() * rappor.bits * _noise(rappor) + 1
+        found = []
+        for excess, side in ((1 - set_bits, "fewer"), (set_bits - rappor.hashes, "more")):
+            error = np.sqrt(max(((sizes * excess) ** 2).sum(), least_variance))
+            problem = f"reports have {side} bits set than any string would give"
+            found.append(Oddity(float(ndtr(-(sizes @ excess) / error)), problem))
+        return found
+
+    def variances(self, shares: Floats, reports: float) -> Floats:
+        """For devices that each send one report."""
+        rappor = self.kind.randomiser
+        rows, density = rappor.bits * rappor.cohorts, rappor.hashes / rappor.bits
+        # Cohorts differ by chance in what their devices hold, which scatters like more noise.
+        variance = (_noise(rappor) + density) / (reports * rappor.hashes * (1 - density))
+        if len(shares) <= MOST_FITTED:
+            return np.full(len(shares), variance / (1 - len(shares) / rows))
+        order, fitted = np.argsort(-shares), min(MOST_FITTED, rows // 4)
+        while True:  # what is left out adds scatter, which may hide more
+            rest = shares[order[fitted:]]
+            scattered = (variance + len(rest) * float(rest.var()) / rows) / (1 - fitted / rows)
+            standing = int((shares - rest.mean() >= STANDS_OUT * np.sqrt(scattered)).sum())
+            if standing >= fitted:
+                break
+            fitted = standing
+        variances = np.full(len(shares), scattered)
+        # Those left out are all short by their mean. This variance gives about that mean error.
+        variances[order[fitted:]] += np.pi / 2 * rest.mean() ** 2
+        return variances
+
+    def simulate(self, values: Sequence[str], events: Counts, rng: np.random.Generator) -> Counts:
+        rappor = self.kind.randomiser
+        design = _design(self.kind, tuple(values), tuple(range(rappor.cohorts)))
+        held = rng.multinomial(events, np.full(rappor.cohorts, 1 / rappor.cohorts)).T
+        counts, (high, low) = zeros(rappor.layout), _rates(rappor)
+        for cohort, mine in enumerate(held):
+            true = (design[cohort * rappor.bits : (cohort + 1) * rappor.bits] @ mine).astype(
+                np.int64
+            )
+            sent = rng.binomial(true, high) + rng.binomial(mine.sum() - true, low)
+            counts[cohort] = np.r_[mine.sum(), sent]
+        return counts
+
+    def permanence_limits(self) -> tuple[float, float]:
+        rappor = self.kind.randomiser
+        flip, p, q = (threshold / SCALE for threshold in (rappor.flip, rappor.p, rappor.q))
+        # The share of permanent bits that are 1 depends on whether the value's hashes coincide.
+        ones = (flip + (1 - 2 * flip) * used / rappor.bits for used in (1, rappor.hashes))
+        most = max(2 * one * q * (1 - q) + 2 * (1 - one) * p * (1 - p) for one in ones)
+        return most, min(2 * rate * (1 - rate) for rate in _rates(rappor))
 
 
 def from_design(
@@ -71,7 +137,7 @@ def from_design(
         step=fit.step,
         hidden=fit.shortfalls,
         sum_variance=fit.sum_variance,
-        shared_noise=rappor.permanent_shape,
+        shared_noise=rappor.permanent_noise,
         warnings=tuple(warnings),
     )
 
@@ -97,9 +163,10 @@ def _debiased(rappor: Rappor, counts: Counts) -> tuple[Floats, Floats]:
 
 @lru_cache(maxsize=4)
 def _design(
-    rappor: Rappor, candidates: tuple[str, ...], cohorts: tuple[int, ...]
+    kind: CandidateStrings, candidates: tuple[str, ...], cohorts: tuple[int, ...]
 ) -> sparse.csr_matrix:
     """A row for each cohort and bit, and a column for each candidate."""
+    rappor = kind.randomiser
     if len(candidates) > (most := MAX_POSITIONS // (len(cohorts) * rappor.hashes)):
         raise InputError(
             f"With {len(cohorts):,} cohorts, the limit is {most:,} candidates, not"
@@ -108,73 +175,15 @@ def _design(
     starts = [(place * rappor.bits, cohort) for place, cohort in enumerate(cohorts)]
     columns = [
         np.array([start + bit for start, cohort in starts for bit in rappor.bloom(value, cohort)])
-        for value in map(rappor.clean, candidates)
+        for value in map(kind.encode, candidates)
     ]
     return design_of(columns, len(cohorts) * rappor.bits)
 
 
 def design_of(columns: Sequence[NDArray[np.int64]], height: int) -> sparse.csr_matrix:
-    """From the rows that each candidate sets."""
+    """The design matrix, from the rows that each candidate sets."""
     rows, ends = np.concatenate(columns), np.cumsum([0, *map(len, columns)])
     return sparse.csc_matrix((np.ones(len(rows)), rows, ends), (height, len(columns))).tocsr()
 
 
-def _support(rappor: Rappor, value: bytes) -> list[tuple[int, int]]:
-    cohorts = range(rappor.cohorts)
-    return [(cohort, 1 + bit) for cohort in cohorts for bit in rappor.bloom(value, cohort)]
-
-
-def _oddities(rappor: Rappor, counts: Counts) -> list[Oddity]:
-    """Every string sets from 1 to `hashes` bits.
-
-    Repeats make the variance unknown, so each cohort's excess stands in for its own error.
-    """
-    sizes, rates = _debiased(rappor, counts)
-    set_bits = rates.sum(axis=1)
-    least_variance = sizes.sum() * rappor.bits * _noise(rappor) + 1
-    found = []
-    for excess, side in ((1 - set_bits, "fewer"), (set_bits - rappor.hashes, "more")):
-        error = np.sqrt(max(((sizes * excess) ** 2).sum(), least_variance))
-        problem = f"reports have {side} bits set than any string would give"
-        found.append(Oddity(float(ndtr(-(sizes @ excess) / error)), problem))
-    return found
-
-
-def _variances(rappor: Rappor, shares: Floats, reports: float) -> Floats:
-    """For devices that each send one report."""
-    rows, density = rappor.bits * rappor.cohorts, rappor.hashes / rappor.bits
-    # Cohorts differ by chance in what their devices hold, which scatters like more noise.
-    variance = (_noise(rappor) + density) / (reports * rappor.hashes * (1 - density))
-    if len(shares) <= MOST_FITTED:
-        return np.full(len(shares), variance / (1 - len(shares) / rows))
-    order, fitted = np.argsort(-shares), min(MOST_FITTED, rows // 4)
-    while True:  # what is left out adds scatter, which may hide more
-        rest = shares[order[fitted:]]
-        scattered = (variance + len(rest) * float(rest.var()) / rows) / (1 - fitted / rows)
-        standing = int((shares - rest.mean() >= STANDS_OUT * np.sqrt(scattered)).sum())
-        if standing >= fitted:
-            break
-        fitted = standing
-    variances = np.full(len(shares), scattered)
-    # Those left out are all short by their mean. This variance gives about that mean error.
-    variances[order[fitted:]] += np.pi / 2 * rest.mean() ** 2
-    return variances
-
-
-def _simulate(
-    rappor: Rappor,
-    values: Sequence[str],
-    events: NDArray[np.int64],
-    generator: np.random.Generator,
-) -> Counts:
-    design = _design(rappor, tuple(values), tuple(range(rappor.cohorts)))
-    held = generator.multinomial(events, np.full(rappor.cohorts, 1 / rappor.cohorts)).T
-    counts, (high, low) = zeros(rappor.layout), _rates(rappor)
-    for cohort, mine in enumerate(held):
-        true = (design[cohort * rappor.bits : (cohort + 1) * rappor.bits] @ mine).astype(np.int64)
-        sent = generator.binomial(true, high) + generator.binomial(mine.sum() - true, low)
-        counts[cohort] = np.r_[mine.sum(), sent]
-    return counts
-
-
-RAPPOR = Decoder(_decode, _support, _oddities, _variances, _simulate)
+DECODER = RapporDecoder

@@ -7,12 +7,12 @@ from pathlib import Path
 
 import numpy as np
 
-from hushtally_analysis import cautions
+from hushtally_analysis import reliability, shares
 from hushtally_analysis.decoders import rappor as decoder
-from hushtally_analysis.estimation import with_shares
 from hushtally_analysis.google_rappor import reading
 from hushtally_analysis.results import Result
 from hushtally_core.errors import InputError
+from hushtally_core.kinds.strings import CandidateStrings
 from hushtally_core.mechanisms.rappor import Rappor
 from hushtally_core.mechanisms.thresholds import SCALE, log_above
 from hushtally_files.tabular import Rows
@@ -59,17 +59,17 @@ def decode_google_rappor(
         raise InputError(f"{source} holds no reports. Give a file that has some.")
 
     flip, p, q = (round(chance * SCALE) for chance in (given.f / 2, given.p, given.q))
-    rappor = Rappor((), given.k, given.h, given.m, flip, p, q)
+    rappor = Rappor(given.k, given.h, given.m, flip, p, q)
     design = decoder.design_of([np.unique(each) for each in cells.values()], given.k * given.m)
     decoded = decoder.from_design(
         rappor, tally, list(cells), design[np.repeat(tally[:, 0] > 0, given.k)]
     )
 
-    limit = cautions.FALSE_ALARM / 2
+    limit = reliability.FALSE_ALARM / 2
     alarms = tuple(
         f"These parameters are very unlikely to give these counts: {each.problem}. Check that the"
         " files belong together."
-        for each in decoder.RAPPOR.oddities(rappor, tally)
+        for each in decoder.RapporDecoder(CandidateStrings(rappor)).oddities(tally)
         if each.chance < limit
     )
     low, high = sorted(rappor.rates)
@@ -83,7 +83,7 @@ def decode_google_rappor(
         warnings=alarms,
     )
     errors = dict(zip(cells, np.sqrt(decoded.variance).tolist(), strict=True))
-    result = with_shares(result, decoded)
+    result = shares.fill(result, (), decoded)
     if not any(each.detected for each in result.estimates):
         hints = ["p is above q, which is unusual. Check that they are not swapped."] * (
             given.p > given.q

@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from hushtally_analysis import cautions, versions
-from hushtally_analysis.decoders.numbers import MEAN
+from hushtally_analysis import reliability, versions
+from hushtally_analysis.decoders import decoder_of
 from hushtally_analysis.decoders.regression import MOST_FITTED
 from hushtally_analysis.estimation import from_counts
 from hushtally_analysis.intervals import intervals
@@ -27,7 +27,7 @@ _CANDIDATES_IN_CHARTS = 200  # of a long list, since each point is a decoding of
 
 @dataclass(frozen=True)
 class Line:
-    """One value's raw share, kept within 0 and 1, in each group. None where it was not listed."""
+    """One value's raw share, or the mean, in each group. None where the value was not listed."""
 
     value: str
     raw: list[float | None]
@@ -42,7 +42,6 @@ class Chart:
     reports: list[int]
     lines: list[Line]
     suspect: list[str]  # the groups whose counts honest devices are very unlikely to give
-    numbers: bool  # then its one line is the mean
 
 
 @dataclass(frozen=True)
@@ -70,29 +69,31 @@ def panel_of(selection: Selection, *, by_label: bool) -> Panel:
         counted[place][1][:] += tally.counts
         starts.add(tally.series.start)
         end = max(end, tally.series.start + SECONDS[selection.versions[place].period] - 1)
-    kept = versions.of_one_kind(counted)[0]
+    kept = versions.combinable(counted)[0]
     used, latest = versions.with_reports(kept), kept[-1][0]
     shown = [metric for metric, _ in used] or [latest]
+    promise = in_plain_words(shown, selection.versions)
     try:
         result = from_counts(counted)
     except InputError as error:  # such as no candidates, which must not hide the other metrics
-        result = Result(
+        failed = Result(
             app=latest.app,
             metric=latest.name,
             reports=versions.reports_in(used),
             epsilon=max(metric.epsilon for metric in shown),
             versions=versions_of(used),
-            warnings=(str(error),),
+            warnings=(str(error), *selection.cut_weeks()),
         )
+        return Panel(latest, failed, promise, selection.labels)
     result = replace(result, warnings=(*result.warnings, *selection.cut_weeks()))
-    panel = Panel(latest, result, in_plain_words(shown, selection.versions), selection.labels)
-    if not (result.estimates or result.range):
+    panel = Panel(latest, result, promise, selection.labels)
+    ranked = [each.value for each in result.estimates] or list(decoder_of(shown[-1]).values(()))
+    if not (used and ranked):
         return panel
 
     selection = replace(selection, versions=[metric for metric, _ in kept])
-    ranked = [each.value for each in result.estimates] or [MEAN]
     candidates = versions.candidates_for(selection.versions, None)
-    if any(metric.mechanism == "discover" for metric in shown):
+    if any(decoder_of(metric).searches for metric in shown):
         candidates = ranked
     if len(candidates) > MOST_FITTED:
         candidates = ranked[:_CANDIDATES_IN_CHARTS]
@@ -107,11 +108,12 @@ def panel_of(selection: Selection, *, by_label: bool) -> Panel:
         and name not in selection.where
         and len(values) <= min(MOST_LABEL_VALUES, selection.most_groups - 1)
     ]
-    charts = (_chart(selection, name, ranked[:LINES], candidates, result.range) for name in labels)
+    bounds = versions.span(shown)
+    charts = (_chart(selection, name, ranked[:LINES], candidates, bounds) for name in labels)
     return replace(
         panel,
         span=(period_name("day", first), period_name("day", end)),
-        trend=_chart(recent, by, ranked[:LINES], candidates, result.range),
+        trend=_chart(recent, by, ranked[:LINES], candidates, bounds),
         by_label=tuple(chart for chart in charts if len(chart.groups) > 1),
     )
 
@@ -128,11 +130,11 @@ def _chart(
     by: str,
     values: list[str],
     candidates: Sequence[str],
-    bounds: tuple[float, float] | None,
+    bounds: tuple[float, float],
 ) -> Chart:
-    """Of `raw`, because the pull on `share` changes with the number of reports."""
-    chart = Chart(by, [], [], [Line(value, [], [], []) for value in values], [], bool(bounds))
-    bottom, top = bounds or (0, 1)
+    """Charts `raw`, because `share` is shrunk by an amount that depends on the reports."""
+    chart = Chart(by, [], [], [Line(value, [], [], []) for value in values], [])
+    bottom, top = bounds
     groups = selection.groups(by)
     for name, counted in groups.items():
         if not (used := versions.with_reports(counted)):
@@ -140,7 +142,7 @@ def _chart(
         decoded = versions.decode(used, candidates, bounds)
         chart.groups.append(name)
         chart.reports.append(versions.reports_in(used))
-        if cautions.dishonest(used, cautions.FALSE_ALARM / len(groups)):
+        if reliability.dishonest(used, reliability.FALSE_ALARM / len(groups)):
             chart.suspect.append(name)
         figures = bottom + (top - bottom) * np.round(
             [np.clip(decoded.raw, 0, 1), *intervals(decoded)], 7

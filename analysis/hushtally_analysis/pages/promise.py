@@ -4,7 +4,6 @@ import math
 from collections.abc import Sequence
 
 from hushtally_core.exposure import WEAK_ABOVE, exposure
-from hushtally_core.mechanisms.rappor import Rappor
 from hushtally_core.metric import Metric
 from hushtally_files.output import rounded_up
 
@@ -53,11 +52,11 @@ def _over_time(metric: Metric) -> str:
 def _across(every: Sequence[Metric]) -> list[str]:
     if len(every) == 1:
         return []
-    rappors = [m._randomiser for m in every if isinstance(m._randomiser, Rappor)]
-    if len(rappors) < len(every):
-        unbounded = ", so no lifetime ε bounds the metric as a whole" * bool(rappors)
+    permanent = [metric for metric in every if metric.lifetime_epsilon]
+    if len(permanent) < len(every):
+        unbounded = ", so no lifetime ε bounds the metric as a whole" * bool(permanent)
         return [f"What a device reveals adds up over the versions that it has run{unbounded}."]
-    spent = {each.permanent_shape: each.lifetime_epsilon for each in rappors}
+    spent = {each.kind.randomiser.permanent_noise: each.lifetime_epsilon or 0 for each in permanent}
     return [
         f"A device that has run all {len(every):,} versions reveals up to"
         f" ε = {rounded_up(math.fsum(spent.values()))} of one value."

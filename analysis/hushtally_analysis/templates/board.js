@@ -18,9 +18,9 @@ function unbroken(groups, figures, period) {
 }
 
 function draw(element) {
-  const { by, groups, reports, lines, numbers, histogram } = JSON.parse(element.dataset.chart);
+  const { by, groups, reports, lines, histogram } = JSON.parse(element.dataset.chart);
   if (histogram) return drawHistogram(element, histogram);
-  const format = numbers ? ",.5~r" : ".2%";
+  const percent = element.dataset.percent === "1", format = percent ? ".2%" : ",.5~r";
   const overTime = element.dataset.timed === "1" && groups.length > 1;
   const x = overTime ? groups.map(group => group.replace("Z", "")) : groups.map((_, at) => at);
   const period = { hour: 36e5, day: 864e5, week: 6048e5 }[by];
@@ -53,7 +53,7 @@ function draw(element) {
     ? { type: "date", tick0: x[0], dtick: step, tickformat: by === "hour" ? "%b %-d<br>%H:00" : "%b %-d",
         hoverformat: by === "hour" ? "%Y-%m-%d %H:00" : "%Y-%m-%d" }
     : { tickvals: x, ticktext: names };
-  chart(element, traces, xaxis, numbers ? {} : { tickformat: ".2~%", rangemode: "tozero" }, { showlegend: false });
+  chart(element, traces, xaxis, percent ? { tickformat: ".2~%", rangemode: "tozero" } : {}, { showlegend: false });
 }
 
 const chartsIn = root => [...root.querySelectorAll("[data-chart]")];

@@ -68,24 +68,29 @@ def _room(db: sqlite3.Connection, metric: Metric, start: int, cost: int) -> int:
 
 
 def _periods_to_charge(db: sqlite3.Connection, metric: Metric, start: int) -> set[int]:
-    """The clock's period and, if the clock was set back, the period that it fell from.
+    """The clock's period and, if the clock was set back, the later period that it fell from.
 
-    So going back never refills the budget. The later period is charged until the clock catches up
-    with it. If it is far ahead, it is let go when the next period begins: otherwise a clock that
-    was once wrong by years would silence the device for years.
+    Charging both means that going back never refills the budget. The later period is charged until
+    the clock catches up with it. If it is over OUTBOX_AGE ahead, it was probably wrong, and waiting
+    could silence the device for years. Then it is let go once the clock has run through a whole
+    period since it last fell, by which time the device has earned a new budget anyway.
     """
-    end = start + SECONDS[metric.period]
+    length = SECONDS[metric.period]
     before = db.execute(
         "SELECT last, fell_from FROM clock WHERE metric = ?", (metric.name,)
     ).fetchone()
-    last, fell_from = before or (start, None)
-    if end <= last:
-        fell_from = fell_from or last
-    elif fell_from and start > last and not end <= fell_from < end + policy.OUTBOX_AGE:
-        fell_from = None
-    if (start, fell_from) != before:
+    last, fell_from = before or (start, None)  # during a fall, `last` is the period that it fell to
+    if start + length <= last:
+        last, fell_from = start, fell_from or last
+    elif fell_from:
+        far_ahead = fell_from >= start + length + policy.OUTBOX_AGE
+        if fell_from < start + length or (far_ahead and start >= last + 2 * length):
+            fell_from = None
+    if not fell_from:
+        last = start
+    if (last, fell_from) != before:
         db.execute(
             "REPLACE INTO clock (metric, last, fell_from) VALUES (?, ?, ?)",
-            (metric.name, start, fell_from),
+            (metric.name, last, fell_from),
         )
     return {start, period_start(metric.period, fell_from or start)}

@@ -21,6 +21,7 @@ from typing import TypeVar
 
 from hushtally import policy, process, threads
 from hushtally.device import budget, outbox
+from hushtally_core.clock import Clock
 from hushtally_core.errors import HushtallyError
 from hushtally_core.metric import SECRET_BYTES
 
@@ -63,8 +64,10 @@ def default_folder(app: str) -> Path | None:
 
 
 class Folder:
-    def __init__(self, path: Path | None, app: str, warn: Callable[[str], None]) -> None:
-        self._path, self._app, self._warn = path, app, warn
+    def __init__(
+        self, path: Path | None, app: str, warn: Callable[[str], None], clock: Clock
+    ) -> None:
+        self._path, self._app, self._warn, self.clock = path, app, warn, clock
         self._checked = False
 
     def file(self, suffix: str) -> Path:
@@ -165,7 +168,7 @@ class Folder:
             db.execute(statement)
         if self.has("secret"):
             # Both times, because a power cut can damage the file and reset the clock at once.
-            for moment in (time.time(), self.file("secret").stat().st_mtime):
+            for moment in (self.clock(), self.file("secret").stat().st_mtime):
                 budget.mark_lost(db, moment)
             self._warn(
                 f"{self.file('db')} was damaged or missing, and has been started again."
@@ -198,7 +201,7 @@ class Folder:
 
     def _note_time(self) -> None:
         """Keep the latest time of use outside the database, as the secret file's own."""
-        path, now = self.file("secret"), time.time()
+        path, now = self.file("secret"), self.clock()
         with suppress(OSError):  # some mounts refuse it, and it matters only after two other faults
             if not now <= path.stat().st_mtime < now + policy.OUTBOX_AGE:
                 os.utime(path, (now, now))

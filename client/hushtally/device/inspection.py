@@ -2,7 +2,6 @@
 
 import json
 import sqlite3
-import time
 from contextlib import closing
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -10,6 +9,7 @@ from pathlib import Path
 
 from hushtally.device.budget import MICRO
 from hushtally.device.folder import APPLICATION_ID, FORMAT
+from hushtally_core.clock import Clock, system_clock
 from hushtally_core.errors import InputError
 
 
@@ -40,7 +40,7 @@ class AppState:
     spent: list[Spent]
 
 
-def inspect(folder: Path) -> list[AppState]:
+def inspect(folder: Path, clock: Clock = system_clock) -> list[AppState]:
     """Every app in `folder`, or in the folders within it."""
     apps = {
         file.with_suffix(".db")
@@ -50,10 +50,10 @@ def inspect(folder: Path) -> list[AppState]:
     if not apps:
         cause = "holds no hushtally state" if folder.is_dir() else "is not a folder"
         raise InputError(f"{folder} {cause}. Give the state_dir of the app's Client.")
-    return [_read(file) for file in sorted(apps)]
+    return [_read(file, clock()) for file in sorted(apps)]
 
 
-def _read(file: Path) -> AppState:
+def _read(file: Path, now: float) -> AppState:
     state = AppState(file.stem, file.with_suffix(".optout").exists(), [], [])
     if not file.exists():
         return state
@@ -78,7 +78,7 @@ def _read(file: Path) -> AppState:
             " starts a new one on its next run."
         ) from None
     for metric, start, end, labels, reports, size, seen in queued:
-        period, held = _period(start, end), bool(seen) and end > time.time()
+        period, held = _period(start, end), bool(seen) and end > now
         state.queued.append(Queued(metric, period, json.loads(labels), reports, size, held))
     for metric, start, end, reports, micro, lifetime in spent:
         total = None if lifetime else micro / MICRO

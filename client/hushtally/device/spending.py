@@ -5,7 +5,8 @@ from typing import Any
 
 from hushtally.device import budget, outbox
 from hushtally.device.folder import State
-from hushtally_core.mechanisms import noise
+from hushtally_core.mechanisms import noise, noise_buffer
+from hushtally_core.mechanisms.randomiser import Sampler
 from hushtally_core.metric import Metric
 
 
@@ -16,14 +17,34 @@ def choose(metric: Metric, inputs: Sequence[Any], allowed: int) -> Sequence[Any]
     return inputs[:allowed]
 
 
+class Samplers:
+    """Makes a device's reports. It keeps each metric's sampler between saves, for speed."""
+
+    def __init__(self) -> None:
+        self._kept: dict[tuple[str, bytes], Sampler] = {}
+
+    def reports(self, metric: Metric, secret: bytes, inputs: Sequence[Any]) -> bytes:
+        """One report for each encoded value, end to end."""
+        key = metric.name, secret
+        sampler = self._kept.get(key) or self._kept.setdefault(key, metric.sampler(secret))
+        return b"".join(map(sampler, inputs))
+
+    def forget(self) -> None:
+        """Drops the true values that RAPPOR's samplers remember, and the noise drawn ahead.
+
+        A snapshot of an idle process then holds no noise that two restored copies could both use.
+        """
+        self._kept.clear()
+        noise_buffer.discard()
+
+
 def queue(
-    state: State, metric: Metric, start: int, labels: str, inputs: Sequence[Any]
+    state: State, samplers: Samplers, metric: Metric, start: int, labels: str, inputs: Sequence[Any]
 ) -> dict[bytes, int]:
-    """Returns the new reports in each batch. All other events were over budget."""
+    """Returns how many reports were added to each batch. All other events were over budget."""
 
     def reports(allowed: int) -> bytes:
-        chosen = choose(metric, inputs, allowed)
-        return metric._randomise(chosen, [state.secret or b""] * len(chosen))
+        return samplers.reports(metric, state.secret or b"", choose(metric, inputs, allowed))
 
     if metric.unit == "device" and (held := outbox.held(state.db, metric, start)):
         # Reservoir sampling, on reports so that no true value is kept. Only the last is sent.

@@ -83,7 +83,7 @@ class Delivery:
         self._accounts.settle(self._folder.transact(work_then_look))
 
     def _take(self, progress: _Pass, state: State) -> None:
-        now = time.time()
+        now = self._folder.clock()
         outbox.trim(state.db, now)
         due = outbox.due(state.db, now)
         if progress.left is None:
@@ -115,7 +115,7 @@ class Delivery:
     def _put_back(self, progress: _Pass, error: CallError, state: State) -> None:
         outbox.put_back(state.db, [entry.id for entry, _ in progress.taken])
         if error.retry_after:
-            outbox.hold_off(state.db, time.time(), error.retry_after)
+            outbox.hold_off(state.db, self._folder.clock(), error.retry_after)
             self.hint = min(error.retry_after, policy.LONGEST_HINT)
 
     def _apply(self, progress: _Pass, answers: list[Answer], state: State) -> None:

@@ -8,6 +8,7 @@ the range, which looks only at the sum and so reveals nothing more.
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Self
 
 from hushtally_core.layout import Layout
 from hushtally_core.mechanisms import noise
@@ -23,12 +24,12 @@ class Laplace(NumberRandomiser):
     reach: int
     ratio: int
 
-    @staticmethod
-    def fit(epsilon: float, fineness: int = 10) -> tuple[int, ...]:
-        """At least `fineness` steps to the scale, out to ten times the scale."""
+    @classmethod
+    def at(cls, epsilon: float, fineness: int = 10) -> Self:
+        """The grid has at least `fineness` steps to the noise's scale, and reaches ten scales."""
         exponent = int(epsilon * SCALE)
         steps = ceil_div(fineness * exponent, SCALE)
-        return steps, ceil_div(10 * steps * SCALE, exponent), unlikely_side(epsilon, steps, 0)
+        return cls(steps, ceil_div(10 * steps * SCALE, exponent), unlikely_side(epsilon, steps, 0))
 
     @cached_property
     def layout(self) -> Layout:
@@ -38,8 +39,15 @@ class Laplace(NumberRandomiser):
     def epsilon(self) -> float:
         return log_above(SCALE**self.steps, self.ratio**self.steps)
 
-    def symbol(self, cleaned: int, u: int) -> int:
-        noisy = step_of(cleaned, self.steps) + self._geometric() - self._geometric()
+    @property
+    def symbol_values(self) -> list[float]:
+        first, *inner, last = range(-self.reach, self.steps + self.reach + 1)
+        # A sum that was moved back to an end lay, on average, this many steps past it.
+        beyond = self.ratio / (SCALE - self.ratio)
+        return [step / self.steps for step in (first - beyond, *inner, last + beyond)]
+
+    def symbol(self, encoded: int, u: int) -> int:
+        noisy = step_of(encoded, self.steps) + self._geometric() - self._geometric()
         return min(max(noisy + self.reach, 0), self.layout.symbols - 1)
 
     def _geometric(self) -> int:

@@ -1,13 +1,12 @@
-"""The one source of noise: the operating system's secure generator.
-
-Nothing is buffered here, so nothing can survive a fork or be used twice.
-"""
+"""The one source of noise: the operating system's secure generator."""
 
 import os
 from collections.abc import Callable
 from functools import lru_cache
 
 from bitarray import bitarray
+
+from hushtally_core.mechanisms.noise_buffer import NoiseBuffer
 
 TIE_BYTES = 7
 
@@ -16,9 +15,12 @@ _NO_BITS = bitarray(0, "little")
 _MANY = 2048  # bits, from which it pays to work on all at once
 
 
-def words(count: int) -> memoryview:
-    """Uniform 64-bit integers."""
-    return memoryview(os.urandom(8 * count)).cast("Q")
+def _words(count: int) -> list[int]:
+    return memoryview(os.urandom(8 * count)).cast("Q").tolist()
+
+
+# word() gives a uniform 64-bit integer.
+word = NoiseBuffer(_words, 8).take
 
 
 def below(limit: int) -> int:
@@ -26,11 +28,22 @@ def below(limit: int) -> int:
     return int.from_bytes(os.urandom(16)) % limit
 
 
+def bit_source(size: int, threshold: int) -> Callable[[], bitarray]:
+    """A function that gives `biased_bits(size, threshold)`, from a buffer."""
+
+    def draw(count: int) -> list[bitarray]:
+        bits = biased_bits(size * count, threshold)
+        return [bits[start : start + size] for start in range(0, len(bits), size)]
+
+    return NoiseBuffer(draw, size // 8).take
+
+
 def biased_bits(count: int, threshold: int) -> bitarray:
     """Independent bits, each 1 with a probability of exactly threshold / 2**64."""
     if count < _MANY:
         return bits_from(os.urandom(count), threshold, os.urandom)
-    # Compares each bit's number with the threshold, digit by binary digit, for all bits at once.
+    # Each bit compares a random 64-bit number with the threshold. The first eight binary digits are
+    # compared for all bits at once, and only the bits that are still tied draw more.
     size, first, rest = -(-count // 8), threshold >> 56, threshold % 2**56
     bits, tied = bitarray(8 * size, "little"), bitarray(8 * size, "little")
     bits.setall(0)
@@ -43,24 +56,10 @@ def biased_bits(count: int, threshold: int) -> bitarray:
         else:
             tied &= ~digits
     limit = rest << 8
-    for at, u in zip(tied.search(1), words(tied.count()), strict=True):
+    for at, u in zip(tied.search(1), _words(tied.count()), strict=True):
         bits[at] = u < limit
     del bits[count:]
     return bits
-
-
-def small_numbers(count: int, limit: int) -> bytes:
-    """Exactly uniform from 0 to limit - 1, for a limit of at most 256."""
-    found = b""
-    while len(found) < count:
-        found += os.urandom(count + count // 2).translate(*_remainders(limit))
-    return found[:count]
-
-
-@lru_cache(maxsize=256)
-def _remainders(limit: int) -> tuple[bytes, bytes]:
-    """Each byte's, and the bytes to throw away because they would favour some."""
-    return bytes(byte % limit for byte in range(256)), bytes(range(256 - 256 % limit, 256))
 
 
 def bits_from(draws: bytes, threshold: int, more: Callable[[int], bytes]) -> bitarray:

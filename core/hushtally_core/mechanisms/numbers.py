@@ -1,82 +1,36 @@
 """What the mechanisms for numbers share.
 
-A value is clamped to the range, and rounded at random to a step of a grid, so that its mean is
-kept. Floating point only ever chooses that step. The noise is integers, and each mechanism's ε
-holds between any two steps, so it holds between any two values.
+Their input is a position in the metric's range, from 0 to WHOLE. It is rounded at random to a step
+of a grid, which keeps its mean. The noise is integers, and each mechanism's ε holds between any two
+steps, so it holds between any two values. Floating point only ever chooses the position.
 """
 
-import math
-import struct
-import sys
 from abc import abstractmethod
-from contextlib import suppress
 from dataclasses import dataclass
-from functools import cached_property
-from typing import Any, Self
+from typing import Self
 
 from hushtally_core.mechanisms import noise
 from hushtally_core.mechanisms.randomiser import OneSymbol
-from hushtally_core.mechanisms.thresholds import MAX_EPSILON, MIN_EPSILON
-from hushtally_core.settings import Settings
 
 WHOLE = 2**32  # the position of the range's top
-MAX_BOUND = 1e100
 
 
 @dataclass(frozen=True)
 class NumberRandomiser(OneSymbol):
-    """Its inputs are positions in the range, from 0 to WHOLE."""
-
-    keys = ("range", "epsilon")
-
-    # The bits of 64-bit floats, because a fingerprint holds only integers.
-    low: int
-    high: int
-
     @classmethod
-    def from_settings(cls, settings: Settings) -> Self:
-        low, high = struct.unpack(">QQ", struct.pack(">dd", *settings.bounds("range", MAX_BOUND)))
-        return cls((), low, high, *cls.fit(settings.number("epsilon", MIN_EPSILON, MAX_EPSILON)))
-
-    @staticmethod
     @abstractmethod
-    def fit(epsilon: float) -> tuple[int, ...]:
-        """The mechanism's own fields."""
+    def at(cls, epsilon: float) -> Self:
+        """The randomiser for `epsilon`. Its own ε must not be above that."""
 
-    @cached_property
-    def range(self) -> tuple[float, float]:
-        low, high = struct.unpack(">dd", struct.pack(">QQ", self.low, self.high))
-        return low, high
+    @property
+    @abstractmethod
+    def symbol_values(self) -> list[float]:
+        """The number that each symbol stands for, on a scale where the range runs from 0 to 1.
 
-    def as_seen(self, value: object) -> float:
-        """What is not a number counts as the middle of the range."""
-        (low, high), number = self.range, plain_number(value)
-        return (low + high) / 2 if math.isnan(number) else min(max(number, low), high)
-
-    def clean(self, value: object) -> int:
-        low, high = self.range
-        return round((self.as_seen(value) - low) / (high - low) * WHOLE)
+        They are chosen so that a report's expected number is the true one.
+        """
 
 
 def step_of(position: int, steps: int) -> int:
-    """From 0 to `steps`."""
-    return (position * steps + noise.below(WHOLE)) // WHOLE
-
-
-def plain_number(value: Any) -> float:
-    """Without calling a subclass's methods. NaN for anything that is not a number."""
-    kind = type(value)
-    if issubclass(kind, float):
-        return float.__float__(value)
-    if issubclass(kind, int):
-        return float(min(max(int.__index__(value), -(2**1000)), 2**1000))
-    # A module that the app has not imported cannot have made the value.
-    decimal, fractions, numpy = map(sys.modules.get, ("decimal", "fractions", "numpy"))
-    with suppress(Exception):  # such as a signalling NaN
-        if decimal and issubclass(kind, decimal.Decimal):
-            return float(decimal.Decimal.__float__(value))
-        if fractions and kind is fractions.Fraction:
-            return float(min(max(value, -(2**1000)), 2**1000))
-        if numpy and any(kind is numpy.dtype(code).type for code in "?bhilqBHILQefdg"):
-            return float(value)
-    return math.nan
+    """Rounds a position at random to a step from 0 to `steps`."""
+    return (position * steps + noise.word() % WHOLE) // WHOLE

@@ -1,146 +1,95 @@
-"""What every mechanism provides."""
+"""What every mechanism provides. A randomiser is a mechanism with its parameters chosen."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass, fields
-from functools import cached_property
 from typing import Any, ClassVar, Self
 
 from hushtally_core.layout import Layout
 from hushtally_core.mechanisms import noise
-from hushtally_core.mechanisms.thresholds import MAX_EPSILON, MIN_EPSILON
-from hushtally_core.settings import MAX_ENTRY_CHARACTERS, Settings
-from hushtally_core.textfile import normal
+from hushtally_core.mechanisms.thresholds import SCALE
 
-OTHER = "__other__"
-MAX_CATEGORIES = 200_000
+# Turns one encoded value into one report.
+Sampler = Callable[[Any], bytes]
 
 
 @dataclass(frozen=True)
 class Randomiser(ABC):
-    """A mechanism with its parameters. Every field goes into the metric's fingerprint."""
+    """Every field is an integer, and goes into the metric's fingerprint."""
 
-    name: ClassVar[str]
-    keys: ClassVar[tuple[str, ...]]  # what it reads from the registry
-
-    categories: tuple[str, ...]  # ends with OTHER; empty for numbers, or any string
-
-    @classmethod
-    @abstractmethod
-    def from_settings(cls, settings: Settings) -> Self: ...
+    name: ClassVar[str]  # as a registry spells it
+    advice: ClassVar[str] = ""  # a sentence that `hushtally plan` prints when it lists this one
 
     @property
     @abstractmethod
-    def layout(self) -> Layout: ...
+    def layout(self) -> Layout:
+        """The shape of a report."""
 
     @property
     @abstractmethod
     def epsilon(self) -> float:
-        """Of one report, from the thresholds really used."""
+        """The ε of one report, computed from the thresholds that the sampler really uses."""
+
+    @abstractmethod
+    def randomise(self, encoded: Any) -> bytes:
+        """The sampler: one report of a value that the metric's kind has encoded."""
+
+    def on_device(self, secret: bytes, scope: bytes) -> Sampler:
+        """The sampler of the device that holds `secret`, for the metric that `scope` names.
+
+        Only a mechanism with permanent noise needs to override this.
+        """
+        return self.randomise
 
     @property
     def lifetime_epsilon(self) -> float | None:
-        """Of any number of reports of one value, if the mechanism has permanent noise."""
+        """With permanent noise, the ε of any number of one device's reports of one value."""
         return None
 
-    @abstractmethod
-    def clean(self, value: object) -> Any:
-        """Any object at all, as an input to `randomise`. Never raises or runs the object's code."""
-
-    def as_seen(self, value: object) -> str | float:
-        """What `value` counts as, before any noise."""
-        return plain_text(value)
-
-    @abstractmethod
-    def randomise(self, inputs: Sequence[Any], secrets: Sequence[bytes], scope: bytes) -> bytes:
-        """One report for each input, end to end.
-
-        Permanent noise comes from the secret of each input's device, and from `scope`, which
-        names the metric. Other mechanisms ignore both.
-        """
-
-    @abstractmethod
-    def perturber(self) -> Callable[[object], bytes]:
-        """A function from any object to one report by a new device, with `randomise`'s law.
-
-        Whether equal reports are the same object must depend on their bytes alone. Pickle writes
-        that down, so otherwise it could tell a true report from a false one.
-        """
-
-    def forget(self) -> None:  # noqa: B027 - most keep nothing
-        """Let go of any true values that were kept in memory."""
-
-    def __getstate__(self) -> dict[str, object]:
-        """A copy gets nothing that was worked out on the way."""
-        return {field.name: getattr(self, field.name) for field in fields(self)}
+    @property
+    def permanent_noise(self) -> Hashable:
+        """Versions of a metric share permanent noise if this is equal. None if there is none."""
+        return None
 
     @property
     def parameters(self) -> dict[str, int]:
-        names = sorted(field.name for field in fields(self) if field.name != "categories")
-        return {name: getattr(self, name) for name in names}
+        return {field.name: getattr(self, field.name) for field in fields(self)}
+
+    def __getstate__(self) -> dict[str, int]:
+        """A copy gets the fields alone, so it never shares noise that was drawn ahead."""
+        return self.parameters
 
 
 @dataclass(frozen=True)
 class OneSymbol(Randomiser):
-    """A mechanism that makes each report on its own, as one symbol."""
+    """A mechanism whose report is one symbol: an integer below `layout.symbols`."""
 
     @abstractmethod
-    def symbol(self, cleaned: Any, u: int) -> int:
-        """`u` is a fresh, uniform 64-bit integer."""
+    def symbol(self, encoded: Any, u: int) -> int:
+        """The symbol to report. `u` is a fresh, uniform 64-bit integer."""
 
-    def randomise(self, inputs: Sequence[Any], secrets: Sequence[bytes], scope: bytes) -> bytes:
-        width, symbols = self.layout.width, map(self.symbol, inputs, noise.words(len(inputs)))
-        return b"".join([symbol.to_bytes(width, "little") for symbol in symbols])
-
-    def perturber(self) -> Callable[[object], bytes]:
-        return lambda value: self.randomise([self.clean(value)], (), b"")
+    def randomise(self, encoded: Any) -> bytes:
+        return self.symbol(encoded, noise.word()).to_bytes(self.layout.width, "little")
 
 
 @dataclass(frozen=True)
-class CategoryRandomiser(Randomiser):
-    """A mechanism over a closed list. Its inputs are slots: positions in `categories`."""
+class SlotRandomiser(Randomiser):
+    """A mechanism for a closed list. Its input is a slot: the position of a value in the list."""
 
-    keys = ("categories", "categories_file", "epsilon")
-
-    @staticmethod
-    def read(settings: Settings) -> tuple[tuple[str, ...], float]:
-        listed = settings.entries_or_file("categories", MAX_CATEGORIES)
-        if OTHER in listed:
-            settings.fail(f"{OTHER} is added to every list of categories. Remove it from yours.")
-        return (*listed, OTHER), settings.number("epsilon", MIN_EPSILON, MAX_EPSILON)
-
-    @classmethod
-    def from_settings(cls, settings: Settings) -> Self:
-        return cls.over(*cls.read(settings))
+    slots: int
 
     @classmethod
     @abstractmethod
-    def over(cls, categories: tuple[str, ...], epsilon: float) -> Self: ...
+    def over(cls, slots: int, epsilon: float) -> Self:
+        """The randomiser for a list of `slots` values. Its ε must not be above `epsilon`."""
 
     @property
     @abstractmethod
     def rates(self) -> tuple[int, int]:
-        """Thresholds for a report counting toward a slot: if that is the true one, and if not."""
+        """The thresholds p and q for a report counting toward the true slot, and toward another."""
 
-    @cached_property
-    def _slots(self) -> dict[str, int]:
-        return {category: slot for slot, category in enumerate(self.categories)}
-
-    def clean(self, value: object) -> int:
-        return self._slots.get(plain_text(value), len(self.categories) - 1)
-
-    def as_seen(self, value: object) -> str:
-        return self.categories[self.clean(value)]
-
-
-def plain_text(value: object) -> str:
-    """A string in its normal form, without calling a subclass's methods.
-
-    Anything else is OTHER. So is a string longer than any category, which could be slow to
-    normalise and large to hold.
-    """
-    if type(value) is not str:
-        if not issubclass(type(value), str):
-            return OTHER
-        value = str.__str__(value)
-    return normal(value) if len(value) <= MAX_ENTRY_CHARACTERS else OTHER
+    def variance(self, share: Any, reports: float) -> Any:
+        """The variance of the unbiased estimate of a `share`, or of each in an array of them."""
+        p, q = self.rates
+        if_true, if_false = (rate * (SCALE - rate) / (p - q) ** 2 / reports for rate in (p, q))
+        return share * if_true + (1 - share) * if_false

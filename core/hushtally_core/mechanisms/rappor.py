@@ -15,7 +15,7 @@ go from set to clear and h the other way, so one report has
 
 import hashlib
 import hmac
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
@@ -25,8 +25,7 @@ from bitarray import bitarray
 
 from hushtally_core.layout import Layout
 from hushtally_core.mechanisms import noise
-from hushtally_core.mechanisms.randomiser import Randomiser, plain_text
-from hushtally_core.mechanisms.stock import Stock
+from hushtally_core.mechanisms.randomiser import Randomiser, Sampler
 from hushtally_core.mechanisms.thresholds import (
     MAX_EPSILON,
     MIN_EPSILON,
@@ -40,15 +39,15 @@ from hushtally_core.mechanisms.thresholds import (
 from hushtally_core.settings import Settings
 
 MAX_CELLS = 2**20  # bits × cohorts: the size of one tally
-REMEMBERED_VALUES = 256
+REMEMBERED_VALUES = 256  # by one device's sampler, which saves working their noise out again
 
 
 @dataclass(frozen=True)
 class Rappor(Randomiser):
     name = "rappor"
-    keys = (
-        *("candidates", "candidates_file", "epsilon", "lifetime_epsilon"),
-        *("bits", "hashes", "cohorts", "f", "p", "q"),
+    advice = (
+        "Choose rappor only for values that you cannot list, or that repeat. Its ε is of one"
+        " report seen alone, and its lifetime ε is twice that."
     )
 
     bits: int
@@ -64,8 +63,8 @@ class Rappor(Randomiser):
         bits = settings.whole("bits", 2 * hashes, 4096, default=128)
         cohorts = settings.whole("cohorts", 1, MAX_CELLS // bits, default=64)
         if settings.values.keys().isdisjoint("fpq"):
-            return cls((), bits, hashes, cohorts, *_from_epsilons(settings, hashes))
-        rappor = cls((), bits, hashes, cohorts, *_from_probabilities(settings))
+            return cls(bits, hashes, cohorts, *_from_epsilons(settings, hashes))
+        rappor = cls(bits, hashes, cohorts, *_from_probabilities(settings))
         if not MIN_EPSILON <= rappor.epsilon <= MAX_EPSILON:
             settings.fail(
                 f"f, p and q give ε = {rappor.epsilon:.3g}."
@@ -79,7 +78,7 @@ class Rappor(Randomiser):
 
     @property
     def rates(self) -> tuple[int, int]:
-        """q* and p*, out of SCALE squared."""
+        """The probabilities q* and p*, as integers out of SCALE squared."""
         keep = SCALE - self.flip
         return keep * self.q + self.flip * self.p, self.flip * self.q + keep * self.p
 
@@ -95,16 +94,13 @@ class Rappor(Randomiser):
     def lifetime_epsilon(self) -> float:
         return log_above((SCALE - self.flip) ** (2 * self.hashes), self.flip ** (2 * self.hashes))
 
-    def clean(self, value: object) -> bytes:
-        return plain_text(value).encode("utf-8", "surrogatepass")
-
     def bloom(self, value: bytes, cohort: int) -> set[int]:
         """The bits that `value` sets in a cohort's filter."""
         seeds = range(cohort * self.hashes, (cohort + 1) * self.hashes)
         return {mmh3.hash(value, seed, False) % self.bits for seed in seeds}
 
     @property
-    def permanent_shape(self) -> tuple[int, int, int, int]:
+    def permanent_noise(self) -> tuple[int, int, int, int]:
         """Versions of a metric share their permanent noise only if this is the same.
 
         p and q are left out, so that editing them does not redraw it. `flip` is in, because the
@@ -114,91 +110,55 @@ class Rappor(Randomiser):
 
     def identity(self, secret: bytes, scope: bytes) -> tuple[bytes, int]:
         """A device's key and cohort for this metric."""
-        shape = b"/%d/%d/%d/%d" % self.permanent_shape
+        shape = b"/%d/%d/%d/%d" % self.permanent_noise
         digest = hmac.digest(secret, scope + shape, "sha512")
         return digest[:32], int.from_bytes(digest[32:]) % self.cohorts
 
-    def permanent(self, value: bytes, key: bytes, cohort: int) -> bitarray:
-        """The noisy filter that stands in for `value` on this device, for ever."""
+    def permanent_flips(self, value: bytes, key: bytes) -> bitarray:
+        """The bits of `value`'s filter that the device with this `key` always flips."""
         # Not hmac.digest: it lets go of the GIL, and a busy host is slow to give that back.
         stream, size = hashlib.shake_256(hmac.new(key, value, "sha256").digest()), self.bits
-        bits = noise.bits_from(
+        return noise.bits_from(
             stream.digest(size), self.flip, lambda more: stream.digest(size + more)[size:]
         )
-        for position in self.bloom(value, cohort):
-            bits.invert(position)
-        return bits
 
-    def instantaneous(self, kept: bitarray) -> bitarray:
-        if_clear = noise.biased_bits(len(kept), self.p)
+    def permanent_step(self, value: bytes, cohort: int, flips: bitarray) -> bitarray:
+        """The noisy filter that stands in for `value`. It is made in place, from `flips`."""
+        for position in self.bloom(value, cohort):
+            flips.invert(position)
+        return flips
+
+    def instantaneous_step(self, cohort: int, kept: bitarray) -> bytes:
+        """One report of the noisy filter `kept`."""
+        if_clear = self._fresh_bits["p"]()
         if self.p + self.q == SCALE:  # then every bit is flipped with the one probability
-            return kept ^ if_clear
-        return kept & noise.biased_bits(len(kept), self.q) | ~kept & if_clear
+            sent = kept ^ if_clear
+        else:
+            sent = kept & self._fresh_bits["q"]() | ~kept & if_clear
+        return cohort.to_bytes(self.layout.symbol_bytes, "little") + sent.tobytes()
+
+    def on_device(self, secret: bytes, scope: bytes) -> Sampler:
+        key, cohort = self.identity(secret, scope)
+        kept: dict[bytes, bitarray] = {}
+
+        def report(value: bytes) -> bytes:
+            if value not in kept:
+                if len(kept) >= REMEMBERED_VALUES:
+                    kept.clear()
+                kept[value] = self.permanent_step(value, cohort, self.permanent_flips(value, key))
+            return self.instantaneous_step(cohort, kept[value])
+
+        return report
+
+    def randomise(self, encoded: bytes) -> bytes:
+        """The same two steps, for a device that reports only once and so needs no secret."""
+        cohort, flips = noise.word() % self.cohorts, self._fresh_bits["flip"]()
+        return self.instantaneous_step(cohort, self.permanent_step(encoded, cohort, flips))
 
     @cached_property
-    def _latest(self) -> "list[_Device | None]":
-        return [None]
-
-    def forget(self) -> None:
-        self._latest[0] = None
-
-    def _device(self, secret: bytes, scope: bytes) -> "_Device":
-        device = self._latest[0]
-        if device is None or device.secret != secret or device.scope != scope:
-            device = self._latest[0] = _Device(self, secret, scope)
-        return device
-
-    def randomise(self, inputs: Sequence[bytes], secrets: Sequence[bytes], scope: bytes) -> bytes:
-        if len(inputs) == 1:
-            device = self._device(secrets[0], scope)
-            return device.prefix + self.instantaneous(device[inputs[0]]).tobytes()
-        kept, cohorts = bitarray(0, "little"), []
-        for value, secret in zip(inputs, secrets, strict=True):
-            device = self._device(secret, scope)
-            kept += device[value]
-            cohorts.append(device.prefix)
-        sent, size = self.instantaneous(kept), self.bits
-        rows = zip(cohorts, range(0, len(sent), size), strict=True)
-        return b"".join([cohort + sent[at : at + size].tobytes() for cohort, at in rows])
-
-    def perturber(self) -> Callable[[object], bytes]:
-        """A new device's permanent noise is fresh, so both steps can be run ahead of time: on an
-        empty filter, and on `hashes` spare set bits that then take the value's places.
-        """
-        size, stride, prefix = self.bits, self.bits + self.hashes, self.layout.symbol_bytes
-
-        def draw(count: int) -> list[tuple[int, bitarray]]:
-            kept = noise.biased_bits(stride * count, self.flip)
-            for spare in range(size, stride):
-                kept[spare::stride] = ~kept[spare::stride]
-            sent = self.instantaneous(kept)
-            rows = zip(noise.words(count), range(0, len(sent), stride), strict=True)
-            return [(u % self.cohorts, sent[at : at + stride]) for u, at in rows]
-
-        take = Stock(draw, self.layout.width).take
-
-        def perturb(value: object) -> bytes:
-            cohort, bits = take()
-            for spare, position in enumerate(self.bloom(self.clean(value), cohort), size):
-                bits[position] = bits[spare]
-            return cohort.to_bytes(prefix, "little") + bits[:size].tobytes()
-
-        return perturb
-
-
-class _Device(dict[bytes, bitarray]):
-    """One device's noisy filters by value. They never change, so recent ones are kept in memory."""
-
-    def __init__(self, rappor: Rappor, secret: bytes, scope: bytes) -> None:
-        self._rappor, self.secret, self.scope = rappor, secret, scope
-        self._key, self._cohort = rappor.identity(secret, scope)
-        self.prefix = self._cohort.to_bytes(rappor.layout.symbol_bytes, "little")
-
-    def __missing__(self, value: bytes) -> bitarray:
-        if len(self) >= REMEMBERED_VALUES:
-            self.clear()
-        self[value] = found = self._rappor.permanent(value, self._key, self._cohort)
-        return found
+    def _fresh_bits(self) -> dict[str, Callable[[], bitarray]]:
+        thresholds = {"flip": self.flip, "p": self.p, "q": self.q}
+        return {name: noise.bit_source(self.bits, each) for name, each in thresholds.items()}
 
 
 def _from_epsilons(settings: Settings, hashes: int) -> tuple[int, int, int]:

@@ -57,7 +57,7 @@ def run_load(load: Load) -> tuple[Outcome, Progress]:
 
 def _counts(store: Store, metric: Metric) -> counting.Counts:
     store.settle()
-    layout = metric._randomiser.layout
+    layout = metric.layout
     return sum(
         (t.counts for t in store.tallies(metric.fingerprint, layout)), counting.zeros(layout)
     )

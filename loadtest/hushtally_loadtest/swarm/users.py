@@ -1,6 +1,5 @@
 """Simulated users in one process: when each arrives, and the call that it makes."""
 
-import os
 import random
 import time
 from collections.abc import Callable, Iterator
@@ -14,9 +13,9 @@ from hushtally.upload.backoff import backoff
 from hushtally.upload.transport import Batch, CallError, Fate, Transport
 from hushtally_core.clock import Clock, system_clock
 from hushtally_core.endpoint import Endpoint
-from hushtally_core.metric import SECRET_BYTES, Metric
+from hushtally_core.metric import Metric
 from hushtally_loadtest import population
-from hushtally_loadtest.fleet import message_bytes, new_batch
+from hushtally_loadtest.fleet import message_bytes, new_batch, reports_of
 from hushtally_loadtest.swarm.totals import Totals
 
 PATIENCE = 15.0  # the seconds for which a user retries a call, before the whole run is abandoned
@@ -104,21 +103,19 @@ class SimulatedUsers:
     def _report(self, transport: Transport, events: list[str], due: float | None) -> None:
         metric = self._metric
         chosen = choose(metric, events, metric.max_reports)
-        inputs = list(map(metric._randomiser.clean, chosen))
-        reports = metric._randomise(inputs, [os.urandom(SECRET_BYTES)] * len(inputs))
-        batch = new_batch(metric, reports, self._clock())
-        size = self._sizes[min(len(inputs), len(self._sizes) - 1)]
+        batch = new_batch(metric, reports_of(metric, chosen), self._clock())
+        size = self._sizes[min(len(chosen), len(self._sizes) - 1)]
 
         waits, deadline = backoff(*policy.FLUSH_BACKOFF), time.monotonic() + PATIENCE
         due = due or time.monotonic()
         while (wait := self._call(transport, batch, size, due)) is not None:
             wait += next(waits)
             if self.abandoned or time.monotonic() + wait > deadline:
-                self.totals.unconfirmed += len(inputs)
+                self.totals.unconfirmed += len(chosen)
                 self.abandoned = True
                 return
             time.sleep(wait)
-        self.totals.reports += len(inputs)
+        self.totals.reports += len(chosen)
         self.totals.truth.update(chosen)
 
     def _call(self, transport: Transport, batch: Batch, size: int, due: float) -> float | None:

@@ -3,8 +3,7 @@
 import math
 from dataclasses import dataclass
 
-from hushtally_analysis import trials
-from hushtally_analysis.planning import plan
+from hushtally_core.accuracy import MAX_PLANNED_REPORTS, best_for_list
 from hushtally_core.errors import InputError, choices
 from hushtally_core.limits import require
 from hushtally_core.mechanisms.thresholds import MAX_EPSILON
@@ -46,7 +45,7 @@ def advise(
     `epsilon` is for all the columns together, and each column has about `categories` values.
     """
     check_case(holders, want)
-    require("people", people, 1, trials.MAX_REPORTS)
+    require("people", people, 1, MAX_PLANNED_REPORTS)
     require("columns", columns, 1, 100)
     require("epsilon", epsilon, 0.1, MAX_EPSILON)
     require("categories", categories, 2, 10_000)
@@ -74,13 +73,12 @@ def local_doubts(want: str) -> tuple[str, ...]:
 
 def _local(want: str, people: int, columns: int, epsilon: float, categories: int) -> Advice:
     each = share_among(epsilon, columns)
-    planned = plan(categories, epsilon=each, reports=people)
-    (error,) = (o.mae or 0.0 for o in planned.mechanisms if o.mechanism == planned.recommended)
+    mechanism, error = best_for_list(categories, each, people)
     return Advice(
         method="local",
         parameter=epsilon,
         reason="No one may hold the true values, so each device must add its own noise. Declare a"
-        f' metric for each column, with epsilon = {each:g}, mechanism = "{planned.recommended}"'
+        f' metric for each column, with epsilon = {each:g}, mechanism = "{mechanism}"'
         " and max_reports = 1.",
         error=min(error, 1.0),
         error_means=f"the mean error of a share, in a column of {categories:,} values",

@@ -1,4 +1,4 @@
-"""Tests that any report of one symbol allows: each symbol's chance has a floor and a ceiling."""
+"""Binomial tests of counts whose probabilities have a known floor and ceiling."""
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -17,6 +17,7 @@ def binomial_tails(
 
 
 def outside(hits: Floats, low: ArrayLike, high: ArrayLike) -> list[Oddity]:
+    """Tests that each symbol's count fits a probability from `low` to `high`."""
     few, many = binomial_tails(hits, hits.sum(), low, high)
     return [
         Oddity(len(hits) * few.min(), "a report is rarer than any true values could make it"),

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 from hushtally_analysis import estimate
-from hushtally_analysis.cautions import dishonest
-from hushtally_analysis.trials import numbered, trial_metric, zipf
+from hushtally_analysis.reliability import dishonest
+from hushtally_analysis.synthetic import numbered, trial_metric, zipf
 from hushtally_store import counting
 from tests.rigs.registries import LISTS, reports_of
 from tests.rigs.tallies import drawn, spread
@@ -46,7 +46,7 @@ def test_rappor_devices_that_repeat_themselves_are_honest():
     metric, alarms = trial_metric("rappor", VALUES, 2), 0
     for _ in range(10):
         reports = reports_of(metric, VALUES * 50, [os.urandom(32) for _ in VALUES] * 50)
-        alarms += bool(dishonest([(metric, counting.count(metric._randomiser.layout, reports))]))
+        alarms += bool(dishonest([(metric, counting.count(metric.layout, reports))]))
     assert alarms < 3
 
 

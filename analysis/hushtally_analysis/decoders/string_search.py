@@ -5,24 +5,25 @@ had is hashed to a point at random, so its scores are independent standard norma
 data, ε and number of reports.
 
 The search grows prefixes a byte at a time, and keeps those with the best recent scores and the
-likeliest spelling. Every one
-kept is then tested as a whole string, on the later groups alone. The test allows for the most that
-the search can keep, so the chance of showing any string that no device had is under FALSE_STRING.
+likeliest spelling. Each prefix that it keeps is then tested as a whole string, on the later groups
+alone. The test allows for the most prefixes that the search can keep, so the chance of showing any
+string that no device had is under FALSE_STRING.
 """
 
 import hashlib
+from collections.abc import Sequence
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy.special import ndtri
 from scipy.stats import rankdata
 
-from hushtally_analysis import spelling
-from hushtally_analysis.decoders import pgr
+from hushtally_analysis.decoders import byte_prior, planes
 from hushtally_analysis.decoders.decoder import Floats
-from hushtally_analysis.decoders.discover import hashes, whole
-from hushtally_core.mechanisms.discover import UNFIT, Discover
-from hushtally_core.mechanisms.randomiser import OTHER
-from hushtally_core.mechanisms.thresholds import SCALE
+from hushtally_analysis.decoders.plane_sums import Indices
+from hushtally_core.kinds.strings import UnknownStrings
+from hushtally_core.mechanisms.discover import END, UNFIT, Discover
+from hushtally_core.values import OTHER
 from hushtally_store.counting import Counts
 
 FALSE_STRING = 0.01
@@ -31,8 +32,6 @@ BEAM = 4000  # prefixes of each length
 # The part of a prefix's score that it passes on. With all, the false children of a very common
 # prefix would crowd out rarer true ones.
 _MEMORY = 0.7
-# The standard errors in one group at which a word of 8 letters is found about 9 times in 10.
-_FINDABLE = 3.6
 
 # Turns a log of odds into a score: about one over the score of a prefix that is barely findable.
 _ODDS_WEIGHT = 0.35
@@ -41,18 +40,33 @@ _ANSWERS: dict[object, list[str]] = {}
 _MOST_ANSWERS = 100
 
 
-def common_strings(discover: Discover, counts: Counts, risk: float = FALSE_STRING) -> list[str]:
+def hashes(discover: Discover, prefixes: Sequence[bytes]) -> Indices:
+    """A row for each prefix: in each group, the point that its next byte is added to."""
+    size = 4 * discover.groups
+    joined = b"".join([hashlib.shake_128(prefix).digest(size) for prefix in prefixes])
+    return np.frombuffer(joined, "<u4").reshape(len(prefixes), discover.groups).astype(np.intp)
+
+
+def whole(discover: Discover, strings: Sequence[bytes]) -> tuple[Indices, NDArray[np.bool_]]:
+    """Each string's point in each group, and whether that group was asked about all of it."""
+    lengths = np.array([len(string) for string in strings], np.intp)
+    points = (hashes(discover, strings) + END[0]) % discover.geometry.points
+    return points, np.arange(discover.groups) >= lengths[:, None]
+
+
+def common_strings(kind: UnknownStrings, counts: Counts, risk: float = FALSE_STRING) -> list[str]:
     """An open dashboard asks about the same counts again and again, so answers are kept."""
-    key = discover, hashlib.sha256(counts.tobytes()).digest(), risk
+    key = kind, hashlib.sha256(counts.tobytes()).digest(), risk
     if (found := _ANSWERS.get(key)) is None:
         if len(_ANSWERS) >= _MOST_ANSWERS:
             _ANSWERS.clear()
-        found = _ANSWERS[key] = _search(discover, counts, risk)
+        found = _ANSWERS[key] = _search(kind, counts, risk)
     return list(found)
 
 
-def _search(discover: Discover, counts: Counts, risk: float) -> list[str]:
-    ranks = rankdata(pgr.hits_of(discover, counts), axis=1)
+def _search(kind: UnknownStrings, counts: Counts, risk: float) -> list[str]:
+    discover = kind.randomiser
+    ranks = rankdata(planes.hits_of(discover, counts), axis=1)
     scores: Floats = ndtri((ranks - 0.5) / discover.geometry.points)
     threshold = -ndtri(risk / (BEAM * discover.max_bytes + 1))
 
@@ -64,8 +78,8 @@ def _search(discover: Discover, counts: Counts, risk: float) -> list[str]:
         ]
 
     found = [OTHER] * len(significant([UNFIT]))
-    prefixes, states, carried = [b""], np.array([spelling.START]), np.zeros(1)
-    bonus = (_ODDS_WEIGHT * spelling.LOG_ODDS).astype(np.float32)
+    prefixes, states, carried = [b""], np.array([byte_prior.START]), np.zeros(1)
+    bonus = (_ODDS_WEIGHT * byte_prior.LOG_ODDS).astype(np.float32)
     for group in range(discover.max_bytes):
         points = (hashes(discover, prefixes)[:, group, None] + np.arange(256)) % scores.shape[1]
         grown = _MEMORY * carried[:, None] + scores[group][points] + bonus[states]
@@ -75,21 +89,11 @@ def _search(discover: Discover, counts: Counts, risk: float) -> list[str]:
         prefixes = [
             prefixes[p] + b"%c" % b for p, b in zip(parents.tolist(), last.tolist(), strict=True)
         ]
-        states, carried = spelling.NEXT[states[parents], last], grown[parents, last]
+        states, carried = byte_prior.NEXT[states[parents], last], grown[parents, last]
         for string in significant(
-            [prefixes[at] for at in np.flatnonzero(states <= spelling.START)]
+            [prefixes[at] for at in np.flatnonzero(states <= byte_prior.START)]
         ):
             text = string.decode(errors="replace")
-            if discover.clean(text) == string:  # or no honest device could have had it
+            if kind.encode(text) == string:  # or no honest device could have had it
                 found.append(text)
     return found
-
-
-def least_findable(discover: Discover, reports: float) -> float:
-    """About the smallest share that the search finds."""
-    p, q = (rate / SCALE for rate in discover.rates)
-    size, share = reports / discover.groups, 0.0
-    for _ in range(20):  # a string's own reports add to its noise
-        variance = (q * (1 - q) + share * (p - q) * max(1 - 2 * q, 0) / 2) / (p - q) ** 2
-        share = min(_FINDABLE * float(np.sqrt(variance / size)), 1.0)
-    return share

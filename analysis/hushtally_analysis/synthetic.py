@@ -6,16 +6,13 @@ from pathlib import Path
 import numpy as np
 
 from hushtally_analysis.decoders.decoder import Floats
+from hushtally_core.accuracy import ZIPF_EXPONENT
+from hushtally_core.kinds import KIND_OF, MECHANISMS
+from hushtally_core.kinds.categories import MAX_CATEGORIES
 from hushtally_core.limits import require
-from hushtally_core.mechanisms import MECHANISMS
-from hushtally_core.mechanisms.randomiser import MAX_CATEGORIES, OTHER, CategoryRandomiser
 from hushtally_core.mechanisms.thresholds import MAX_EPSILON, MIN_EPSILON
 from hushtally_core.metric import Metric
-from hushtally_core.registry import MAX_CANDIDATES
 from hushtally_core.settings import Settings
-
-ZIPF_EXPONENT = 1.1
-MAX_REPORTS = 10**12
 
 
 def zipf(count: int, exponent: float = ZIPF_EXPONENT) -> Floats:
@@ -29,20 +26,14 @@ def numbered(count: int) -> tuple[str, ...]:
 
 
 def mechanisms_for(values: Sequence[str]) -> list[str]:
-    """Those that can decode a list this long."""
-    return [
-        name
-        for name, kind in MECHANISMS.items()
-        if issubclass(kind, CategoryRandomiser)
-        or (name == "rappor" and len(values) <= MAX_CANDIDATES)
-    ]
+    """The mechanisms that can decode a list this long."""
+    return [name for name, kind in KIND_OF.items() if len(values) <= kind.longest_list]
 
 
 def trial_metric(mechanism: str, values: tuple[str, ...], epsilon: float, **keys: object) -> Metric:
-    """With the thresholds that a registry with these `keys` would give."""
+    """A metric over `values`, with the thresholds that a registry with these `keys` would give."""
     require("epsilon", epsilon, MIN_EPSILON, MAX_EPSILON)
-    kind = MECHANISMS[mechanism]
-    if issubclass(kind, CategoryRandomiser):
-        return Metric("trial", mechanism, kind.over((*values, OTHER), epsilon), "event", "day", 1)
-    randomiser = kind.from_settings(Settings({"epsilon": epsilon} | keys, Path("The plan")))
-    return Metric("trial", mechanism, randomiser, "event", "day", 1, candidates=values)
+    settings = Settings({"epsilon": float(epsilon)} | keys, Path("The plan"))
+    kind = KIND_OF[mechanism].for_list(MECHANISMS[mechanism], values, settings)
+    candidates = values if kind.takes_candidates else ()
+    return Metric("trial", mechanism, kind, "event", "day", 1, candidates=candidates)

@@ -9,57 +9,23 @@ spread of values in a range has a larger variance than that.
 """
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from datetime import date
 
 import numpy as np
 from scipy.special import ndtr, ndtri
 
-from hushtally_analysis import cautions, versions
+from hushtally_analysis import reliability, versions
+from hushtally_analysis.answers import ANSWERS
 from hushtally_analysis.decoders.decoder import Decoded
 from hushtally_analysis.intervals import detected
-from hushtally_analysis.results import Version, versions_of
+from hushtally_analysis.results import Change, Diff, versions_of
 from hushtally_analysis.selection import Selection
 from hushtally_core.errors import InputError
-from hushtally_files.tabular import Rows, Tabular, rows_of
 from hushtally_store import definitions
 from hushtally_store.interface import Store
 
 FALSE_FINDING = 0.05
-
-
-@dataclass(frozen=True)
-class Change:
-    value: str
-    before: float
-    """With `after`, the raw share in that range."""
-    after: float
-    change: float
-    low: float
-    """With `high`, an interval for the change. All values' hold together 95% of the time."""
-    high: float
-    p_value: float
-    """Corrected for the number of values compared."""
-    changed: bool
-
-
-@dataclass(frozen=True, kw_only=True)
-class Diff(Tabular):
-    app: str
-    metric: str
-    reports_before: int
-    reports_after: int
-    epsilon: float
-    changes: tuple[Change, ...] = ()
-    """The surest change first."""
-    range: tuple[float, float] | None = None
-    """For numbers. Then the one change is that of the mean."""
-    suspect: bool = False
-    versions: tuple[Version, ...] = ()
-    warnings: tuple[str, ...] = ()
-
-    def to_rows(self) -> Rows:
-        return rows_of(Change, self.changes)
 
 
 def diff(
@@ -87,18 +53,15 @@ def diff(
 def between(
     before: versions.Counted, after: versions.Counted, candidates: Iterable[str] | None = None
 ) -> Diff:
-    """Both list the same versions."""
+    """The diff of two sets of counts, which list the same versions in the same order."""
     summed = [(m, a + b) for (m, a), (_, b) in zip(before, after, strict=True)]
-    both, other_kind = versions.of_one_kind(summed)
+    both, other_kind = versions.combinable(summed)
     before, after = (versions.like(both, side) for side in (before, after))
-    latest, used, listed = (
-        both[-1][0],
-        versions.with_reports(both),
-        versions.values_for(both, candidates),
-    )
+    latest, used = both[-1][0], versions.with_reports(both)
+    answer, listed = ANSWERS[latest.kind.answer], versions.values_for(both, candidates)
     sides = {"Before": versions.with_reports(before), "After": versions.with_reports(after)}
     sizes = [versions.reports_in(side) for side in sides.values()]
-    result = Diff(
+    result = (answer.diff if all(sizes) else Diff)(
         app=latest.app,
         metric=latest.name,
         reports_before=sizes[0],
@@ -112,11 +75,11 @@ def between(
         )
 
     decoded, warnings, suspect = [], other_kind + versions.mismatches(used), False
-    bottom, top = bounds = versions.span(metric for metric, _ in used)
+    bounds = versions.span(metric for metric, _ in used)
     for (name, side), size in zip(sides.items(), sizes, strict=True):
         decoded.append(part := versions.decode(side, listed, bounds))
-        alarms = cautions.dishonest(side, cautions.FALSE_ALARM / 2)
-        few = [] if latest.range else cautions.too_few(part, size, bool(detected(part).any()))
+        alarms = reliability.dishonest(side, reliability.FALSE_ALARM / 2)
+        few = answer.too_few(part, size)
         warnings += [f"{name}: {warning}" for warning in (*alarms, *part.warnings, *few)]
         suspect |= bool(alarms)
     rests = [versions.unlisted(side) for side in decoded]
@@ -133,16 +96,8 @@ def between(
         warnings.append(f"Left out, because the list of values changed between versions: {named}.")
     values = [value for value in decoded[1].values if value in steady]
     changes = _changes(values, decoded, sizes) if values else ()
-    if latest.range:
-        result = replace(result, range=bounds)
-        changes = tuple(_in_units(each, bottom, top - bottom) for each in changes)
-    return replace(result, changes=changes, suspect=suspect, warnings=tuple(warnings))
-
-
-def _in_units(mean: Change, bottom: float, width: float) -> Change:
-    before, after = bottom + width * mean.before, bottom + width * mean.after
-    ends = width * mean.low, width * mean.high
-    return Change(mean.value, before, after, after - before, *ends, mean.p_value, mean.changed)
+    result = replace(result, changes=changes, suspect=suspect, warnings=tuple(warnings))
+    return result.in_units(bounds)
 
 
 def _changes(values: list[str], sides: list[Decoded], sizes: list[int]) -> tuple[Change, ...]:

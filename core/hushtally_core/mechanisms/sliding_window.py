@@ -1,32 +1,40 @@
 """Numbers, by favouring a window of symbols that slides with the value.
 
 Step i favours the `window` symbols from i up. Every window is of one size, so the argument in
-`favouring` gives ε. The two mechanisms differ in the window's width.
+`staircase` gives ε. The two mechanisms differ in the window's width.
 """
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Self
 
 from hushtally_core.layout import Layout
 from hushtally_core.mechanisms import noise
-from hushtally_core.mechanisms.favouring import Favouring
 from hushtally_core.mechanisms.numbers import NumberRandomiser, step_of
+from hushtally_core.mechanisms.staircase import Staircase
 from hushtally_core.mechanisms.thresholds import ONE, SCALE, exp_below
 
 STEPS = 101  # a prime, so that no window shares a factor with the number of symbols
 
 
-def _sliding(epsilon: float, width: int, whole: int) -> Favouring:
-    """With a window of about `width` / `whole` of the range."""
+def _sliding(epsilon: float, width: int, whole: int) -> Staircase:
+    """The staircase whose window is about `width` / `whole` of the range."""
     window = min(max((2 * STEPS * width + whole) // (2 * whole), 1), STEPS - 1)
-    return Favouring.at(epsilon, STEPS + window, window)
+    return Staircase.at(epsilon, STEPS + window, window)
 
 
-def _slide(favouring: Favouring, position: int, u: int) -> int:
-    if u < favouring.even:
-        return u // favouring.q
-    step = step_of(position, favouring.symbols - favouring.favoured)
-    return step + (u - favouring.even) // favouring.extra
+def _slide(staircase: Staircase, position: int, u: int) -> int:
+    if u < staircase.even:
+        return u // staircase.q
+    step = step_of(position, staircase.symbols - staircase.favoured)
+    return step + (u - staircase.even) // staircase.extra
+
+
+def _symbol_values(staircase: Staircase) -> list[float]:
+    """Each symbol's distance from the middle, stretched to undo the pull of the even draws."""
+    steps, middle = staircase.symbols - staircase.favoured, (staircase.symbols - 1) / 2
+    spread = steps * (SCALE - staircase.even) / SCALE
+    return [0.5 + (symbol - middle) / spread for symbol in range(staircase.symbols)]
 
 
 @dataclass(frozen=True)
@@ -34,19 +42,20 @@ class SquareWave(NumberRandomiser):
     """Li, Wang, Lopuhaä-Zwakenberg, Li and Škorić (2020): a window that suits distributions."""
 
     name = "square_wave"
+    advice = "For the distribution, choose square_wave."
 
     window: int
     q: int
 
-    @staticmethod
-    def fit(epsilon: float) -> tuple[int, ...]:
+    @classmethod
+    def at(cls, epsilon: float) -> Self:
         e, x = exp_below(epsilon), int(epsilon * SCALE) * (ONE // SCALE)
         found = _sliding(epsilon, x * e - (e - ONE) * ONE, e * (e - ONE - x))
-        return found.favoured, found.q
+        return cls(found.favoured, found.q)
 
     @cached_property
-    def wide(self) -> Favouring:
-        return Favouring(STEPS + self.window, self.window, self.q)
+    def wide(self) -> Staircase:
+        return Staircase(STEPS + self.window, self.window, self.q)
 
     @cached_property
     def layout(self) -> Layout:
@@ -56,8 +65,12 @@ class SquareWave(NumberRandomiser):
     def epsilon(self) -> float:
         return self.wide.epsilon
 
-    def symbol(self, cleaned: int, u: int) -> int:
-        return _slide(self.wide, cleaned, u)
+    @property
+    def symbol_values(self) -> list[float]:
+        return _symbol_values(self.wide)
+
+    def symbol(self, encoded: int, u: int) -> int:
+        return _slide(self.wide, encoded, u)
 
 
 @dataclass(frozen=True)
@@ -76,18 +89,18 @@ class Hybrid(NumberRandomiser):
     q: int
     flip: int
 
-    @staticmethod
-    def fit(epsilon: float) -> tuple[int, ...]:
+    @classmethod
+    def at(cls, epsilon: float) -> Self:
         found = _sliding(epsilon, ONE, exp_below(epsilon, parts=3))
-        return found.favoured, found.q, Favouring.at(epsilon, 2, 1).q
+        return cls(found.favoured, found.q, Staircase.at(epsilon, 2, 1).q)
 
     @cached_property
-    def wide(self) -> Favouring:
-        return Favouring(STEPS + self.window, self.window, self.q)
+    def wide(self) -> Staircase:
+        return Staircase(STEPS + self.window, self.window, self.q)
 
     @cached_property
-    def narrow(self) -> Favouring:
-        return Favouring(2, 1, self.flip)
+    def narrow(self) -> Staircase:
+        return Staircase(2, 1, self.flip)
 
     @cached_property
     def layout(self) -> Layout:
@@ -97,7 +110,11 @@ class Hybrid(NumberRandomiser):
     def epsilon(self) -> float:
         return max(self.wide.epsilon, self.narrow.epsilon)
 
-    def symbol(self, cleaned: int, u: int) -> int:
-        if noise.below(SCALE) < self.wide.even:
-            return self.wide.symbols + _slide(self.narrow, cleaned, u)
-        return _slide(self.wide, cleaned, u)
+    @property
+    def symbol_values(self) -> list[float]:
+        return _symbol_values(self.wide) + _symbol_values(self.narrow)
+
+    def symbol(self, encoded: int, u: int) -> int:
+        if noise.word() < self.wide.even:
+            return self.wide.symbols + _slide(self.narrow, encoded, u)
+        return _slide(self.wide, encoded, u)

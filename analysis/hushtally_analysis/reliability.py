@@ -4,12 +4,10 @@ import math
 
 import numpy as np
 
-from hushtally_analysis.decoders import DECODERS
+from hushtally_analysis.decoders import decoder_of
 from hushtally_analysis.decoders.decoder import Decoded
-from hushtally_analysis.discovery import least_findable
-from hushtally_analysis.intervals import Z_95
+from hushtally_analysis.intervals import Z_95, detected
 from hushtally_analysis.versions import Counted
-from hushtally_core.mechanisms.discover import Discover
 from hushtally_store.counting import total
 
 FALSE_ALARM = 0.001
@@ -17,10 +15,10 @@ _USEFUL_MARGIN = 0.05
 
 
 def dishonest(used: Counted, false_alarm: float = FALSE_ALARM) -> list[str]:
-    """A warning for each version whose counts fail. Honest ones get any with that chance."""
+    """A warning for each version with odd counts. Honest counts get one with `false_alarm`."""
     warnings = []
     for metric, counts in used:
-        oddities = DECODERS[metric.mechanism].oddities(metric._randomiser, counts)
+        oddities = decoder_of(metric).oddities(counts)
         limit = false_alarm / (len(used) * len(oddities))
         if failed := next((each for each in oddities if each.chance < limit), None):
             which = f" of version {metric.fingerprint.hex()[:12]}" * (len(used) > 1)
@@ -32,7 +30,7 @@ def dishonest(used: Counted, false_alarm: float = FALSE_ALARM) -> list[str]:
     return warnings
 
 
-def too_few(decoded: Decoded, reports: int, any_detected: bool) -> list[str]:
+def too_few(decoded: Decoded, reports: int) -> list[str]:
     # Exact reports are still few reports, so this counts the chance in which events happened too.
     shares = np.clip(decoded.raw, 1 / (reports + 1), reports / (reports + 1))
     variance = decoded.variance_at(shares) + shares * (1 - shares) / reports
@@ -46,15 +44,14 @@ def too_few(decoded: Decoded, reports: int, any_detected: bool) -> list[str]:
             f"Too few reports: with {reports:,}, a share is known only to about"
             f" ±{100 * min(margin, 1):.0f} points. {more} ±{100 * _USEFUL_MARGIN:.0f}."
         ]
-    if any_detected:
+    if detected(decoded).any():
         return []
     cause = "Too few reports" if decoded.complete else "Too few reports, or the wrong candidates"
     return [f"{cause}: with {reports:,}, no share can be told from zero."]
 
 
 def nothing_found(used: Counted) -> str:
-    searched = [(m._randomiser, total(c)) for m, c in used if isinstance(m._randomiser, Discover)]
-    least = min(least_findable(*each) for each in searched)
+    least = min(decoder_of(metric).least_findable(total(counts)) or 1 for metric, counts in used)
     if least >= 1:
         return "No string stands out. There are too few reports to find any."
     return (

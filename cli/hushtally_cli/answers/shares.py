@@ -1,38 +1,27 @@
 """Shares, as tables for a terminal."""
 
+from textwrap import fill
 from typing import TYPE_CHECKING
 
 from hushtally_files.output import as_table, percent
 
 if TYPE_CHECKING:
-    from hushtally_analysis.results import Estimate, Result
+    from hushtally_analysis.results import Diff, Estimate, Result
 
 _VALUES_IN_A_GROUP = 3  # unless --top says otherwise
 _SHOWN = 0.00005  # the least share that is not printed as 0.00%
 _COLUMNS = ("share", "95% interval", "rank", "")
 
 
-def share_tables(result: "Result", asked: int | None) -> list[str]:
-    """`asked` is --top."""
+def show_estimate(result: "Result", asked: int | None) -> list[str]:
     top, parts = asked or 10, []
     shown = result.estimates[:top]
     if shown:
         parts.append(as_table(("value", *_COLUMNS), [[e.value, *_cells(e)] for e in shown]))
     if (more := len(result.estimates) - top) > 0:
         parts[-1] += f"\n... and {more:,} more. Raise --top to see them."
-    if result.unexplained is not None and any(
-        v.mechanism == "discover" for v in result.versions[-1:]
-    ):
-        parts.append(
-            f"The other {percent(result.unexplained)} is rarer strings, or not candidates."
-        )
-    elif result.unexplained is not None:
-        parts.append(
-            f"No candidate explains the other {percent(result.unexplained)}. It is candidates too"
-            " rare to see, and strings\nthat are not candidates"
-            f" ({percent(result.unexplained_low or 0)} to {percent(result.unexplained_high or 0)}"
-            " of events)."
-        )
+    if result.unexplained_note:
+        parts.append(fill(result.unexplained_note, 100))
     # Each group shows the same values, the leaders overall, so that they can be followed down.
     leaders, rows = [each.value for each in shown[: asked or _VALUES_IN_A_GROUP]], []
     for group in result.groups:
@@ -61,6 +50,26 @@ def share_tables(result: "Result", asked: int | None) -> list[str]:
             f"Mean absolute error: {result.mae:.5f}. Top-{top} recall: {result.top_k_recall:.2f}."
         )
     return parts
+
+
+def show_diff(result: "Diff", asked: int | None) -> list[str]:
+    rows = [
+        [
+            *(each.value, percent(each.before), percent(each.after), f"{100 * each.change:+.2f}"),
+            f"{100 * each.low:+.2f} to {100 * each.high:+6.2f}",
+            ("up" if each.change > 0 else "down") if each.changed else "can't tell",
+        ]
+        for each in result.changes[: asked or 10]
+    ]
+    if not rows:
+        return []
+    header = ("value", "raw before", "raw after", "points", "95% interval", "changed")
+    changed = sum(each.changed for each in result.changes)
+    return [
+        as_table(header, rows),
+        f"{changed:,} of {len(result.changes):,} shares changed. The intervals allow for"
+        " comparing that many. One that spans 0 does not show that nothing changed.",
+    ]
 
 
 def _cells(each: "Estimate") -> list[str]:

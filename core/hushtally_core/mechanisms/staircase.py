@@ -1,5 +1,6 @@
-"""One symbol out of many, where the true value makes some of them likelier than the rest.
+"""The staircase pattern (Kairouz, Oh and Viswanath, 2014), which several mechanisms share.
 
+A report is one symbol, and the true value makes a fixed number of symbols likelier than the rest.
 Draw u from 0 to 2**64 - 1. If u < symbols·q, report symbol u // q. The other draws are shared
 equally among the `favoured` symbols, which the true value chooses. So every symbol has q or
 q + extra draws whatever the value is, and ε = ln((q + extra) / q). Rounding q up can only lower it.
@@ -13,14 +14,14 @@ from hushtally_core.mechanisms.thresholds import ONE, SCALE, ceil_div, exp_below
 
 
 @dataclass(frozen=True)
-class Favouring:
+class Staircase:
     symbols: int
     favoured: int  # has no factor in common with `symbols`
     q: int
 
     @classmethod
     def at(cls, epsilon: float, symbols: int, favoured: int) -> Self:
-        """With the least q that meets `epsilon` and leaves draws that can be shared equally."""
+        """Chooses the least q that meets `epsilon` and leaves draws that divide equally."""
         least = ceil_div(SCALE * ONE, symbols * ONE + favoured * (exp_below(epsilon) - ONE))
         return cls(
             symbols, favoured, least + (SCALE * pow(symbols, -1, favoured) - least) % favoured
@@ -28,7 +29,7 @@ class Favouring:
 
     @cached_property
     def even(self) -> int:
-        """The draws whose report ignores the value."""
+        """How many of the 2**64 draws give a report that ignores the value."""
         return self.symbols * self.q
 
     @cached_property

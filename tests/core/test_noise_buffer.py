@@ -9,29 +9,28 @@ from itertools import count
 
 import pytest
 
-from hushtally_core.mechanisms import MECHANISMS
-from hushtally_core.mechanisms.stock import Stock
+from hushtally_core.kinds import MECHANISMS
+from hushtally_core.mechanisms.noise_buffer import NoiseBuffer, discard
 from tests.rigs.programs import ROOT
 from tests.rigs.registries import metric_of
 
 FORKING = """
 import ctypes, os, sys
-from hushtally_core.mechanisms import MECHANISMS, stock
+from hushtally_core.kinds import MECHANISMS
+from hushtally_core.mechanisms import noise_buffer
 from tests.rigs.registries import metric_of
 if sys.argv[2] == "by process id":
-    for module in ("stock", "rr", "unary"):
-        sys.modules[f"hushtally_core.mechanisms.{module}"].MARK = stock.MARK = (
-            stock._ByProcessId() if module == "stock" else stock.MARK
-        )
+    noise_buffer._MARK = noise_buffer._ByProcessId()
 fork = os.fork if sys.argv[1] == "Python" else ctypes.PyDLL(None).fork
 metrics = [metric_of(name) for name in MECHANISMS]
 for metric in metrics:
     [metric.perturb("a") for _ in range(600)]
+devices = [(metric.sampler(bytes(32)), metric.kind.encode("a")) for metric in metrics]
 child = fork()
 if child:
     os.waitpid(child, 0)
-for metric in metrics:
-    print(b"".join(metric.perturb("a") for _ in range(200)).hex(), flush=True)
+for sampler, encoded in devices:
+    print(b"".join(sampler(encoded) for _ in range(200)).hex(), flush=True)
 os._exit(0)
 """
 
@@ -54,14 +53,36 @@ def test_no_noise_goes_into_a_copy(mechanism):
     assert len({b"".join(map(perturb, "a" * 200)) for perturb in perturbs}) == 5
 
 
+def test_discarding_drops_every_piece_that_was_drawn():
+    numbers = count()
+    buffer = NoiseBuffer(lambda size: [next(numbers) for _ in range(size)], 8)
+    for _ in range(100):
+        buffer.take()
+    drawn = next(numbers)
+    discard()
+    assert min(buffer.take() for _ in range(1000)) > drawn > 100
+
+
+def test_a_fork_during_a_draw_leaves_nothing_from_that_draw():
+    numbers, forks = count(), iter([False, True])
+
+    def draw(size):
+        if next(forks, False):
+            discard()
+        return [next(numbers) for _ in range(size)]
+
+    buffer = NoiseBuffer(draw, 8)
+    assert [buffer.take() for _ in range(3)] == [0, 4, 5]
+
+
 def test_threads_never_get_the_same_piece():
     numbers = count()
-    stock = Stock(lambda size: [next(numbers) for _ in range(size)], 1000)
+    buffer = NoiseBuffer(lambda size: [next(numbers) for _ in range(size)], 1000)
     before = sys.getswitchinterval()
     sys.setswitchinterval(1e-6)
     try:
         with ThreadPoolExecutor(4) as pool:
-            taken = list(pool.map(lambda _: [stock.take() for _ in range(20_000)], range(4)))
+            taken = list(pool.map(lambda _: [buffer.take() for _ in range(20_000)], range(4)))
     finally:
         sys.setswitchinterval(before)
     assert len(set().union(*taken)) == 80_000

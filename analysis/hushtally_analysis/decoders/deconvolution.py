@@ -10,8 +10,7 @@ import numpy as np
 from scipy import linalg, optimize
 
 from hushtally_analysis.decoders.decoder import Floats
-from hushtally_analysis.decoders.numbers import chances
-from hushtally_core.mechanisms.numbers import NumberRandomiser
+from hushtally_analysis.decoders.numbers import NumberDecoder
 from hushtally_store.counting import Counts
 
 CELLS = 100
@@ -24,11 +23,11 @@ _SCALES = np.logspace(-1.5, 3, 28)
 _ROUNDS = 3
 
 
-def masses(randomiser: NumberRandomiser, counts: Counts) -> Floats:
+def masses(decoder: NumberDecoder, counts: Counts) -> Floats:
     """The share at the range's bottom, in each cell, and at its top."""
     reports = float(counts.sum())
-    inside = chances(randomiser, (np.arange(4 * CELLS) + 0.5) / (4 * CELLS))
-    bottom, top = chances(randomiser, np.array([0.0, 1.0]))
+    inside = decoder.chances((np.arange(4 * CELLS) + 0.5) / (4 * CELLS))
+    bottom, top = decoder.chances(np.array([0.0, 1.0]))
     channel = np.vstack([bottom, inside.reshape(CELLS, 4, -1).mean(axis=1), top])
     surprise, found = counts[:, 0] / reports - _EVEN @ channel, _EVEN
     for _ in range(_ROUNDS):

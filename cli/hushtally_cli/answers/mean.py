@@ -5,10 +5,12 @@ from typing import TYPE_CHECKING
 from hushtally_files.output import as_table, measured
 
 if TYPE_CHECKING:
-    from hushtally_analysis import Result
+    from hushtally_analysis import Diff, Result
 
 
-def number_tables(result: "Result", width: float) -> list[str]:
+def show_estimate(result: "Result", asked: int | None) -> list[str]:
+    width = _width(result)
+
     def mean(of: "Result") -> list[str]:
         middle, low, high = (measured(each or 0, width) for each in (of.mean, of.low, of.high))
         return [middle, f"{low} to {high}"]
@@ -40,3 +42,19 @@ def number_tables(result: "Result", width: float) -> list[str]:
     if result.mae is not None:
         parts.append(f"The mean is {measured(result.mae, width)} from the true one.")
     return parts
+
+
+def show_diff(result: "Diff", asked: int | None) -> list[str]:
+    (mean,) = result.changes
+    figures = mean.before, mean.after, mean.low, mean.high
+    was, now, low, high = (measured(each, _width(result)) for each in figures)
+    verdict = "It changed." if mean.changed else "That may be chance."
+    return [
+        f"The mean went from {was} to {now}. The change's 95% interval is {low} to {high}."
+        f" {verdict}"
+    ]
+
+
+def _width(result: "Result | Diff") -> float:
+    assert result.range
+    return result.range[1] - result.range[0]

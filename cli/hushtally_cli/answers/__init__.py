@@ -1,0 +1,7 @@
+"""Shows each form of answer in a terminal."""
+
+from hushtally_cli.answers import mean, shares
+
+# Each gives the paragraphs of a result, whose `answer` is the key. Their second argument is --top.
+ESTIMATE_VIEWS = {"shares": shares.show_estimate, "mean": mean.show_estimate}
+DIFF_VIEWS = {"shares": shares.show_diff, "mean": mean.show_diff}

@@ -1,0 +1,87 @@
+"""A metric whose value is one of a closed list."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Self
+
+from hushtally_core.kinds.kind import Kind, read_epsilon
+from hushtally_core.mechanisms.randomiser import SlotRandomiser
+from hushtally_core.mechanisms.thresholds import ONE, exp_below
+from hushtally_core.settings import Settings
+from hushtally_core.values import OTHER, plain_text
+
+MAX_CATEGORIES = 200_000
+
+
+@dataclass(frozen=True)
+class Categories(Kind):
+    keys = ("categories", "categories_file", "epsilon")
+    longest_list = MAX_CATEGORIES
+    unlisted_warning = (
+        "have a value that the metric does not list, and count as __other__."
+        " Values must match the categories exactly."
+    )
+
+    randomiser: SlotRandomiser
+    listed: tuple[str, ...]  # ends with OTHER
+
+    @classmethod
+    def from_settings(cls, mechanism: Any, settings: Settings) -> Self:
+        return cls.for_list(mechanism, _declared(settings), settings)
+
+    @classmethod
+    def for_list(cls, mechanism: Any, values: tuple[str, ...], settings: Settings) -> Self:
+        return cls(mechanism.over(len(values) + 1, read_epsilon(settings)), (*values, OTHER))
+
+    @classmethod
+    def restore(cls, mechanism: Any, listed: tuple[str, ...], parameters: dict[str, int]) -> Self:
+        return cls(mechanism(slots=len(listed), **parameters), listed)
+
+    @staticmethod
+    def default_mechanism(settings: Settings) -> str:
+        """rr if there are under 3·e**ε + 2 slots, where its variance is the lower; otherwise oue.
+
+        This rule must never change: that would change the fingerprints of deployed metrics.
+        """
+        slots = len(_declared(settings)) + 1
+        return "rr" if (slots - 2) * ONE < 3 * exp_below(read_epsilon(settings)) else "oue"
+
+    def encode(self, value: object) -> int:
+        if type(value) is str and (slot := self._slots.get(value)) is not None:
+            return slot  # the usual case, which needs no normalising
+        return self._slots.get(plain_text(value), len(self.listed) - 1)
+
+    def as_seen(self, value: object) -> str:
+        return self.listed[self.encode(value)]
+
+    @cached_property
+    def _slots(self) -> dict[str, int]:
+        return {category: slot for slot, category in enumerate(self.listed)}
+
+    @property
+    def description(self) -> str:
+        """The first few values, which is enough to show a list that was misread."""
+        declared = self.examples
+        first = ", ".join(f"{category!r:.40}" for category in declared[:4])
+        return first + f" and {len(declared) - 4:,} more" * (len(declared) > 4)
+
+    @property
+    def examples(self) -> Sequence[str]:
+        return self.listed[:-1]
+
+    @property
+    def parameters(self) -> dict[str, int]:
+        """The fingerprint holds the list itself, so its length is left out."""
+        return {name: value for name, value in super().parameters.items() if name != "slots"}
+
+    @property
+    def categories(self) -> tuple[str, ...]:
+        return self.listed
+
+
+def _declared(settings: Settings) -> tuple[str, ...]:
+    declared = settings.entries_or_file("categories", MAX_CATEGORIES)
+    if OTHER in declared:
+        settings.fail(f"{OTHER} is added to every list of categories. Remove it from yours.")
+    return declared

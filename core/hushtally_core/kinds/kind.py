@@ -1,0 +1,92 @@
+"""What every kind of metric provides. Other packages call these, and never ask which kind it is."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar, Self
+
+from hushtally_core.mechanisms.randomiser import Randomiser
+from hushtally_core.mechanisms.thresholds import MAX_EPSILON, MIN_EPSILON
+from hushtally_core.settings import Settings
+
+
+@dataclass(frozen=True)
+class Kind(ABC):
+    """The values that a metric takes, with the randomiser that they are encoded for."""
+
+    keys: ClassVar[tuple[str, ...]]  # the keys that it reads from a registry
+    answer: ClassVar[str] = "shares"  # what an estimate of it gives: "shares" or "mean"
+    value_type: ClassVar[type] = str  # what a cell of a replayed table is read as
+    takes_candidates: ClassVar[bool] = False  # whether it can be decoded against a list of strings
+    longest_list: ClassVar[int] = 0  # the most values for which it can stand in for a list
+    # Ends the sentence "So many events…", about values that `as_seen` had to replace.
+    unlisted_warning: ClassVar[str]
+
+    randomiser: Randomiser
+
+    @classmethod
+    @abstractmethod
+    def from_settings(cls, mechanism: Any, settings: Settings) -> Self:
+        """Reads and checks `keys`, and makes a randomiser of the class `mechanism`."""
+
+    @classmethod
+    def for_list(cls, mechanism: Any, values: tuple[str, ...], settings: Settings) -> Self:
+        """Like `from_settings`, for a simulation whose values are given and need no checks."""
+        return cls.from_settings(mechanism, settings)
+
+    @classmethod
+    def restore(cls, mechanism: Any, listed: tuple[str, ...], parameters: dict[str, int]) -> Self:
+        """Makes the kind again from its `categories` and its `parameters`."""
+        return cls(mechanism(**parameters))
+
+    @abstractmethod
+    def as_seen(self, value: object) -> str | float:
+        """What any object counts as, before noise. It never raises, or runs the object's code."""
+
+    @abstractmethod
+    def encode(self, value: object) -> Any:
+        """What `value` counts as, in the form that the randomiser takes. It never raises either."""
+
+    @property
+    @abstractmethod
+    def description(self) -> str:
+        """The values that it takes, in a few words."""
+
+    @property
+    def examples(self) -> Sequence[object]:
+        """Values that it takes. The first and the last are as far apart as any two."""
+        return "a", "another string"
+
+    @property
+    def misfits(self) -> Sequence[object]:
+        """Values of the wrong type, or that it does not list. The audit tries them too."""
+        return "unlisted \N{SNOWMAN} value" * 10, 7
+
+    @property
+    def parameters(self) -> dict[str, int]:
+        """The integers that go into the metric's fingerprint."""
+        return self.randomiser.parameters
+
+    @property
+    def categories(self) -> tuple[str, ...]:
+        """The closed list of values, which goes into the fingerprint too. Empty if it has none."""
+        return ()
+
+    @property
+    def range(self) -> tuple[float, float] | None:
+        """The bounds that numbers are clamped to, if it takes numbers."""
+        return None
+
+    @property
+    def max_bytes(self) -> int | None:
+        """The length of the longest string that it can report, if it has a limit."""
+        return None
+
+    @property
+    def span(self) -> tuple[float, float]:
+        """The bounds of its answers, which are 0 and 1 for shares."""
+        return self.range or (0.0, 1.0)
+
+
+def read_epsilon(settings: Settings) -> float:
+    return settings.number("epsilon", MIN_EPSILON, MAX_EPSILON)
