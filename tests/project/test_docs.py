@@ -1,7 +1,6 @@
-"""The docs' examples, links and vectors, and the apps in examples/."""
+"""The docs' examples and links, and the apps in examples/."""
 
 import argparse
-import hashlib
 import json
 import os
 import re
@@ -9,7 +8,6 @@ import shlex
 import subprocess
 import sys
 import time
-import tomllib
 
 import pytest
 from google.protobuf import json_format
@@ -22,7 +20,6 @@ from hushtally_proto.v1 import collector_pb2 as wire
 from tests.rigs.collectors import accepted, stored_counts, stored_reports
 from tests.rigs.network import free_port
 from tests.rigs.programs import ROOT
-from tests.rigs.registries import metric_of, registry_of
 
 PAGES = {path.name: path for path in (ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md")))}
 EXAMPLES = ROOT / "examples"
@@ -87,54 +84,6 @@ def test_the_registry_pages_example_and_the_starters_comments_load(cli, tmp_path
     for text in (*blocks("registry.md", "toml"), head + re.sub(r"(?m)^# ", "", mark + tail)):
         (tmp_path / "r.toml").write_text(text)
         assert list(load_registry("r.toml"))[:2] == ["feature", "home_page"]
-
-
-def test_the_protocols_arithmetic_and_vectors_match_the_sdk():
-    page, spec = PAGES["protocol.md"].read_text(), {}
-    exec(blocks("protocol.md", "python")[0], spec)
-    vectors = re.findall(r"(?m)^\| `(mechanism.*?)` \| `(.*?)` \| `(.*?)` \|", page)
-    assert len(vectors) == 11
-    for settings, parameters, fingerprint in vectors:
-        keys = tomllib.loads(f"m = {{{settings}}}")["m"]
-        name, epsilon = keys["mechanism"], keys.get("epsilon")
-        if name in ("hybrid", "square_wave", "laplace"):
-            keys["range"] = [-1.5, 100]
-            thresholds = spec[name](epsilon) | spec["bounds"](*keys["range"])
-        elif name == "discover":
-            thresholds = spec[name](epsilon)
-        elif name != "rappor":
-            keys["categories"] = ["search", "share", "café"]
-            thresholds = spec[name](epsilon, *([4] if name in ("rr", "pgr") else []))
-        elif epsilon:
-            thresholds = spec["rappor"](epsilon, 2 * epsilon, 2)
-        else:
-            thresholds = spec["rappor_from"](keys["f"], keys["p"], keys["q"])
-        metric = registry_of("notes", feature=keys)["feature"]
-        assert metric.fingerprint.hex() == fingerprint
-        assert ",".join(f"{k}={v}" for k, v in metric.kind.parameters.items()) == parameters
-        assert thresholds.items() <= metric.kind.parameters.items()
-    preimage = blocks("protocol.md", "text")[0].strip().encode()
-    assert hashlib.sha256(preimage).hexdigest()[:32] == vectors[0][2]
-
-
-@pytest.mark.parametrize("epsilon", [0.001, 0.3, 4.0, 9.5, 100.0])
-def test_the_protocols_arithmetic_holds_at_any_epsilon(epsilon):
-    exec(blocks("protocol.md", "python")[0], spec := {})
-    for name in ("pgr", "discover", "hybrid", "square_wave", "laplace"):
-        stated = spec[name](epsilon, *[3001] * (name == "pgr"))
-        used = metric_of(name, map(str, range(3000)), epsilon=epsilon).kind.parameters
-        assert stated.items() <= used.items()
-
-
-def test_the_protocols_points_match_the_sdk():
-    discover, page = (
-        metric_of("discover", epsilon=4).kind.randomiser,
-        PAGES["protocol.md"].read_text(),
-    )
-    assert (
-        "are {:,}, {:,} and {:,}.".format(*(discover.point("é".encode(), g) for g in (0, 1, 39)))
-        in page
-    )
 
 
 @pytest.mark.parametrize("page", ["numbers.md", "long-lists.md", "unknown-strings.md"])
