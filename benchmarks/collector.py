@@ -1,4 +1,4 @@
-"""What a device's call costs the collector and Redis, beside plain gRPC servers; and for sizing.
+"""Measures the CPU time of a call, beside plain gRPC servers, and the memory that Redis uses.
 
 The servers take turns under the same 64 callers, and each figure is the median of its rounds.
 """

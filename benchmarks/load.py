@@ -47,5 +47,8 @@ async def _offer(address, metric, reports, seconds, rate, callers):
 
 
 def offer(address, metric, reports, seconds, *, rate=0, callers=0):
-    """At `rate` calls a second whatever the answers, or from `callers` who each wait for theirs."""
+    """Send `rate` calls a second (open loop), or call from `callers` tasks (closed loop).
+
+    Returns the number of calls that ended with each gRPC status.
+    """
     return asyncio.run(_offer(address, metric, reports, seconds, rate, callers))

@@ -26,7 +26,7 @@ SECONDS, REPORTS = 40, 300
 
 @contextmanager
 def throttled(process, sizes):
-    """Also notes the process's memory, ten times a second."""
+    """Let the process run a tenth of the time, and append its MiB to `sizes` ten times a second."""
     done, watched = threading.Event(), psutil.Process(process.pid)
 
     def throttle():
@@ -67,11 +67,11 @@ def main(folder):
             "Redis dead": (redis.kill, redis.start),
             "Redis full": (lambda: limit("maxmemory", 1), lambda: limit("maxmemory", 0)),
         }
-        for name, (spoil, mend) in phases.items():
-            spoil()
+        for name, (break_redis, restore_redis) in phases.items():
+            break_redis()
             with throttled(service.process, sizes := []):
                 statuses = offer(service.address, metric, reports, SECONDS, rate=10 * capacity)
-            mend()
+            restore_redis()
             began = time.monotonic()
             eventually(lambda: accepted(service.address, batch_of(metric, reports)))
             acknowledged += statuses["OK"] + 1

@@ -1,4 +1,5 @@
-"""`make chaos`: sends known reports while killing everything, then checks every tally exactly.
+"""`make chaos`: sends known reports while killing processes and cutting connections, then
+checks every tally exactly.
 
 The expected counts come from the bits that were generated, not from the collector's own counting.
 """
@@ -42,32 +43,29 @@ class Sender:
     """Like a fleet of devices: it repeats each request, unchanged, until it is acknowledged."""
 
     def __init__(self, seed, registry, addresses):
-        self._dice, self._registry, self._addresses = (
-            np.random.default_rng(seed),
-            registry,
-            addresses,
-        )
+        self._random = np.random.default_rng(seed)
+        self._registry, self._addresses = registry, addresses
         self.expected, self.reports, self.retries = defaultdict(int), 0, 0
 
     def send_until(self, done):
         while not done():
-            batches = [self._batch() for _ in range(self._dice.integers(1, 5))]
+            batches = [self._batch() for _ in range(self._random.integers(1, 5))]
             eventually(lambda batches=batches: self._offer(batches), patience=180)
 
     def _offer(self, batches):
-        taken = accepted(str(self._dice.choice(self._addresses)), *batches, timeout=15)
+        taken = accepted(str(self._random.choice(self._addresses)), *batches, timeout=15)
         self.retries += not taken
         return taken
 
     def _batch(self):
-        dice = self._dice
-        metric = self._registry[str(dice.choice(list(self._registry)))]
-        layout, size = metric.layout, int(dice.integers(1, 2000))
-        symbols = dice.integers(layout.symbols, size=size, dtype=np.uint8)
-        bits = dice.integers(2, size=(size, layout.bits), dtype=np.uint8)
+        rng = self._random
+        metric = self._registry[str(rng.choice(list(self._registry)))]
+        layout, size = metric.layout, int(rng.integers(1, 2000))
+        symbols = rng.integers(layout.symbols, size=size, dtype=np.uint8)
+        bits = rng.integers(2, size=(size, layout.bits), dtype=np.uint8)
         columns = [symbols[:, None][:, : layout.symbol_bytes], np.packbits(bits, 1, "little")]
-        start = period_start("day", time.time()) - 86_400 * int(dice.integers(2))
-        labels = [{}, {"platform": "mac"}][dice.integers(2)]
+        start = period_start("day", time.time()) - 86_400 * int(rng.integers(2))
+        labels = [{}, {"platform": "mac"}][rng.integers(2)]
         rows = np.column_stack([np.ones(size, np.uint8), bits])
         counts = np.array([rows[symbols == s].sum(axis=0) for s in range(layout.symbols)])
         self.expected[metric.name, start, json.dumps(labels)] += counts.astype(np.int64)
@@ -96,11 +94,11 @@ def run(kind, folder, reports, rounds, seed=0):
     """Ends once `reports` are sent, and one process of every role was killed `rounds` times."""
     values = list(map(str, range(100)))
     path = write_registry(folder, **{m: settings_for(m, values) for m in ("rr", "oue", "rappor")})
-    registry, dice, faults = load_registry(path), random.Random(seed), Counter()
+    registry, rng, faults = load_registry(path), random.Random(seed), Counter()
     with ExitStack() as stack:
         location, roles = _start(kind, folder, path, stack)
         proxies = [
-            stack.enter_context(Proxy(each.port, cut=lambda: dice.random() < 0.05, keep=False))
+            stack.enter_context(Proxy(each.port, cut=lambda: rng.random() < 0.05, keep=False))
             for each in roles["collector"]
         ]
         addresses = [proxy.address for proxy in proxies]
@@ -114,9 +112,9 @@ def run(kind, folder, reports, rounds, seed=0):
                     or sum(sender.reports for sender in senders) < reports
                     or not any(proxy.cuts for proxy in proxies)
                 ) and not any(each.done() for each in sending):
-                    for role in dice.sample(list(roles), len(roles)):
-                        time.sleep(dice.uniform(0.1, 1))
-                        victim = dice.choice(roles[role])
+                    for role in rng.sample(list(roles), len(roles)):
+                        time.sleep(rng.uniform(0.1, 1))
+                        victim = rng.choice(roles[role])
                         victim.kill()
                         faults[role] += 1
                         if role != "redis":
@@ -170,10 +168,8 @@ def main():
             f"DIFFERENT: {outcome.differences}" if outcome.differences else "every tally exact"
         )
         faults = ", ".join(f"{name} × {count}" for name, count in sorted(outcome.faults.items()))
-        print(
-            f"{kind}: {outcome.reports:,} reports; {faults}; {outcome.retries:,} retries; {verdict}"
-        )
-        sys.stdout.flush()
+        sent = f"{outcome.reports:,} reports; {faults}; {outcome.retries:,} retries"
+        print(f"{kind}: {sent}; {verdict}", flush=True)
         failed |= bool(outcome.differences)
     return failed
 

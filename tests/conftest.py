@@ -66,7 +66,12 @@ def cluster(shared_cluster):
     return shared_cluster
 
 
-@pytest.fixture(params=["sqlite", "redis", "cluster"])
+@pytest.fixture(
+    params=[
+        "sqlite",
+        *(pytest.param(kind, marks=pytest.mark.slow) for kind in ("redis", "cluster")),
+    ]
+)
 def location(request, tmp_path):
     """An empty store of each kind."""
     if request.param == "sqlite":
@@ -99,6 +104,13 @@ def serve():
         yield lambda registry, store, **options: stack.enter_context(
             Collector(registry, store, Options(**{"listen": "127.0.0.1:0"} | options))
         )
+
+
+@pytest.fixture
+def quick_polling(monkeypatch):
+    """Collectors in this process notice changes, and retry failed work, every 20 ms."""
+    for name in ("collector.REFRESH_EVERY", "collector.SWEEP_EVERY", "background.RETRY_EVERY"):
+        monkeypatch.setattr(f"hushtally_collector.{name}", 0.02)
 
 
 @pytest.fixture

@@ -21,13 +21,14 @@ def test_an_idle_collector_is_left_alone_and_a_busy_one_takes_a_quiet_core():
     assert choices(None, 0.5, [0.9, 0.2, 0.2]) == {1, 2}
 
 
-def test_it_moves_only_from_a_core_that_it_shares_or_may_no_longer_use():
+def test_a_collector_moves_only_from_a_core_that_it_shares_or_may_no_longer_use():
     assert choices(0, 0.9, [1.0, 0.0]) == {0}
     assert choices(0, 0.5, [1.0, 0.0]) == {0, 1}
     assert choices(5, 0.5, [1.0, 0.0]) == {1}
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux has thread affinity")
+@pytest.mark.slow
 def test_a_busy_collectors_threads_share_a_core_and_its_main_thread_is_free(tmp_path):
     path = write_registry(tmp_path, m=TRUTHFUL)
     metric = load_registry(path)["m"]

@@ -23,6 +23,8 @@ from tests.rigs.network import eventually, free_port
 from tests.rigs.redis_servers import Redis
 from tests.rigs.registries import TRUTHFUL, write_registry
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def path(tmp_path):

@@ -1,5 +1,4 @@
 import threading
-import time
 from concurrent.futures import ThreadPoolExecutor
 
 import grpc
@@ -25,6 +24,8 @@ from tests.rigs.registries import TRUTHFUL, registry_of, settings_for
 REGISTRY = registry_of(m=TRUTHFUL, bits=settings_for("oue"), bloom=settings_for("rappor"))
 METRIC, DAY = REGISTRY["m"], 86_400
 
+pytestmark = pytest.mark.usefixtures("quick_polling")
+
 
 def failure_of(work):
     with pytest.raises(grpc.RpcError) as caught:
@@ -33,7 +34,7 @@ def failure_of(work):
 
 
 def test_each_bad_batch_gets_its_own_verdict_and_changes_no_tally(serve, store):
-    today = period_start("day", time.time())
+    today = period_start("day", store.clock())
     cases = [
         (wire.UNKNOWN_FINGERPRINT, batch_of(METRIC, b"\1", fingerprint=bytes(16))),
         (wire.WRONG_LENGTH, batch_of(METRIC, b"\1", fingerprint=b"short")),
@@ -66,6 +67,13 @@ def test_the_windows_edges(now, taken):
         isinstance(check(batch_of(METRIC, b"\1", period_start=0), known, now), CheckedBatch)
         is taken
     )
+
+
+def test_the_window_follows_the_clock_that_the_store_was_given(serve, sqlite, clock):
+    address, today = serve(REGISTRY, sqlite).address, period_start("day", clock())
+    for days, outcome in ((7, wire.ACCEPTED), (8, wire.PERIOD_OUTSIDE_WINDOW)):
+        clock.shift = days * DAY
+        assert submit(address, batch_of(METRIC, b"\1", period_start=today)) == [outcome]
 
 
 def test_a_malformed_or_oversized_request_changes_no_tally(serve, sqlite):
@@ -107,7 +115,7 @@ def stalled(sqlite, monkeypatch):
     release.set()
 
 
-def test_calls_wait_for_the_write_share_it_and_are_shed_past_the_bound(serve, sqlite, stalled):
+def test_calls_wait_for_the_write_share_it_and_are_refused_past_the_limit(serve, sqlite, stalled):
     collector, most = serve(REGISTRY, sqlite), group_commit.MAX_WAITING_CALLS
     address = collector.address
     with ThreadPoolExecutor(most) as pool:
@@ -152,7 +160,7 @@ def test_a_failing_store_gives_a_retryable_status_and_a_hint(serve, sqlite, monk
     assert accepted(address, batch)
 
 
-def test_a_call_that_never_sends_its_request_is_cut(serve, sqlite, monkeypatch):
+def test_a_call_that_never_sends_its_request_is_cancelled(serve, sqlite, monkeypatch):
     monkeypatch.setattr(request_timeout, "BODY_WAIT", 0)
     never = threading.Event()
     with channel_to(serve(REGISTRY, sqlite).address) as channel:

@@ -4,6 +4,8 @@ import pytest
 
 from tests.rigs.browsers import PHONE, browser_page, overflows
 
+pytestmark = pytest.mark.slow
+
 
 def test_the_demo_meets_theory_on_every_store(cli, location):
     """The error of `raw` is known, and `share` has 0.55 to 0.7 of it at this size. A mean of 100

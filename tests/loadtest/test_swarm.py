@@ -40,6 +40,7 @@ def crowd(users, seed):
     return [events for _, events in simulated.arrivals(users, 0, seed)]
 
 
+@pytest.mark.slow
 def test_a_small_swarm_on_durable_redis_is_counted_exactly(cli, redis, tmp_path):
     """False-alarm rate: under 1e-9. The bound on the error is three times its mean."""
     found, users = (
@@ -58,6 +59,7 @@ def test_a_small_swarm_on_durable_redis_is_counted_exactly(cli, redis, tmp_path)
         assert (page.trouble, overflows(page), len(page.fetched)) == ([], False, 1)
 
 
+@pytest.mark.slow
 def test_workers_share_the_users_and_each_gets_a_new_tls_connection(cli):
     flags = ("--processes", 2, "--new-connections", "--tls", "--mechanism", "rappor", "--rate", 200)
     found = cli.json("loadtest", "--users", 201, "--seed", 1, *flags)
@@ -66,6 +68,7 @@ def test_workers_share_the_users_and_each_gets_a_new_tls_connection(cli):
 
 
 @pytest.mark.parametrize("flags", [(), ("--new-connections",)])
+@pytest.mark.slow
 def test_users_overlap_under_plain_locust(fake, flags):
     """The collector answers only once 15 calls wait together, which is past gevent's 10 threads."""
     together, peers = threading.Barrier(15), set()
@@ -98,6 +101,7 @@ def test_a_caller_renews_its_connection_before_the_collector_would(
     assert len(set(map(id, channels))) == connections
 
 
+@pytest.mark.slow
 def test_locusts_web_page_can_run_it_twice(fake):
     port, expected = free_port(), sum(map(len, crowd(40, 1)))
     web = ("--web-host", "127.0.0.1", "--web-port", str(port), "--seed", "1")
@@ -122,6 +126,7 @@ def test_locusts_web_page_can_run_it_twice(fake):
             locust.terminate()
 
 
+@pytest.mark.slow
 def test_a_running_collector_learns_the_metric_and_runs_do_not_mix(cli, serve, sqlite):
     address = serve(registry_of(m=TRUTHFUL), sqlite).address
     runs = [cli.json("loadtest", "--users", 50, "--to", address) for _ in range(2)]
@@ -129,6 +134,7 @@ def test_a_running_collector_learns_the_metric_and_runs_do_not_mix(cli, serve, s
     assert stored_reports(sqlite, OUE) == sum(run["reports_sent"] for run in runs) > 0
 
 
+@pytest.mark.slow
 def test_a_collector_that_acknowledges_and_stores_nothing_fails_the_check(cli, fake, serve, sqlite):
     serve(population.registry(), sqlite)
     done = cli("loadtest", "--users", 50, "--to", fake.address)
@@ -186,6 +192,7 @@ def test_a_failed_call_is_retried_with_the_same_bytes_until_patience_ends(fake, 
 
 
 @pytest.mark.parametrize("how", [signal.SIGTERM, signal.SIGHUP])
+@pytest.mark.slow
 def test_stopping_the_command_stops_what_it_started(how):
     with subprocess.Popen([*HUSHTALLY, "loadtest", "--rate", "1"], stderr=subprocess.PIPE) as run:
         family = eventually(lambda: (c := psutil.Process(run.pid).children())[1:] and c)
@@ -214,6 +221,7 @@ def test_an_interrupt_while_a_child_is_starting_still_stops_it(tmp_path, monkeyp
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux tells a child that its parent died")
+@pytest.mark.slow
 def test_killing_the_command_stops_them_too(tmp_path):
     command, scratch = (
         [*HUSHTALLY, "loadtest", "--rate", "1"],
@@ -232,6 +240,7 @@ def test_killing_the_command_stops_them_too(tmp_path):
     assert eventually(lambda: len(family) == 2 and all(map(ended, family)))
 
 
+@pytest.mark.slow
 def test_a_store_that_fails_after_the_run_leaves_the_rest_of_the_result(cli, monkeypatch):
     monkeypatch.setattr(SqliteStore, "settle", Mock(side_effect=[None, StoreError("It is gone.")]))
     done = cli("loadtest", "--users", 20, "--format", "json")
@@ -240,12 +249,14 @@ def test_a_store_that_fails_after_the_run_leaves_the_rest_of_the_result(cli, mon
     assert "could not be checked" in done.err
 
 
+@pytest.mark.slow
 def test_the_device_command_says_why_it_cannot_reach_a_collector():
     arguments = (population.REGISTRY_FILE, "oue", f"127.0.0.1:{free_port()}")
     command = [sys.executable, "-m", "hushtally_loadtest.device", *arguments]
     assert b"UNAVAILABLE" in subprocess.run(command, capture_output=True).stderr
 
 
+@pytest.mark.slow
 def test_the_edge_profile_measures_a_device_of_each_mechanism(cli, monkeypatch):
     monkeypatch.setattr("hushtally_loadtest.swarm.run.EDGE_SHARE", 0.9)  # only to be quick
     found = cli.json("loadtest", "--profile", "edge", "--users", 30, "--callers", 2)
@@ -256,6 +267,7 @@ def test_the_edge_profile_measures_a_device_of_each_mechanism(cli, monkeypatch):
     assert sizes == {"rr": (1, 901), "ue": (13, 901), "oue": (13, 901), "rappor": (17, 901)}
 
 
+@pytest.mark.slow
 def test_pausing_suspends_a_busy_process_and_leaves_it_running(tmp_path, monkeypatch):
     monkeypatch.setattr("hushtally_loadtest.throttle._CGROUPS", tmp_path / "absent")
     with subprocess.Popen([sys.executable, "-c", "while True: pass"]) as busy:

@@ -168,6 +168,6 @@ class FakeCollector:
 
 
 def checked_batch(metric, reports, *, id=None, start=0, labels="{}", closes=4_000_000_000):
-    """For giving straight to a store."""
+    """A batch to append straight to a store, with no collector."""
     series = Series(metric.fingerprint, start, labels)
     return CheckedBatch(id or os.urandom(16), closes, series, metric.layout, reports)

@@ -4,6 +4,7 @@ import pytest
 
 from hushtally import InputError
 from hushtally_store import StoreError, definitions, export_store, import_store, open_store
+from hushtally_store.interface import ID_MARGIN
 from hushtally_store.redis import aggregator, append, keys
 from tests.rigs.collectors import accepted, batch_of, checked_batch, stored_reports
 from tests.rigs.network import eventually, free_port
@@ -13,6 +14,8 @@ from tests.rigs.registries import TRUTHFUL, metric_of, registry_of, reports_of
 REGISTRY = registry_of(m=TRUTHFUL)
 METRIC = REGISTRY["m"]
 (SHARD,) = keys.shards(1)
+
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("quick_polling")]
 
 
 @pytest.fixture
@@ -47,6 +50,16 @@ def test_once_drained_it_holds_no_reports_and_under_40_bytes_an_id(opened, redis
         sum(redis.client.memory_usage(key, samples=0) for key in redis.client.scan_iter())
         < 40 * 30_000
     )
+
+
+@pytest.mark.parametrize(("closes_in", "expires_in"), [(60, 60 + ID_MARGIN), (-2 * ID_MARGIN, 1)])
+def test_ids_expire_by_the_stores_clock_and_not_by_that_of_redis(redis, closes_in, expires_in):
+    now = 1_000_000
+    with open_store(redis.url, create=True, clock=lambda: now) as opened:
+        opened.append([checked_batch(METRIC, b"\1", closes=now + closes_in)])
+    left = redis.client.ttl(SHARD.ids(now + closes_in))
+    assert left != -1  # which means that the key never expires
+    assert expires_in - 30 < left <= expires_in
 
 
 def test_counted_reports_leave_the_append_only_file(own):
@@ -192,7 +205,7 @@ def test_a_reload_while_redis_is_down_revokes_keys_and_declares_later(own, serve
         assert not accepted(collector.address, batch, metadata=[(key, "Bearer old")])
 
 
-def test_a_damaged_tally_is_named_and_a_backup_mends_it(opened, redis):
+def test_a_damaged_tally_is_named_and_a_backup_repairs_it(opened, redis):
     definitions.declare(opened, definitions.of_registry(REGISTRY))
     opened.append([batch := checked_batch(METRIC, b"\1" * 100)])
     export_store(opened, "backup")

@@ -1,8 +1,9 @@
-"""The contract: every test here runs on SQLite, one Redis and a Redis cluster."""
+"""The contract of a store. A test that takes `store` runs on SQLite, one Redis and a cluster."""
 
 import os
 import random
 from concurrent.futures import ThreadPoolExecutor
+from functools import cache
 
 import pytest
 
@@ -11,7 +12,6 @@ from hushtally_collector.background import delete_old_data
 from hushtally_store import counting, definitions, export_store, import_store, open_store, retire
 from hushtally_store.interface import ID_MARGIN
 from tests.rigs.collectors import checked_batch, stored_counts, stored_reports
-from tests.rigs.network import eventually
 from tests.rigs.registries import LETTERS, TRUTHFUL, metric_of, registry_of, reports_of
 
 REGISTRY = registry_of(m=TRUTHFUL)
@@ -65,6 +65,7 @@ def test_an_id_is_not_mistaken_for_the_bytes_across_two_others(store):
     assert stored_reports(store, METRIC) == len(ids)
 
 
+@pytest.mark.slow
 def test_writers_aggregators_and_readers_may_race(store, location):
     batches = [checked_batch(METRIC, bytes([n % 11])) for n in range(330)]
 
@@ -81,10 +82,16 @@ def test_writers_aggregators_and_readers_may_race(store, location):
     assert stored_counts(store, METRIC)[:, 0].tolist() == [30] * 11
 
 
+@cache
+def large_metric_and_reports(mechanism):
+    metric = metric_of(mechanism, map(str, range(100_000)))
+    return metric, reports_of(metric, ["7"] * (200_000 if mechanism == "rr" else 50))
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize("mechanism", ["rr", "oue"])
 def test_a_metric_of_a_hundred_thousand_values(store, mechanism):
-    metric = metric_of(mechanism, map(str, range(100_000)))
-    reports = reports_of(metric, ["7"] * (200_000 if mechanism == "rr" else 50))
+    metric, reports = large_metric_and_reports(mechanism)
     for _ in range(2):
         store.append([checked_batch(metric, reports)])
         store.settle()
@@ -104,13 +111,14 @@ def test_periods_and_labels_are_kept_apart(store):
     ]
 
 
-def test_ids_go_when_their_period_closes_and_not_before(store, clock):
-    now = int(clock())
-    old = checked_batch(METRIC, b"\1", closes=now - ID_MARGIN - 1)
-    live = checked_batch(METRIC, b"\1", closes=now + 60)
-    store.append([old, live])
-    store.clean_up()
-    eventually(lambda: [i for _, ids in store.batch_ids() for i in ids] == [live.id])
+def test_sqlite_keeps_ids_for_a_margin_after_their_period_closes(sqlite, clock):
+    """Redis expires ids by itself, which test_redis.py checks."""
+    batches = [checked_batch(METRIC, b"\1", closes=int(clock()) + days * DAY) for days in (0, 1)]
+    sqlite.append(batches)
+    for seconds, kept in ((ID_MARGIN - 60, batches), (ID_MARGIN + 60, batches[1:])):
+        clock.shift = seconds
+        sqlite.clean_up()
+        assert [i for _, ids in sqlite.batch_ids() for i in ids] == [batch.id for batch in kept]
 
 
 def test_retention_deletes_only_periods_that_ended_long_enough_ago(store, clock):

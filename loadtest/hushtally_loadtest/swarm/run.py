@@ -5,7 +5,6 @@ from contextlib import ExitStack
 from importlib.util import find_spec
 from pathlib import Path
 
-from hushtally_analysis.estimation import from_counts
 from hushtally_core.address import Address
 from hushtally_core.endpoint import Endpoint
 from hushtally_core.metric import Metric
@@ -83,6 +82,8 @@ def _outcome(
     devices: list[dict[str, object]],
     warnings: list[str],
 ) -> Outcome:
+    from hushtally_analysis.estimation import from_counts  # SciPy would delay the start by seconds
+
     totals, seconds = done.totals, max(done.seconds, 1e-3)
     counted, scored, problems = None, None, []
     if isinstance(counts, StoreError):
