@@ -81,8 +81,9 @@ def location(request, tmp_path):
 
 @pytest.fixture
 def store_clock(request):
-    """`clock` if the test uses that fixture. A collector takes its clock from its store."""
-    return request.getfixturevalue("clock") if "clock" in request.fixturenames else system_clock
+    """The test's MovableClock, if it has one. A collector takes its clock from its store."""
+    movable = "movable_clock" in request.fixturenames
+    return request.getfixturevalue("movable_clock") if movable else system_clock
 
 
 @pytest.fixture
@@ -132,9 +133,15 @@ class MovableClock:
 
 
 @pytest.fixture
-def clock(monkeypatch):
-    """A MovableClock. It also stands in for `time.time` in the product, but not in gRPC."""
-    clock = MovableClock()
+def movable_clock():
+    """The clock of the `store` and `sqlite` fixtures. Nothing is patched."""
+    return MovableClock()
+
+
+@pytest.fixture
+def clock(movable_clock, monkeypatch):
+    """`movable_clock`, which also stands in for `time.time` in the product, but not in gRPC."""
+    clock = movable_clock
     moved = SimpleNamespace(**vars(time) | {"time": clock.now})
     for name, module in list(sys.modules.items()):
         if name.startswith("hushtally") and getattr(module, "time", None) is time:

@@ -1,11 +1,11 @@
 """The commands that simulate devices: `demo` and `replay`."""
 
 from argparse import Namespace
+from operator import attrgetter
 from pathlib import Path
-from types import SimpleNamespace
 
 from hushtally_cli.arguments import Commands, add_command, between
-from hushtally_cli.printing import page_line, show, warn
+from hushtally_cli.printing import page_line, show, show_rows, warn
 from hushtally_core.endpoint import Endpoint
 from hushtally_core.errors import InputError
 from hushtally_core.mechanisms.thresholds import MAX_EPSILON, MIN_EPSILON
@@ -51,20 +51,13 @@ def _demo(args: Namespace) -> None:
     demo, page = run_demo(args.users, args.epsilon, args.store, args.seed), args.out / "index.html"
     write_demo_page(demo, page)
 
-    columns = "mechanism epsilon reports mae top_k_recall bytes_per_user"
-    scores = [
-        {"mechanism": trial.mechanism}
-        | {name: getattr(trial.result, name) for name in columns.split()[1:-1]}
-        | {"bytes_per_user": trial.bytes_per_user}
-        for trial in demo.trials
-    ]
+    columns = ("mechanism", "epsilon", "reports", "mae", "top_k_recall", "bytes_per_user")
+    fields = attrgetter(*columns[1:-1])
+    scores = [(t.mechanism, *fields(t.result), t.bytes_per_user) for t in demo.trials]
     shares = [[value, *(f"{s:.2%}" for s in each)] for value, each in demo.side_by_side()[:10]]
     rows = [
-        [
-            *(t.mechanism, rounded_up(t.result.epsilon), t.result.reports, f"{t.result.mae:.5f}"),
-            *(f"{t.result.top_k_recall:.2f}", f"{t.bytes_per_user:.0f}"),
-        ]
-        for t in demo.trials
+        [mechanism, rounded_up(epsilon), reports, f"{mae:.5f}", f"{recall:.2f}", f"{size:.0f}"]
+        for mechanism, epsilon, reports, mae, recall, size in scores
     ]
     parts = [
         f"{demo.users:,} simulated users made {demo.events:,} events. The commonest ten:",
@@ -74,9 +67,9 @@ def _demo(args: Namespace) -> None:
     ]
     if args.store:
         parts.append(f"The tallies are in the store, under --app {demo.app}")
-    data = {"app": demo.app, "users": demo.users, "events": demo.events, "mechanisms": scores}
-    as_rows = [SimpleNamespace(**each) for each in scores]
-    show(args.format, data | {"page": str(page)}, "\n\n".join(parts), as_rows, columns)
+    mechanisms = [dict(zip(columns, each, strict=True)) for each in scores]
+    data = {"app": demo.app, "users": demo.users, "events": demo.events, "mechanisms": mechanisms}
+    show_rows(args.format, data | {"page": str(page)}, "\n\n".join(parts), columns, scores)
 
 
 def _replay(args: Namespace) -> None:

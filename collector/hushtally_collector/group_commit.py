@@ -17,8 +17,8 @@ from hushtally_store.interface import CheckedBatch, PartlyStoredError, Store, St
 # Past either limit, calls are refused at once, so a slow store cannot make memory grow.
 MAX_WAITING_CALLS = 96
 MAX_WAITING_BYTES = 16 * 2**20
-STORE_WAIT = 10.0
-GATHER = 0.005
+STORE_WAIT = 10.0  # seconds that a call waits for its write
+GATHER = 0.005  # seconds that a write waits for more calls, while calls overlap
 
 _RECOVERY = 5.0  # seconds without a failure before that is logged, so one bad shard logs only once
 _BATCH_OVERHEAD = 512  # about what Python holds for a batch, besides its reports

@@ -1,4 +1,4 @@
-"""gRPC's health and reflection services. They need no app key, so few calls may be open at once."""
+"""gRPC's health and reflection services. They need no app key, so their open calls are limited."""
 
 import threading
 from collections.abc import Callable, Iterator

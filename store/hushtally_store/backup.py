@@ -12,7 +12,7 @@ import tempfile
 import zlib
 from base64 import b64decode, b64encode
 from collections.abc import Iterator
-from contextlib import nullcontext, suppress
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -56,17 +56,15 @@ def export_store(store: Store, file: str | os.PathLike[str]) -> BackupSummary:
     try:
         with tempfile.TemporaryDirectory(dir=path.parent, prefix=".hushtally-") as folder:
             partial = Path(folder) / path.name
-            with partial.open("wb") as raw:
-                packed = gzip.GzipFile(fileobj=raw, mode="wb") if path.suffix == ".gz" else None
-                with packed or nullcontext(raw) as out:
-                    for record in _records(store, summary):
-                        line = json.dumps(record, separators=(",", ":")).encode()
-                        digest.update(line)
-                        out.write(line + b"\n")
-                    out.write(json.dumps({"kind": "end", "sha256": digest.hexdigest()}).encode())
-                    out.write(b"\n")
-                raw.flush()
-                os.fsync(raw.fileno())
+            with (gzip.open if path.suffix == ".gz" else open)(partial, "wb") as out:
+                for record in _records(store, summary):
+                    line = json.dumps(record, separators=(",", ":")).encode()
+                    digest.update(line)
+                    out.write(line + b"\n")
+                end = {"kind": "end", "sha256": digest.hexdigest()}
+                out.write(json.dumps(end).encode() + b"\n")
+            with partial.open("r+b") as written:
+                os.fsync(written.fileno())
             partial.replace(path)
     except OSError as error:
         raise InputError(f"{path} cannot be written: {error.strerror}. Check the folder.") from None
