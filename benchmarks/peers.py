@@ -2,6 +2,9 @@
 
 Each pair takes turns over several rounds on the same Zipf values, and each side's figure is its
 median CPU time. Everything is called once first, so that numba has compiled.
+
+Our side is the code that a Client runs on each event: `kind.encode` when it is recorded, and
+`Samplers.reports` when it is saved. The disk and the network are left out, as the peers have none.
 """
 
 import math
@@ -15,6 +18,7 @@ from multi_freq_ldpy.pure_frequency_oracles.GRR import GRR_Client
 from multi_freq_ldpy.pure_frequency_oracles.UE import UE_Aggregator_MI, UE_Client
 from pure_ldp.frequency_oracles.rappor import RAPPORClient, RAPPORServer
 
+from hushtally.device.spending import Samplers
 from hushtally_analysis import estimate
 from hushtally_analysis.synthetic import numbered, trial_metric, zipf
 
@@ -36,42 +40,47 @@ def row(work, peer, theirs, ours, sizes=(1, 1), rounds=9, unit=(1e6, "µs")):
     )
 
 
-def perturbing(mechanism):
-    metric = trial_metric(mechanism, VALUES, 2)
-    return lambda: [metric.perturb(name) for name in NAMES]
+def as_a_client(mechanism, a_save=4, names=NAMES, idle=False):
+    """With `idle`, the client forgets its noise after each save, as it does between bursts."""
+    metric, samplers, secret = trial_metric(mechanism, VALUES, 2), Samplers(), os.urandom(32)
+    saves = [names[at : at + a_save] for at in range(0, len(names), a_save)]
 
+    def run():
+        for save in saves:
+            samplers.reports(metric, secret, [metric.kind.encode(name) for name in save])
+            if idle:
+                samplers.forget()
 
-def as_a_device(at_a_time, names=NAMES):
-    """What a Client does at each save: its own secret, and both steps."""
-    metric, secret = trial_metric("rappor", VALUES, 2), [os.urandom(32)] * at_a_time
-    clean = metric.kind.encode
-    saves = [names[at : at + at_a_time] for at in range(0, len(names), at_a_time)]
-    return lambda: [metric._randomise(list(map(clean, names)), secret) for names in saves]
+    return run
 
 
 def randomising():
     each, multi = (len(SLOTS),) * 2, "multi-freq-ldpy"
-    for name, optimal in (("ue", False), ("oue", True)):
 
-        def theirs(optimal=optimal):
-            return [UE_Client(slot, 100, 2.0, optimal) for slot in SLOTS]
+    def oue():
+        return [UE_Client(slot, 100, 2.0, True) for slot in SLOTS]
 
-        row(f"`perturb`, `{name}`", multi, theirs, perturbing(name), each)
-    row(
-        "`perturb`, `rr`",
-        multi,
-        lambda: [GRR_Client(slot, 100, 2.0) for slot in SLOTS],
-        perturbing("rr"),
-        each,
-    )
+    def ue():
+        return [UE_Client(slot, 100, 2.0, False) for slot in SLOTS]
+
+    def rr():
+        return [GRR_Client(slot, 100, 2.0) for slot in SLOTS]
+
+    for work, theirs, ours in (
+        ("`oue`", oue, as_a_client("oue")),
+        ("`oue`, 100 events a save", oue, as_a_client("oue", 100)),
+        ("`oue`, one event a save", oue, as_a_client("oue", 1)),
+        ("`oue`, one event after an idle spell", oue, as_a_client("oue", 1, idle=True)),
+        ("`ue`", ue, as_a_client("ue")),
+        ("`rr`", rr, as_a_client("rr")),
+    ):
+        row(work, multi, theirs, ours, each)
 
     f = 2 / (math.exp(0.5) + 1)
     client = RAPPORClient(f, 128, RAPPORServer(f, 128, 2, 100, 64).get_hash_funcs(), 64)
     for work, ours in (
-        ("`rappor` on a device, one event a save", as_a_device(1)),
-        ("`rappor` on a device, four events a save", as_a_device(4)),
-        ("The same, every value new", as_a_device(4, numbered(len(NAMES)))),
-        ("`perturb`, `rappor`", perturbing("rappor")),
+        ("`rappor`", as_a_client("rappor")),
+        ("`rappor`, every value new", as_a_client("rappor", names=numbered(len(NAMES)))),
     ):
         row(work, "pure-ldp", lambda: [client.privatise(slot + 1) for slot in SLOTS], ours, each)
 
@@ -80,10 +89,10 @@ def randomising():
     secure = dp.m.make_randomized_response_bitvec(*space, f=2 / (math.e + 1))
     vectors = np.packbits(np.eye(100, dtype=bool)[SLOTS[:500]], axis=1)
     row(
-        "`perturb`, `ue`",
+        "`ue`",
         "OpenDP",
         lambda: list(map(secure, vectors)),
-        perturbing("ue"),
+        as_a_client("ue"),
         (500, len(SLOTS)),
     )
 

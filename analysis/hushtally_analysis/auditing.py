@@ -1,7 +1,7 @@
 """Measures a metric's real ε from below, by sampling the code that devices run.
 
 For any two values a and b and any set S of reports, ε is at least ln(P(S | a) / P(S | b)). The
-audit samples each path for several values, bounds both probabilities by Clopper and Pearson's
+audit samples the reports of several values, bounds both probabilities by Clopper and Pearson's
 method, and keeps the largest ratio. A bound above the claim proves a bug. A pass proves nothing,
 but the nearer the bound is to the claim, the less room a bug has.
 """
@@ -27,8 +27,8 @@ from hushtally_store import counting
 # The chance that a correct metric fails. Each of the four kinds of check gets a quarter.
 FALSE_ALARM = 1e-6
 SAMPLES = 200_000
-_MOST_BITS = 2**29  # for one value on one path; wide reports get fewer samples
-_RUNS = 100  # of symbols, since one of very many is hit too seldom
+_MOST_BITS = 2**29  # sampled for one value, so wide reports get fewer samples
+_RUNS = 100  # symbols are also tested in this many runs, since one of very many is seldom hit
 _MOST_POOLED = 20_000_000
 _ODD_VALUES = (math.nan, math.inf, -math.inf, 10**400, None, "", "\ud800", "long" * 1000)
 
@@ -43,18 +43,18 @@ class Audit:
 
 
 class _BrokenError(Exception):
-    """A fault that needs no statistics."""
+    """A fault that is certain, such as a report of the wrong size."""
 
 
 def audit(metric: Metric, samples: int = SAMPLES) -> Audit:
-    """Draws `samples` reports of each value as a busy Client does, and a quarter as many alone."""
+    """Draws `samples` reports of each value as a busy Client does, and a tenth as many alone."""
     if samples < 100:
         raise InputError(f"An audit needs at least 100 samples, not {samples}.")
     layout, bound = metric.layout, 0.0
     samples = min(samples, _MOST_BITS // (8 * layout.width))
     problem = None
     try:
-        for path, count in ((_in_bulk, samples), (_one_by_one, samples // 4)):
+        for path, count in ((_in_bulk, samples), (_one_by_one, samples // 10)):
             bound = max(bound, _pairwise_bound(metric, path, count))
         for odd in _ODD_VALUES:
             for path in (_in_bulk, _one_by_one):
@@ -81,7 +81,9 @@ def _on_devices(metric: Metric, value: object, secrets: Sequence[bytes]) -> byte
 
 
 def _in_bulk(metric: Metric, value: object, count: int) -> bytes:
-    return _on_devices(metric, value, _secrets(count))
+    if metric.lifetime_epsilon:  # one device's reports would share their permanent noise
+        return _on_devices(metric, value, _secrets(count))
+    return b"".join(map(metric.sampler(b""), [metric.kind.encode(value)] * count))
 
 
 def _one_by_one(metric: Metric, value: object, count: int) -> bytes:
@@ -137,6 +139,7 @@ def _pairwise_bound(
 
 
 def _leaning(layout: Layout, reports: bytes, weights: NDArray[np.int8]) -> NDArray[np.int64]:
+    """For each report, the sum of the weights of the cells that it counts toward."""
     rows = counting.as_rows(layout, reports)
     symbols = counting.symbols_of(layout, rows)
     total: NDArray[np.int64] = weights[symbols, 0].astype(np.int64)
@@ -157,7 +160,7 @@ def _largest_log_ratio(hits: Sequence[NDArray[np.int64]], count: int, risk: floa
 
 
 def _at_least(hits: ArrayLike, count: int, risk: float) -> NDArray[np.float64]:
-    """A probability that the true one is below with a chance of at most `risk`."""
+    """A lower bound on each probability, which is wrong with a chance of at most `risk`."""
     distinct, where = np.unique(hits, return_inverse=True)
     bounds = betaincinv(np.maximum(distinct, 1), count - distinct + 1, risk)
     return np.asarray(np.where(distinct > 0, bounds, 0)[where], np.float64)

@@ -103,7 +103,7 @@ def compare(
 def _data(
     counts: Mapping[str, float] | None, categories: int | None, reports: int | None
 ) -> tuple[tuple[str, ...], NDArray[np.int64]]:
-    """The values, and how many events have each and then __other__."""
+    """The values, and the number of events for each value and for __other__."""
     if counts is None:
         values = synthetic.numbered(100 if categories is None else categories)
         shares, size = np.r_[synthetic.zipf(len(values)), 0], 100_000

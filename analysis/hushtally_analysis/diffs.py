@@ -1,11 +1,11 @@
 """Whether shares changed between two ranges of dates.
 
-The test is on `raw`, because `share` is pulled toward its neighbours by an amount that depends on
-the number of reports. Its variance is the noise's plus that of drawing the events, so a change
-means more than two unequal samples of the same habits. Bonferroni's correction keeps the chance of
-any false finding, among all the values, under 5%. RAPPOR's permanent noise makes a device's errors
-in the two ranges alike, which only makes the test more careful. A mean is tested like a share: no
-spread of values in a range has a larger variance than that.
+The test uses `raw`, because `share` is shrunk by an amount that depends on the number of reports.
+The variance includes both the privacy noise and the sampling of events, so two samples of the same
+habits do not count as a change. Bonferroni's correction keeps the chance of any false finding,
+among all the values, under 5%. RAPPOR's permanent noise makes a device's errors in the two ranges
+alike, which only makes the test more conservative. A mean is tested as if it were a share, because
+values of 0 and 1 have the largest variance of any values in that range.
 """
 
 from collections.abc import Iterable, Mapping
@@ -38,7 +38,7 @@ def diff(
     where: Mapping[str, str] | None = None,
     candidates: Iterable[str] | None = None,
 ) -> Diff:
-    """Each range is its first and last UTC date. The rest are as for `estimate_stored`."""
+    """Each range is its first and last UTC date. Other arguments are as in `estimate_stored`."""
     known = definitions.versions(store, metric, app)
     one, other = (Selection.of(store, known, *dates, where) for dates in (before, after))
     if one.first < other.before and other.first < one.before:

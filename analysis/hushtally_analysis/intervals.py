@@ -1,4 +1,4 @@
-"""What is known for sure: intervals, which shares are above 0, and which ranks are settled."""
+"""Confidence intervals, the test of whether a share is above 0, and the range of each rank."""
 
 import math
 from collections.abc import Sequence
@@ -16,14 +16,15 @@ FALSE_DISCOVERIES = 0.05
 
 
 def intervals(decoded: Decoded) -> tuple[Floats, Floats]:
-    """Every share f that is within about 1.96 of its own standard errors of the raw estimate.
+    """The low and high ends of a 95% interval for each share.
 
-    Like Wilson's interval, this holds up where the variance depends on f. Near 0 and 1 it follows
-    Feldman and Cousins (1998): cutting it off there could leave no width, which looks certain.
+    It holds every share f that is within 1.96 of f's own standard errors of the raw estimate. Like
+    Wilson's interval, that stays right where the variance depends on f. Near 0 and 1 it follows
+    Feldman and Cousins (1998), since cutting it off could leave no width, which looks certain.
     """
     raw, variance, slope = decoded.raw, decoded.variance, decoded.slope
-    # Counts move in whole steps. Stray ones give the error a long upper tail, and lost ones a long
-    # lower tail, so most of the allowance for steps goes to that side.
+    # Counts are whole numbers, so the interval gets a continuity correction. False hits skew the
+    # error upward and missed hits skew it downward. The correction goes mostly to the skewed side.
     with np.errstate(all="ignore"):
         ends = np.clip(raw + np.sqrt(decoded.variance_at(raw)) * [[-Z_95], [Z_95]], 0, 1)
         stray = np.nan_to_num(variance * (1 - ends) / decoded.variance_at(ends))
@@ -45,9 +46,10 @@ def _upper_end(raw: Floats, variance: Floats, slope: Floats) -> Floats:
 
 @cache
 def _belt() -> tuple[Floats, Floats, Floats]:
-    """Shares near 0, how far above each a raw estimate may be, and the least that it may be.
+    """Feldman and Cousins's confidence belt for shares near 0, all in standard errors.
 
-    All are in standard errors. Both limits have one likelihood ratio, and 95% lies between them.
+    It gives the shares, how far above each share a raw estimate may lie, and the lowest that it may
+    lie. The two limits have equal likelihood ratios, and 95% of estimates fall between them.
     """
     shares = np.linspace(0.02, Z_95, 200)
     ups = np.full(len(shares), Z_95)
@@ -70,13 +72,13 @@ def detected(decoded: Decoded) -> NDArray[np.bool_]:
 
 
 def ranks(low: Floats, high: Floats) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
-    """Each value's best and worst rank, from 1, were every share anywhere in its interval."""
+    """Each value's best and worst rank, from 1, if every share can be anywhere in its interval."""
     surely_above = len(low) - np.searchsorted(np.sort(low), high, side="right")
     surely_below = np.searchsorted(np.sort(high), low, side="left")
     return 1 + surely_above, len(low) - surely_below
 
 
 def student_margin(samples: Sequence[float], least_spread: float = 0) -> float:
-    """Half the width of a 95% interval for their mean."""
+    """Half the width of a 95% interval for the mean of the samples."""
     spread = max(float(np.std(samples, ddof=1)), least_spread)
     return float(stdtrit(len(samples) - 1, 0.975)) * spread / math.sqrt(len(samples))

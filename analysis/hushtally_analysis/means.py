@@ -21,7 +21,7 @@ from hushtally_store.counting import total
 BINS = 20
 QUANTILES = (0.05, 0.1, 0.25, 0.5, 0.75, 0.9, 0.95)
 
-# The mean's margins, as parts of the range, past which it and the distribution get a warning.
+# The mean, and the distribution, get a warning if the mean's margin is over this part of the range.
 _USEFUL_MARGIN, _SHAPE_MARGIN = 0.05, 0.01
 
 
@@ -56,7 +56,7 @@ def fill(
 
 def too_few(used: versions.Counted, variance: float) -> list[str]:
     reports = versions.reports_in(used)
-    # Exact reports are still few reports, so this counts the chance in which events happened too.
+    # This includes the sampling error, since a few reports say little even with no noise.
     if (margin := 1.96 * math.sqrt(variance + 1 / 12 / reports)) > _USEFUL_MARGIN:
         return [
             f"Too few reports: with {reports:,}, the mean is known only to about"
@@ -68,7 +68,7 @@ def too_few(used: versions.Counted, variance: float) -> list[str]:
 
 
 def _cumulative(used: versions.Counted) -> tuple[Floats, Floats]:
-    """Values in order, and the share below each. A pile at a range's end lies just inside it."""
+    """Rising values, and the share below each. Clamped values lie just inside the range's end."""
     curves = []
     for metric, counts in used:
         decoder = cast(NumberDecoder, decoder_of(metric))

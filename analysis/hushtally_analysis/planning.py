@@ -24,7 +24,7 @@ from hushtally_files.tabular import Rows, Tabular, rows_of
 class Option:
     mechanism: str
     epsilon: float | None
-    """This or `reports` is None if it was solved for, and none reaches the error."""
+    """None if it was solved for and no ε reaches the error. The same goes for `reports`."""
     reports: int | None
     mae: float | None
     """The expected mean absolute error of `raw`."""

@@ -42,7 +42,7 @@ _ABSENT = ((0.0, 6), (0.1, 1), (0.5, 1), (0.9, 1), (0.99, 1), (0.999, 1))
 @dataclass(frozen=True)
 class Priors:
     edges: Floats
-    """Of the cells. The first cell is the point 0, so the first two edges are 0."""
+    """The edges of the cells. The first cell is the point 0, so two edges are 0."""
     masses: Floats
     """A row for each prior, and a column for each cell."""
     log_weights: Floats
@@ -50,7 +50,7 @@ class Priors:
 
 @lru_cache(maxsize=4)
 def priors_for(values: int, complete: bool) -> Priors:
-    """Those whose mean could be 1 / values, or well below it if the list is not `complete`."""
+    """The priors whose mean could be 1 / values, or far below if the list is not `complete`."""
     least = np.log(1e-3 / values)
     edges = np.r_[0, 0, np.exp(np.linspace(least, 0, int(-least / _STEP)))]
     centres = (edges[2:] + edges[1:-1]) / 2
@@ -65,7 +65,7 @@ def priors_for(values: int, complete: bool) -> Priors:
         density = np.exp(below * offsets - top * (below + above) * np.logaddexp(0, offsets / top))
         density[:, 0] /= np.expm1(below * _STEP)  # this cell holds all of the lower slope's tail
         density /= density.sum(axis=1, keepdims=True)
-        # So that a value unlike the others is not pulled in among them.
+        # A little mass goes everywhere, so that an outlier is not pulled in among the other values.
         stray = min(0.05, 2 / values) if above > 2.5 else 1e-6
         density = (1 - stray) * density + stray * anywhere
         for fraction, weight in _ABSENT:

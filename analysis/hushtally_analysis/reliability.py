@@ -31,7 +31,7 @@ def dishonest(used: Counted, false_alarm: float = FALSE_ALARM) -> list[str]:
 
 
 def too_few(decoded: Decoded, reports: int) -> list[str]:
-    # Exact reports are still few reports, so this counts the chance in which events happened too.
+    # This includes the sampling error, since a few reports say little even with no noise.
     shares = np.clip(decoded.raw, 1 / (reports + 1), reports / (reports + 1))
     variance = decoded.variance_at(shares) + shares * (1 - shares) / reports
     if not len(finite := variance[np.isfinite(variance)]):

@@ -70,7 +70,7 @@ class Result(Tabular):
     estimates: tuple[Estimate, ...] = ()
     """Every value, largest share first. Empty for numbers, or if there are no reports."""
     mean: float | None = None
-    """For numbers, as are the fields down to `quantiles`. It is kept within `range`."""
+    """The mean, kept within `range`. The fields from here to `quantiles` are for numbers only."""
     low: float | None = None
     """With `high`, a 95% interval for the mean."""
     high: float | None = None
@@ -80,7 +80,7 @@ class Result(Tabular):
     histogram: tuple[Bin, ...] = ()
     quantiles: tuple[Quantile, ...] = ()
     unexplained: float | None = None
-    """For `rappor` and `discover`, what the listed shares leave of 1."""
+    """For `rappor` and `discover`, 1 minus the sum of the listed shares."""
     unexplained_low: float | None = None
     """With `unexplained_high`, a 95% interval for the share of strings that are not candidates."""
     unexplained_high: float | None = None
@@ -123,11 +123,11 @@ class MeanResult(Result):
 class Change:
     value: str
     before: float
-    """With `after`, the raw share in that range."""
+    """The raw share in the earlier range, as `after` is in the later one."""
     after: float
     change: float
     low: float
-    """With `high`, an interval for the change. All values' hold together 95% of the time."""
+    """With `high`, an interval for the change. All the intervals together hold 95% of the time."""
     high: float
     p_value: float
     """Corrected for the number of values compared."""
@@ -146,7 +146,7 @@ class Diff(Tabular):
     changes: tuple[Change, ...] = ()
     """The surest change first."""
     range: tuple[float, float] | None = None
-    """For numbers. Then the one change is that of the mean."""
+    """The range of a metric of numbers, whose one change is that of the mean."""
     suspect: bool = False
     versions: tuple[Version, ...] = ()
     warnings: tuple[str, ...] = ()

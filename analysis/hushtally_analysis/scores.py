@@ -43,14 +43,14 @@ def true_shares(truth: Mapping[str, float], slots: Collection[str] | None) -> di
 
 
 def mean_absolute_error(shares: Mapping[str, float], truth: Mapping[str, float]) -> float:
-    """Over the estimated values."""
+    """The mean is taken over the values that were estimated."""
     return sum(abs(share - truth.get(value, 0)) for value, share in shares.items()) / len(shares)
 
 
 def top_k_recall(ranked: Sequence[str], truth: Mapping[str, float], k: int) -> float:
     """The fraction of the true top k that is among the first k of `ranked`.
 
-    Values that never occurred are not in the true top. Of values tied for its last places, any do.
+    Values that never occurred are not in the true top. If values tie for a place, any one counts.
     """
     top = [share for share in sorted(truth.values(), reverse=True)[:k] if share > 0]
     found = Counter(truth.get(value, 0) for value in ranked[:k])

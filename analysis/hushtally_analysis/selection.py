@@ -17,16 +17,16 @@ from hushtally_store import counting, definitions
 from hushtally_store.interface import END_OF_TIME, Store, Tally
 
 MAX_GROUPS = 2000
-MAX_CELLS = 20_000_000  # of all groups' counts together
+MAX_CELLS = 20_000_000  # in the counts of all groups together
 
 
 @dataclass(frozen=True)
 class Selection:
     store: Store
     versions: list[Metric]  # the latest last
-    labels: Mapping[str, tuple[str, ...]]  # all that any version declared
-    first: int  # periods that begin from this second,
-    before: int  # and before this one
+    labels: Mapping[str, tuple[str, ...]]  # every label that any version declared
+    first: int  # a period is selected if first <= its start < before, in seconds since 1970
+    before: int
     where: Mapping[str, str]
 
     @classmethod
@@ -71,10 +71,11 @@ class Selection:
         )
 
     def tallies(self) -> Iterator[tuple[int, Tally]]:
-        """Each with its version's place in `versions`."""
+        """Each selected tally, with the index of its version in `versions`."""
         for place, metric in enumerate(self.versions):
-            layout = metric.layout
-            for tally in self.store.tallies(metric.fingerprint, layout, self.first, self.before):
+            for tally in self.store.tallies(
+                metric.fingerprint, metric.layout, self.first, self.before
+            ):
                 if self.where.items() <= json.loads(tally.series.labels).items():
                     yield place, tally
 
@@ -88,7 +89,7 @@ class Selection:
         return counted
 
     def groups(self, by: str) -> dict[str, Counted]:
-        """By hour, day, week or a label, in order. Groups with no tally are left out."""
+        """The counts for each hour, day, week or value of a label. Empty groups are left out."""
         if by not in SECONDS and by not in self.labels:
             raise InputError(
                 f"Cannot break down by {by!r}. {choices(by, [*SECONDS, *self.labels])}"
@@ -119,7 +120,7 @@ def _group(by: str, metric: Metric, tally: Tally) -> str:
     if SECONDS[by] < SECONDS[metric.period]:
         raise InputError(
             f"{metric.name} has tallies kept by the {metric.period}, which cannot be split by"
-            f" the {by}. Break it down by {metric.period}, or choose dates that have none of those."
+            f" the {by}. Break it down by {metric.period}, or choose dates that have no such tally."
         )
     return period_name(by, tally.series.start)
 

@@ -15,31 +15,31 @@ from scipy.special import ndtr, ndtri
 from hushtally_analysis.decoders.decoder import Decoded, Floats
 from hushtally_analysis.priors import Priors, priors_for
 
-# Past this many values, those with nearly the same estimate and error share one posterior.
+# In a longer list than this, values with nearly the same estimate and error share one posterior.
 _MOST_APART = 1000
-# The fitted prior counts as this many values. A longer list bends it toward its own shape.
+# The fitted prior has the weight of this many values, so a longer list can reshape it.
 _FIRMNESS = 300
-# A shorter list says too little about its kind, so the shares lean toward the plain projection.
+# A shorter list than this says too little about its shape, so its shares are mixed with `_nearest`.
 _ENOUGH_VALUES = 20
 
 
 def best_shares(decoded: Decoded) -> Floats:
-    """None is below 0. They sum to 1, or to at most 1 if the list is not complete."""
-    if decoded.selected:  # they say nothing of the list that they came from, and are far from 0
+    """Shares that are at least 0 and sum to 1, or to at most 1 if the list is not complete."""
+    if decoded.selected:  # values that were picked for being large would mislead the prior
         return _nearest(decoded.raw, decoded.complete)
     # The floor is below any real error, and the ceiling stands in for "unknown".
     variance = np.clip(decoded.variance_at(decoded.raw), 1e-24, 1e12)
     raw, errors = decoded.raw, np.sqrt(variance)
-    if decoded.complete:  # what the sum is over 1 can only be noise
+    if decoded.complete:  # the true shares sum to 1, so any excess is noise
         raw = raw - (raw.sum() - 1) * variance / variance.sum()
-    else:  # or the long tail that unlisted strings give the errors would pass for many small shares
+    else:  # unlisted strings give errors a long tail, which could pass for many small shares
         errors = errors + 0.6 * decoded.step
     raw = np.clip(raw, -5 * errors, 1 + 5 * errors)
 
     first, group, sizes = _groups(raw, errors)
     priors = priors_for(len(raw), decoded.complete)
     quantiles = _posteriors(raw[first], errors[first], sizes, priors)
-    # Far from 0 the prior hardly matters, so each keeps its own distance from its group's first.
+    # Far from 0 the prior hardly matters, so a value keeps its distance from its group's first one.
     apart = np.where(raw > 10 * errors, raw - raw[first][group], 0)
 
     def shares_at(level: float) -> Floats:
@@ -58,7 +58,7 @@ def best_shares(decoded: Decoded) -> Floats:
 
 
 def _level(shares_at: Callable[[float], Floats], total: float, low: float, high: float) -> float:
-    """The level, from `low` to `high`, at which the shares come nearest to `total`."""
+    """The quantile, from `low` to `high`, at which the shares come nearest to `total`."""
     for _ in range(24):
         middle = (low + high) / 2
         low, high = (middle, high) if shares_at(middle).sum() < total else (low, middle)

@@ -28,12 +28,12 @@ def estimate_stored(
     truth: Mapping[str, float] | None = None,
     top: int = 10,
 ) -> Result:
-    """Covers every report that was acknowledged before the call, in every version of `metric`.
+    """Estimates from every report of `metric` that was acknowledged before the call.
 
     since, until: the first and last UTC dates on which a period may begin.
     where: labels that a report must carry.
     by: "hour", "day", "week" or a label's name, to fill in `groups`.
-    The rest are as for `estimate`.
+    The other arguments are as in `estimate`.
     """
     selection = Selection.of(store, definitions.versions(store, metric, app), since, until, where)
     store.settle()
@@ -61,7 +61,7 @@ def _broken_down(
     truth: Mapping[str, float] | None,
     top: int,
 ) -> Result:
-    # The whole is the sum of these same groups, though reports keep arriving.
+    # The total is added up from the groups, so that they agree even while reports keep arriving.
     groups, whole = selection.groups(by), selection.zeros()
     for counted in groups.values():
         for (_, into), (_, counts) in zip(whole, counted, strict=True):

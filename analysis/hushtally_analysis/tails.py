@@ -6,10 +6,10 @@ from scipy.special import gammainc, ndtr
 
 
 def chance_of(excess: ArrayLike, variance: ArrayLike, step: ArrayLike) -> NDArray[np.float64]:
-    """That noise of this `variance`, made of jumps of at most `step`, reaches `excess`.
+    """The chance that noise of this `variance`, in jumps of at most `step`, reaches `excess`.
 
     It is the tail of the Poisson law with that variance and step. No sum of independent bits is
-    more skewed, whereas the normal law would find one stray count in an empty slot astonishing.
+    more skewed. The normal law would give far too small a chance to one count in an empty slot.
     """
     excess, variance, step = np.broadcast_arrays(excess, np.maximum(variance, 1e-300), step)
     with np.errstate(all="ignore"):

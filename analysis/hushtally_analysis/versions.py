@@ -40,7 +40,7 @@ def combinable(counted: Counted) -> tuple[Counted, list[str]]:
 
 
 def like(kept: Counted, counted: Counted) -> Counted:
-    """Those of `counted` whose versions are in `kept`."""
+    """The entries of `counted` whose versions are also in `kept`."""
     wanted = {metric.fingerprint for metric, _ in kept}
     return [(metric, counts) for metric, counts in counted if metric.fingerprint in wanted]
 
@@ -52,7 +52,7 @@ def span(metrics: Iterable[Metric]) -> tuple[float, float]:
 
 
 def values_for(counted: Counted, given: Iterable[str] | None) -> Sequence[str]:
-    """The candidates and, unless those were given, every string that a search finds."""
+    """The candidates and, if none were given, every string that a search finds."""
     listed = list(candidates_for([metric for metric, _ in counted], given))
     if given is None:
         decoders = [(decoder_of(metric), counts) for metric, counts in with_reports(counted)]
@@ -67,7 +67,7 @@ def takes_candidates(metrics: Iterable[Metric]) -> bool:
 
 
 def candidates_for(metrics: Sequence[Metric], given: Iterable[str] | None) -> Sequence[str]:
-    """Those given, or else the latest that a registry listed."""
+    """The candidates that were given, or else the latest that a registry listed."""
     if given is None:
         return next((metric.candidates for metric in reversed(metrics) if metric.candidates), ())
     if not takes_candidates(metrics):
@@ -95,7 +95,7 @@ def decode(
 ) -> Decoded:
     """Each version must have reports. Estimates are fractions of `bounds`, or else of the span."""
     lists = [decoder_of(metric).values(candidates) for metric, _ in used]
-    unfit = set(candidates).difference(*lists)  # these stay in, to be explained
+    unfit = set(candidates).difference(*lists)  # kept, so that a decoder can warn of them
     parts = [
         decoder_of(m).decode(counts, [v for v in candidates if v in own])
         for (m, counts), own in zip(used, (unfit.union(each) for each in lists), strict=True)
@@ -129,7 +129,7 @@ def unlisted(decoded: Decoded) -> Decoded:
 
 
 def mismatches(used: Counted) -> list[str]:
-    """Warnings of versions that ask different questions."""
+    """Warnings about versions that ask different questions."""
     found = []
     if len({(m.unit, m.period if m.unit == "device" else "") for m, _ in used}) > 1:
         found.append("count different things: events, or devices in a period")
@@ -159,7 +159,7 @@ def _combine(parts: Sequence[Decoded], weights: Sequence[float]) -> Decoded:
         raw[at] += weight * part.raw
         error = np.sqrt(np.r_[part.variance, part.sum_variance])
         errors[part.shared_noise or index][[*at, -1]] += weight * error
-        # Versions may have different shares, so each one's slope counts by its own.
+        # The true share may differ between versions, so each slope is weighted by its own share.
         own = np.clip(part.raw, 1e-12, 1)
         growth[at] += weight**2 * part.slope * own
         likely[at] += weight * own

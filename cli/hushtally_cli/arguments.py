@@ -24,14 +24,14 @@ _YES, _NO = ("1", "true", "yes", "on"), ("0", "false", "no", "off")
 
 class Parser(argparse.ArgumentParser):
     def __init__(self, **options: Any) -> None:
-        # An abbreviation that works today would break when a later flag shares it.
+        # Flags cannot be abbreviated, since a later flag could make an abbreviation ambiguous.
         super().__init__(allow_abbrev=False, **options)
         self.set_defaults(settings=[])
         # So that -5:5 and -1e3 are values and not flags, as they are from Python 3.14.
         self._negative_number_matcher = re.compile(r"-\.?\d")
 
     def parse_known_args(self, *given: Any, **named: Any) -> Any:
-        """Refuses the rest here, so that the error points to this command's help."""
+        """Refuses unknown arguments here, so that the error points to this command's help."""
         args, rest = super().parse_known_args(*given, **named)
         if rest:
             self.error(f"unrecognized arguments: {' '.join(rest)}")
@@ -44,7 +44,7 @@ class Parser(argparse.ArgumentParser):
     def add_setting(
         self, flag: str, *, help: str, default: object = None, variable: str = "", **options: Any
     ) -> None:
-        """A flag that a HUSHTALLY_ variable can give too."""
+        """Adds a flag that a HUSHTALLY_ environment variable can also set."""
         variable = variable or "HUSHTALLY_" + flag.removeprefix("--").replace("-", "_").upper()
         shown = f"default {default}; " if default else ""
         action = self.add_argument(
@@ -113,7 +113,7 @@ def _sentence(summary: str) -> str:
 
 
 def between(low: Number, high: Number, hint: str = "") -> Callable[[str], Number]:
-    """A whole number if `low` is one, which may then be written as 100,000 or 1e5."""
+    """Parses a number. If `low` is an int it must be whole, and may be written 100,000 or 1e5."""
 
     def parse(text: str) -> Number:
         plain = text
@@ -150,9 +150,9 @@ def iso_date(text: str) -> date:
 
 
 def several(parse: Callable[[str], object], *, spaces: bool = True) -> dict[str, Any]:
-    """Options for a flag whose values may be set apart by commas, or given in turn.
+    """Options for a flag that takes several values, with commas or by repeating the flag.
 
-    `spaces` allows those too. It would swallow a FILE that followed.
+    `spaces` also allows spaces between values. Turn it off where a FILE argument may follow.
     """
 
     class Extend(argparse.Action):

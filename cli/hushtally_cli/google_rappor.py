@@ -1,4 +1,4 @@
-"""rappor decode."""
+"""The `rappor decode` command."""
 
 import dataclasses
 import math
@@ -44,7 +44,7 @@ def _decode(args: Namespace) -> None:
         f"{printable(result.metric)}: {result.reports:,} reports. By the parameters, one seen alone"
         f" has {one},\nand any number of a device's reports of one value have {any_number}."
     )
-    if args.format == "json":  # which has no infinity
+    if args.format == "json":  # JSON cannot hold infinity
         data = dataclasses.asdict(result) | {k: None for k, v in bounds.items() if math.isinf(v)}
         del data["std_errors"]
         print(as_json(data))

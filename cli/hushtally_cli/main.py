@@ -9,9 +9,9 @@ from typing import Any
 
 from hushtally_cli import (
     choices,
-    devices,
     estimates,
     google_rappor,
+    inspect_device,
     loadtests,
     pages,
     plans,
@@ -22,13 +22,23 @@ from hushtally_cli import (
     stores,
 )
 from hushtally_cli.arguments import Parser, apply_environment
-from hushtally_cli.extras import mismatched_protobuf, missing_extra
+from hushtally_cli.install_hints import mismatched_protobuf, missing_extra
 from hushtally_cli.table import group as table_commands
 from hushtally_core.errors import HushtallyError, InputError
 from hushtally_files.output import printable
 
 GROUPS = (
-    *(simulations, loadtests, plans, registries, services, estimates, pages, stores, devices),
+    *(
+        simulations,
+        loadtests,
+        plans,
+        registries,
+        services,
+        estimates,
+        pages,
+        stores,
+        inspect_device,
+    ),
     *(table_commands, sites, choices, google_rappor),
 )
 
@@ -78,7 +88,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         return _fail(missing_extra(error, args.extra), 1)
     except KeyboardInterrupt:
         return _fail("Interrupted.", 1)
-    except BrokenPipeError:  # as with `| head`; silences the second one, at exit
+    except BrokenPipeError:  # as with `| head`; the redirect stops a second error at exit
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 1
     except OSError as error:

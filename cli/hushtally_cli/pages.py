@@ -1,4 +1,4 @@
-"""report and dashboard."""
+"""The `report` and `dashboard` commands."""
 
 import json
 from argparse import Namespace
@@ -24,7 +24,7 @@ def register(commands: Commands) -> None:
     summary = "serve live, read-only pages of every metric, with JSON and CSV"
     parser = add_command(commands, "dashboard", _dashboard, summary)
     parser.add_store()
-    # Variables of its own: HUSHTALLY_LISTEN is the collector's, and is often a public address.
+    # The dashboard has its own variables. HUSHTALLY_LISTEN is the collector's, and is often public.
     parser.add_setting(
         "--listen",
         metavar="HOST:PORT",

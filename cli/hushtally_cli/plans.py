@@ -1,4 +1,4 @@
-"""plan and compare."""
+"""The `plan` and `compare` commands."""
 
 from argparse import ArgumentTypeError, Namespace
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""init, check and audit."""
+"""The `init`, `check` and `audit` commands."""
 
 import shlex
 from argparse import Namespace

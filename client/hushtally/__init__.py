@@ -20,8 +20,8 @@ __all__ = [
 
 TYPE_CHECKING = False  # type checkers take it as true, and `typing` is slow to import
 if TYPE_CHECKING:
-    from hushtally.accounts import Stats
     from hushtally.client import Client
+    from hushtally.stats import Stats
     from hushtally_core.metric import Metric
     from hushtally_core.registry import Registry, load_registry
 else:
@@ -32,7 +32,7 @@ else:
             "Client": "hushtally.client",
             "Metric": "hushtally_core.metric",
             "Registry": "hushtally_core.registry",
-            "Stats": "hushtally.accounts",
+            "Stats": "hushtally.stats",
             "load_registry": "hushtally_core.registry",
             "testing": "hushtally.testing",
         },

@@ -9,10 +9,10 @@ from os import PathLike
 from pathlib import Path
 from typing import Self
 
-from hushtally import policy, process
-from hushtally.accounts import Stats, log
+from hushtally import fork_and_exit, policy
 from hushtally.consent import do_not_track
 from hushtally.device.folder import default_folder
+from hushtally.stats import Stats, log
 from hushtally.worker import Setup, Worker
 from hushtally_core.clock import Clock, system_clock
 from hushtally_core.endpoint import Endpoint
@@ -89,7 +89,7 @@ class Client:
 
     def stats(self) -> Stats:
         """What has become of this client's events."""
-        return self._worker().accounts.stats()
+        return self._worker().keeper.stats()
 
     def opt_out(self) -> bool:
         """Erase the queue, and stop recording and sending, in this and every later run.
@@ -111,7 +111,7 @@ class Client:
         """Save what is in memory and try once to send. What is unsent waits for a later run."""
         was_closed, self._closed = self._closed, True
         if not was_closed and (worker := self._workers.get(os.getpid())):
-            process.close([worker], timeout)
+            fork_and_exit.close([worker], timeout)
 
     def __enter__(self) -> Self:
         return self
@@ -124,7 +124,7 @@ class Client:
             self._workers[os.getpid()].finish()
 
     def _worker(self) -> Worker:
-        """This process's. A forked child gets its own, and never sees its parent's events."""
+        """This process's worker. A forked child gets its own, without its parent's events."""
         pid = os.getpid()
         if pid not in self._workers:
             worker = Worker(self._setup, parent=next(reversed(self._workers.copy().values()), None))
@@ -139,7 +139,7 @@ def _absolute(folder: str | PathLike[str]) -> Path:
 
 
 def _declared(registry: Registry, labels: Mapping[str, str]) -> dict[str, str]:
-    """A wrong name is the programmer's mistake. A wrong value may be one rare device's."""
+    """The valid labels. A wrong name raises. A wrong value, which may be rare, is only logged."""
     kept = {}
     for name, given in labels.items():
         value = plain_text(given) if isinstance(given, str) else repr(given)

@@ -4,10 +4,10 @@ import os
 import time
 
 from hushtally import policy
-from hushtally.accounts import Accounts
 from hushtally.device import outbox
 from hushtally.device.folder import Folder, State, StateError
 from hushtally.pending import Events, Pending
+from hushtally.stats import StatsKeeper
 from hushtally.upload.transport import Transport
 
 
@@ -17,10 +17,10 @@ def do_not_track() -> bool:
 
 class Consent:
     def __init__(
-        self, folder: Folder, pending: Pending, transport: Transport, accounts: Accounts
+        self, folder: Folder, pending: Pending, transport: Transport, keeper: StatsKeeper
     ) -> None:
         self._folder, self._pending, self._transport = folder, pending, transport
-        self._accounts = accounts
+        self._keeper = keeper
         self.unsaved_opt_out = False
 
     @property
@@ -28,10 +28,11 @@ class Consent:
         return self.unsaved_opt_out or self._folder.has("optout")
 
     def covers(self, state: State, events: Events) -> bool:
-        """Events from before the last erasure may be still in memory, here or in any process.
+        """Whether these events may be queued. Those from before the last erasure may not.
 
-        perf_counter is the one clock that all processes share, that is fine-grained everywhere, and
-        that cannot be set. A mark that lies ahead of it is from before a reboot.
+        Any process may still hold such events in memory. They are timed by perf_counter, the one
+        clock that all processes share, that is fine-grained everywhere, and that cannot be set. An
+        erasure that seems to lie in the future happened before a reboot.
         """
         erased = events.since < outbox.erased_at(state.db) <= time.perf_counter()
         return not (state.opted_out or self.unsaved_opt_out or erased)
@@ -42,7 +43,7 @@ class Consent:
             self._folder.touch("optout")
             self.unsaved_opt_out = False
         except (OSError, StateError) as error:
-            self._accounts.warn_once(f"The opt-out holds for this run only ({error}).")
+            self._keeper.warn_once(f"The opt-out holds for this run only ({error}).")
         self._transport.cancel()
         return self.erase() and not self.unsaved_opt_out
 
@@ -56,7 +57,7 @@ class Consent:
 
     def erase(self, *, then_lift: bool = False) -> bool:
         self._pending.discard()
-        watched = self._accounts.watched()
+        watched = self._keeper.watched()
 
         def erase(state: State) -> dict[bytes, bool]:
             outbox.erase(state.db)
@@ -65,10 +66,10 @@ class Consent:
 
         try:
             if then_lift or self._folder.has("db"):
-                self._accounts.settle(self._folder.transact(erase, policy.CONSENT_WAIT))
+                self._keeper.settle(self._folder.transact(erase, policy.CONSENT_WAIT))
             if then_lift:
                 self._folder.file("optout").unlink(missing_ok=True)
         except (OSError, StateError) as error:
-            self._accounts.warn_once(str(error))
+            self._keeper.warn_once(str(error))
             return False
         return True

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from hushtally import policy, threads
-from hushtally.accounts import Accounts
+from hushtally.stats import StatsKeeper
 from hushtally_core.clock import Clock
 from hushtally_core.metric import Metric
 from hushtally_core.periods import period_start
@@ -15,7 +15,7 @@ from hushtally_core.periods import period_start
 
 @dataclass(frozen=True, repr=False)
 class Events:
-    """Of one metric and period, in order, encoded for the metric's randomiser."""
+    """The events of one metric and period, in order, encoded for the metric's randomiser."""
 
     metric: Metric
     start: int
@@ -31,10 +31,10 @@ class _Queue:
 
 
 class Pending:
-    """The host's threads add, under `record_lock`. Taking needs no lock of theirs."""
+    """The app's threads add events, under `record_lock`. The saver takes them without that lock."""
 
-    def __init__(self, accounts: Accounts, bell: threads.Bell, clock: Clock) -> None:
-        self._accounts, self._bell, self._clock = accounts, bell, clock
+    def __init__(self, keeper: StatsKeeper, wakeup: threads.Wakeup, clock: Clock) -> None:
+        self._keeper, self._wakeup, self._clock = keeper, wakeup, clock
         self._queues: dict[tuple[str, int], _Queue] = {}
         self._taking = threads.Lock()
         self._added = self._released = 0
@@ -49,9 +49,9 @@ class Pending:
 
     def add(self, metric: Metric, value: object) -> None:
         """Whether an event is kept depends only on counts, never on its value."""
-        encoded, counters = metric.kind.encode(value), self._accounts.at_record
+        encoded, counters = metric.kind.encode(value), self._keeper.at_record
         key = (metric.name, period_start(metric.period, self._clock()))
-        with self._accounts.record_lock:
+        with self._keeper.record_lock:
             queue = self._queues.get(key) or self._open(key, metric)
             counters.recorded += 1
             if len(queue.inputs) >= metric.max_reports and metric.unit == "event":
@@ -65,7 +65,7 @@ class Pending:
                 self._added += 1
                 if not self._announced:
                     self._announced = True
-                    self._bell.ring()
+                    self._wakeup.send()
 
     def _open(self, key: tuple[str, int], metric: Metric) -> _Queue:
         for old, queue in list(self._queues.items()):
@@ -74,13 +74,13 @@ class Pending:
         return self._queues.setdefault(key, _Queue(metric))
 
     def add_unknown(self, name: str) -> None:
-        """The name is logged from another thread, because a log handler may block."""
-        with self._accounts.record_lock:
-            self._accounts.at_record.recorded += 1
-            self._accounts.at_record.dropped += 1
+        """Counts an unknown metric's event. The saver logs it, since a log handler may block."""
+        with self._keeper.record_lock:
+            self._keeper.at_record.recorded += 1
+            self._keeper.at_record.dropped += 1
             if name not in self.unknown_names and len(self.unknown_names) < policy.WARNINGS // 2:
                 self.unknown_names.add(name)
-                self._bell.ring()
+                self._wakeup.send()
 
     def take(self) -> list[Events]:
         with self._taking:
@@ -93,13 +93,13 @@ class Pending:
             return taken
 
     def release(self, events: int) -> None:
-        """That many of the events that were taken have left memory."""
+        """Notes that this many of the taken events have left memory."""
         with self._taking:
             self._released += events
 
     def discard(self) -> None:
         events = sum(len(group.inputs) for group in self.take())
-        self._accounts.count(dropped=events)
+        self._keeper.count(dropped=events)
         self.release(events)
 
 

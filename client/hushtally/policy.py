@@ -11,20 +11,20 @@ WARNINGS = 100
 
 # Disk
 
-# The first event is saved at once. Later ones wait this long, so that a stream of them shares
-# its disk syncs. It is about what a kill can lose.
+# The first event is saved at once. Later events wait this long, so that several share one disk
+# sync. A process that is killed loses about this many seconds of events.
 COMMIT_GAP = 0.1
 # One transaction's work, which bounds how long a fork or another process waits for it.
 COMMIT_REPORTS = 32_768
 COMMIT_BYTES = 2**19
-# How long to wait for other processes to release the state folder, and for how much of that
-# at a stretch a fork has to wait too.
+# How long to wait for other processes to release the state folder, in all and in one attempt.
+# A fork has to wait for the attempt that is under way.
 LOCK_WAIT = 30.0
 LOCK_TRY = 0.05
 # Past either size, the oldest batches are dropped.
 OUTBOX_BYTES = 8 * 2**20
 OUTBOX_BATCHES = 5000
-# From the end of a batch's period. The collector would refuse an older one.
+# A batch is dropped this long after its period ends, since the collector would refuse it.
 OUTBOX_AGE = LATE_SECONDS
 # Spending is remembered for this many periods of each metric: even in hours, that is longer
 # than a period stays acceptable.
@@ -32,12 +32,12 @@ PERIODS_KEPT = 400
 
 # Network
 
-# Reports wait this long for company, which saves calls and blurs when each event happened.
+# Reports wait this long for others to join them, which saves calls and blurs each event's time.
 UPLOAD_DELAY = 5.0
 # How often an idle client looks for a period that has ended or for other processes' leftovers.
 # Jittered, so that devices do not all call at midnight.
 IDLE_CHECK = 120.0
-# Far below the collector's limits and a proxy's usual 1 MiB, and quick on a poor connection.
+# These sizes are far below a collector's and a proxy's limits, and quick on a poor connection.
 BATCH_BYTES = 2**16
 REQUEST_BYTES = 2**18
 REQUEST_BATCHES = 100
@@ -56,18 +56,18 @@ LEASE = 1.0
 
 # The host app
 
-# How long a new client waits for its first look at the state folder, so that its stats are whole
-# and a fork that follows at once finds SQLite closed.
+# How long a new client waits for its first look at the state folder, so that its stats include
+# what is queued there, and a fork that follows at once finds SQLite closed.
 OPEN_WAIT = 0.25
 # How long `opt_out` and `opt_in` wait for other processes to release the state folder.
 CONSENT_WAIT = 5.0
-# All that `close` and interpreter exit may take, unless the app chooses otherwise, and the end
-# of it that is kept for cancelling a call.
+# The default limit on `close` and on interpreter exit. The last CLOSE_RESERVE seconds of it are
+# kept for cancelling a call.
 CLOSE_TIMEOUT = 2.0
 CLOSE_RESERVE = 0.2
-# A fork lets a call in flight finish for the first time, then cancels it. It waits no longer
-# than the second for the SDK to leave gRPC and SQLite, neither of which survives a fork in use.
+# A fork gives a call in flight FORK_GRACE to finish, and then cancels it. It waits at most
+# FORK_WAIT for the SDK to leave gRPC and SQLite, neither of which survives a fork while in use.
 FORK_GRACE = 0.1
 FORK_WAIT = 2.0
-# How often `flush` and `close` look up from sleep. Sleeping lets gevent run other greenlets.
+# `flush` and `close` sleep this long between checks. Sleeping lets gevent run other greenlets.
 POLL = 0.002

@@ -5,11 +5,11 @@ from collections import Counter
 from collections.abc import Callable
 
 from hushtally import policy, threads
-from hushtally.accounts import Accounts
 from hushtally.consent import Consent
 from hushtally.device import outbox, spending
 from hushtally.device.folder import Folder, State, StateError
 from hushtally.pending import Events, Pending, in_commits
+from hushtally.stats import StatsKeeper
 from hushtally.upload.uploader import Uploader
 from hushtally_core.registry import NAME, Registry
 
@@ -22,27 +22,27 @@ class Saver:
         folder: Folder,
         pending: Pending,
         consent: Consent,
-        accounts: Accounts,
+        keeper: StatsKeeper,
         uploader: Uploader,
-        bell: threads.Bell,
+        wakeup: threads.Wakeup,
     ) -> None:
         self._registry, self._labels, self._folder = registry, labels, folder
-        self._pending, self._consent, self._accounts = pending, consent, accounts
-        self._uploader, self._bell = uploader, bell
+        self._pending, self._consent, self._keeper = pending, consent, keeper
+        self._uploader, self._wakeup = uploader, wakeup
         self._samplers = spending.Samplers()
         self._logged_names: set[str] = set()
-        self._begun = self._done = 0  # rounds of saving
+        self._begun = self._done = 0  # counts of rounds of saving; `_done` is -1 after the last
         self._hurried = self._last = False
 
     def hurry(self) -> Callable[[], bool]:
-        """Save now. The result tells when all that was recorded before this call is saved."""
+        """Asks for a save now. Returns a test of whether all events recorded so far are saved."""
         needed, self._hurried = self._begun + 1, True
-        self._bell.ring()
+        self._wakeup.send()
         return lambda: self._done >= needed or self._done < 0
 
     def finish(self) -> None:
         self._last = True
-        self._bell.ring()
+        self._wakeup.send()
 
     def find_backlog(self) -> None:
         try:
@@ -50,8 +50,8 @@ class Saver:
         except Exception as error:
             self._warn_of(error)
             return
-        self._accounts.count(found=sum(found.values()))
-        self._accounts.watch(found)
+        self._keeper.count(found=sum(found.values()))
+        self._keeper.watch(found)
         if found:
             self._uploader.notify(backlog=True)
 
@@ -67,21 +67,21 @@ class Saver:
                 return
             resume = time.monotonic() + policy.COMMIT_GAP
             if not saved:
-                self._bell.wait(None)
+                self._wakeup.wait(None)
             while saved and not (self._hurried or self._last) and time.monotonic() < resume:
-                self._bell.wait(resume - time.monotonic())
+                self._wakeup.wait(resume - time.monotonic())
 
     def _save_pending(self) -> bool:
         for name in self._pending.unknown_names.copy() - self._logged_names:
             self._logged_names.add(name)
-            self._accounts.warn_once(_unknown_metric(self._registry, name))
+            self._keeper.warn_once(_unknown_metric(self._registry, name))
         groups = self._pending.take()
         for commit in in_commits(groups):
             self._save(commit)
         return bool(groups)
 
     def _save(self, commit: list[Events]) -> None:
-        total, watched = sum(len(events.inputs) for events in commit), self._accounts.watched()
+        total, watched = sum(len(events.inputs) for events in commit), self._keeper.watched()
 
         def save(state: State) -> tuple[Counter[bytes], int, dict[bytes, bool]]:
             placed: Counter[bytes] = Counter()
@@ -100,16 +100,16 @@ class Saver:
         except Exception as error:
             self._warn_of(error)
             placed, dropped, fates = Counter(), total, {}
-        self._accounts.watch(placed)
-        self._accounts.settle(fates)
-        self._accounts.count(over_budget=total - dropped - placed.total(), dropped=dropped)
+        self._keeper.watch(placed)
+        self._keeper.settle(fates)
+        self._keeper.count(over_budget=total - dropped - placed.total(), dropped=dropped)
         self._pending.release(total)
         if placed:
             self._uploader.notify()
 
     def _may_queue(self, state: State, events: Events) -> bool:
         if events.metric.lifetime_epsilon and state.secret is None:
-            self._accounts.warn_once(
+            self._keeper.warn_once(
                 "This device's secret is lost, so its RAPPOR events are dropped."
                 " Deleting the state folder starts it again as a new device."
             )
@@ -119,11 +119,11 @@ class Saver:
     def _warn_of(self, error: Exception) -> None:
         # Only the type of an unforeseen error is logged: its text might quote a true value.
         unforeseen = f"Saving failed ({type(error).__name__}), so events are dropped."
-        self._accounts.warn_once(str(error) if isinstance(error, StateError) else unforeseen)
+        self._keeper.warn_once(str(error) if isinstance(error, StateError) else unforeseen)
 
 
 def _unknown_metric(registry: Registry, name: str) -> str:
-    """The name is withheld if it may be a true value, passed in the wrong place."""
+    """The warning. It omits the name if that may be a true value, passed in the wrong place."""
     listed = any(name in metric.categories for metric in registry.values())
     if NAME.fullmatch(name) and not listed:
         return f"The registry has no metric {name!r}. Its events are dropped."

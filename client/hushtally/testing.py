@@ -9,8 +9,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from unittest import mock
 
-from hushtally.accounts import Stats
 from hushtally.client import Client
+from hushtally.stats import Stats
 from hushtally_core.errors import InputError, choices
 from hushtally_core.metric import Metric
 
@@ -40,7 +40,7 @@ class _StandIn:
 
     def __init__(self, recorded: Recorded) -> None:
         self._recorded, self.opted_out = recorded, False
-        self.pending = self.accounts = self.consent = self
+        self.pending = self.keeper = self.consent = self
         self._sent = self._dropped = 0
 
     def add(self, metric: Metric, value: object) -> None:

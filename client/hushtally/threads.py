@@ -1,4 +1,4 @@
-"""Operating-system threads, locks and signals, which stay so after gevent has patched Python's.
+"""Real operating-system threads and locks, even after gevent has patched Python's.
 
 SQLite and gRPC block in C. On a greenlet they would stall the whole host.
 """
@@ -31,19 +31,19 @@ def start(work: Callable[[], None]) -> None:
     (spawn or _thread.start_new_thread)(run, ())
 
 
-class Bell:
-    """Wakes one thread. Ringing never blocks, and is safe in a signal handler or a finaliser."""
+class Wakeup:
+    """Wakes one thread. `send` never blocks, and is safe in a signal handler or a finaliser."""
 
     def __init__(self) -> None:
-        self._rings: SimpleQueue[None] = SimpleQueue()
+        self._signals: SimpleQueue[None] = SimpleQueue()
 
-    def ring(self) -> None:
-        if self._rings.empty():
-            self._rings.put(None)
+    def send(self) -> None:
+        if self._signals.empty():
+            self._signals.put(None)
 
     def wait(self, seconds: float | None) -> None:
         with suppress(Empty):
-            self._rings.get(timeout=None if seconds is None else max(seconds, 0))
+            self._signals.get(timeout=None if seconds is None else max(seconds, 0))
 
 
 def wait_until(done: Callable[[], bool], deadline: float) -> bool:

@@ -7,12 +7,12 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
-from hushtally import policy, process, threads
-from hushtally.accounts import Accounts
+from hushtally import fork_and_exit, policy, threads
 from hushtally.consent import Consent
 from hushtally.device.folder import Folder
 from hushtally.pending import Pending
 from hushtally.saver import Saver
+from hushtally.stats import StatsKeeper
 from hushtally.upload.delivery import Delivery
 from hushtally.upload.transport import Transport
 from hushtally.upload.uploader import Uploader
@@ -33,41 +33,39 @@ class Setup:
 
 class Worker:
     def __init__(self, setup: Setup, parent: "Worker | None") -> None:
-        """`parent` is the one that this process inherited, if it was forked."""
+        """`parent` is the worker that this process inherited, if it was forked."""
         self.close_timeout = setup.close_timeout
-        self.accounts = accounts = Accounts()
-        self._bell, self._transport = threads.Bell(), Transport(setup.endpoint)
-        self.pending = Pending(accounts, self._bell, setup.clock)
-        folder = Folder(setup.folder, setup.registry.app, accounts.warn_once, setup.clock)
-        self.consent = Consent(folder, self.pending, self._transport, accounts)
+        self.keeper = keeper = StatsKeeper()
+        self._wakeup, self._transport = threads.Wakeup(), Transport(setup.endpoint)
+        self.pending = Pending(keeper, self._wakeup, setup.clock)
+        folder = Folder(setup.folder, setup.registry.app, keeper.warn_once, setup.clock)
+        self.consent = Consent(folder, self.pending, self._transport, keeper)
         self.consent.unsaved_opt_out = bool(parent and parent.consent.unsaved_opt_out)
-        self._uploader = Uploader(
-            Delivery(folder, self._transport, accounts, self._halted), accounts
-        )
+        self._uploader = Uploader(Delivery(folder, self._transport, keeper, self._halted), keeper)
         self._saver = Saver(
             setup.registry,
             setup.labels,
             folder,
             self.pending,
             self.consent,
-            accounts,
+            keeper,
             self._uploader,
-            self._bell,
+            self._wakeup,
         )
-        # A forked child leaves the queue that it finds to its parent's accounts.
+        # A forked child does not count the queue that it finds, since its parent's stats do.
         self._opened = parent is not None
         self._abandoned = self._uploader_done = self.finished = False
 
     def start(self, *, off: bool) -> None:
         """With `off`, drop every event, and touch neither the network nor a new file."""
         if not off:
-            process.adopt(self)
-            process.current().callers.add(self._transport)
+            fork_and_exit.adopt(self)
+            fork_and_exit.current().callers.add(self._transport)
             try:
                 threads.start(self._send_until_finished)
                 threads.start(self._save_until_finished)
             except RuntimeError as error:
-                self.accounts.warn_once(f"No thread could start ({error}). Events are dropped.")
+                self.keeper.warn_once(f"No thread could start ({error}). Events are dropped.")
             else:
                 threads.wait_until(lambda: self._opened, time.monotonic() + policy.OPEN_WAIT)
                 return
@@ -78,7 +76,7 @@ class Worker:
     def flush(self, timeout: float) -> bool:
         deadline = time.monotonic() + timeout
         if self.finished or self.consent.unsaved_opt_out:
-            return self.accounts.stats().queued == 0
+            return self.keeper.stats().queued == 0
         return threads.wait_until(self._saver.hurry(), deadline) and self._uploader.flush(deadline)
 
     def finish(self) -> None:
@@ -87,7 +85,7 @@ class Worker:
 
     def abandon(self) -> None:
         self._abandoned = True
-        self._bell.ring()
+        self._wakeup.send()
 
     def _halted(self) -> bool:
         return self._abandoned or self.consent.unsaved_opt_out
@@ -96,9 +94,9 @@ class Worker:
         try:
             self._uploader.run()
         finally:
-            process.current().callers.discard(self._transport)
+            fork_and_exit.current().callers.discard(self._transport)
             self._uploader_done = True
-            self._bell.ring()
+            self._wakeup.send()
 
     def _save_until_finished(self) -> None:
         if not self._opened:
@@ -107,8 +105,8 @@ class Worker:
         self._saver.run()
         self._uploader.finish()
         while not self._uploader_done:
-            if self._abandoned:  # from here, since closing a channel may block
+            if self._abandoned:  # cancelled on this thread, since closing a channel may block
                 self._transport.cancel()
-            self._bell.wait(policy.LOCK_TRY)
+            self._wakeup.wait(policy.LOCK_TRY)
         self.finished = True
-        process.current().running.discard(self)
+        fork_and_exit.current().running.discard(self)

@@ -21,7 +21,7 @@ class Exposure:
     bytes: int
     categories: tuple[str, ...]  # without __other__
     range: tuple[float, float] | None
-    max_bytes: int | None  # of a string, for discover
+    max_bytes: int | None  # the longest string that `discover` can report
     fingerprint: str
     warning: str | None
 

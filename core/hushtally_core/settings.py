@@ -119,7 +119,7 @@ class Settings:
 
 
 def read_settings(path: Path, starter: str) -> Settings:
-    """From a TOML file. `starter` is the command that writes an example."""
+    """Reads a TOML file. `starter` is the command that writes an example."""
     try:
         text = read_text(path)
         return Settings(tomllib.loads(text), path)

@@ -10,7 +10,7 @@ import pytest
 from playwright.sync_api import expect
 
 from hushtally_analysis import write_report
-from hushtally_analysis.pages.promise import in_plain_words
+from hushtally_analysis.pages.epsilon_text import in_plain_words
 from hushtally_store import definitions, open_store
 from tests.rigs.browsers import PHONE, browser_page, dashboard, overflows
 from tests.rigs.collectors import accepted, batch_of

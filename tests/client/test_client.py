@@ -158,7 +158,7 @@ def test_another_clients_opt_in_does_not_release_what_was_recorded_while_out(sta
 def test_flush_works_where_a_signal_handler_has_interrupted_record(start):
     client = start()
     client.record("m", "a")
-    with client._worker().accounts.record_lock:
+    with client._worker().keeper.record_lock:
         assert client.flush(60)
         assert client.stats().sent == 1
 

@@ -18,8 +18,8 @@ from hushtally_core.kinds.strings import UnknownStrings
 from hushtally_core.mechanisms.thresholds import SCALE
 from hushtally_store.counting import Counts
 
-_CLIPPED_AT = 4  # standard errors from a string's median, past which a group hit a common string
-_TYPICAL_BYTES = 8  # of a string, for a plan
+_CLIPPED_AT = 4  # a group this many standard errors from the median collided with a common string
+_TYPICAL_BYTES = 8  # the length of string that a plan assumes
 # The standard errors in one group at which a word of 8 letters is found about 9 times in 10.
 _FINDABLE = 3.6
 

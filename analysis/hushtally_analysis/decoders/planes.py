@@ -10,7 +10,7 @@ from hushtally_core.mechanisms.pgr import Planes
 from hushtally_core.mechanisms.thresholds import SCALE
 from hushtally_store.counting import Counts
 
-_EXACT_WORK = 2_000_000  # points × planes that a simulation lists
+_EXACT_WORK = 2_000_000  # a simulation lists planes until points × planes reaches this
 
 
 def hits_of(randomiser: Planes, counts: Counts) -> Floats:
@@ -42,8 +42,8 @@ def draw(
 ) -> Counts:
     """Simulates the number of reports at each point, from the number of events at each.
 
-    With `exact`, as many of the commonest points as can be listed are drawn each alone. The rest
-    are drawn together, as if their events were a sample of them.
+    With `exact`, each of the commonest points is simulated exactly, on its own plane. The other
+    points are pooled, as if their events were a random sample from them.
     """
     space, staircase = randomiser.geometry, randomiser.staircase
     kept = rng.binomial(events, 1 - staircase.even / SCALE)

@@ -46,7 +46,7 @@ class RapporDecoder(Decoder[CandidateStrings]):
         return [(cohort, 1 + bit) for cohort in cohorts for bit in rappor.bloom(encoded, cohort)]
 
     def oddities(self, counts: Counts) -> list[Oddity]:
-        """Every string sets from 1 to `hashes` bits.
+        """Tests the number of set bits, since every string sets from 1 to `hashes` bits.
 
         Repeats make the variance unknown, so each cohort's excess stands in for its own error.
         """
@@ -62,7 +62,7 @@ class RapporDecoder(Decoder[CandidateStrings]):
         return found
 
     def variances(self, shares: Floats, reports: float) -> Floats:
-        """For devices that each send one report."""
+        """This assumes that each device sends one report."""
         rappor = self.kind.randomiser
         rows, density = rappor.bits * rappor.cohorts, rappor.hashes / rappor.bits
         # Cohorts differ by chance in what their devices hold, which scatters like more noise.

@@ -1,8 +1,8 @@
 """Weighted least squares over cohorts, for any number of candidates.
 
-The rows are bits, a cohort at a time. Strings that are not candidates set bits evenly on average,
-so a constant stands for them all. Without it, their share would be spread over the candidates.
-One that is common enough to stand out is reported, and its bits are left out of the fit.
+There is a row for each bit of each cohort. Strings that are not candidates set bits evenly on
+average, so a constant stands for them all. Without it, their share would be spread over the
+candidates. Such a string that stands out gets a warning, and its bits are left out of the fit.
 
 A short list is fitted whole. A long one may have more candidates than there are rows, so only
 those that stand out are fitted together. Each other candidate gets the share that it would have if
@@ -23,8 +23,8 @@ from scipy.special import ndtri, stdtrit
 from hushtally_analysis.decoders.decoder import Floats
 
 MOST_FITTED = 1000
-STANDS_OUT = 3.5  # standard errors
-LEAST_COHORTS, LEAST_BITS = 16, 32  # in which a missing string can be seen
+STANDS_OUT = 3.5  # a candidate this many standard errors above 0 is fitted
+LEAST_COHORTS, LEAST_BITS = 16, 32  # with fewer, a string that is not a candidate cannot be seen
 _MOST_MISSING = 3
 
 # Keeps the system solvable where candidates cannot be told apart; too small to bias the others.
@@ -126,7 +126,7 @@ def _solve(
 def _standing_out(
     design: sparse.csr_matrix, rates: Floats, weights: Floats, noise: float
 ) -> NDArray[np.bool_]:
-    """Picks in rounds, since taking out the common values quiets the scores of the rest."""
+    """Picks the candidates to fit, in rounds: fitting common ones lowers the others' errors."""
     picked, most = np.zeros(design.shape[1], bool), min(MOST_FITTED, len(rates) // 4)
     least_error = np.sqrt(noise * np.mean(design.T @ weights))
     while (count := int(picked.sum())) < most:
@@ -150,7 +150,7 @@ def _scatter(
     scatter, freedom = np.zeros((2, len(blocks)))
     for place, rows in enumerate(blocks):
         block = fitted[rows]
-        # A bit that pulls the fit toward itself has too small a residual, so correct as in HC3.
+        # A bit that pulls the fit toward itself has too small a residual. HC3 corrects for that.
         free = 1 - weights[rows] * np.einsum("ij,ij->i", block @ inverse, block.toarray())
         free *= weights[rows] > 0
         freedom[place] = free.sum()
@@ -158,7 +158,7 @@ def _scatter(
             scatter[place] = residuals[rows] @ residuals[rows] / (free @ free)
     if not scatter.any():
         return scatter
-    # With few rows to spare the scatter is itself unsure, so widen it as Student's t would.
+    # With few degrees of freedom the scatter is itself unsure, so widen it as Student's t does.
     parts = scatter * weights.reshape(len(blocks), -1).max(axis=1) ** 2
     degrees = 1 / ((parts / parts.sum()) ** 2 / np.maximum(freedom, 1)).sum()
     widened: Floats = scatter * (stdtrit(degrees, 0.975) / ndtri(0.975)) ** 2

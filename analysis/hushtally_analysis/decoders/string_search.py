@@ -27,10 +27,10 @@ from hushtally_core.values import OTHER
 from hushtally_store.counting import Counts
 
 FALSE_STRING = 0.01
-BEAM = 4000  # prefixes of each length
+BEAM = 4000  # the search keeps this many prefixes of each length
 
-# The part of a prefix's score that it passes on. With all, the false children of a very common
-# prefix would crowd out rarer true ones.
+# The fraction of a prefix's score that its extensions inherit. At 1, the false extensions of a very
+# common prefix would crowd out the true extensions of rarer ones.
 _MEMORY = 0.7
 
 # Turns a log of odds into a score: about one over the score of a prefix that is barely findable.
@@ -55,7 +55,7 @@ def whole(discover: Discover, strings: Sequence[bytes]) -> tuple[Indices, NDArra
 
 
 def common_strings(kind: UnknownStrings, counts: Counts, risk: float = FALSE_STRING) -> list[str]:
-    """An open dashboard asks about the same counts again and again, so answers are kept."""
+    """Searches the counts. Answers are cached, since a dashboard asks about the same ones often."""
     key = kind, hashlib.sha256(counts.tobytes()).digest(), risk
     if (found := _ANSWERS.get(key)) is None:
         if len(_ANSWERS) >= _MOST_ANSWERS:
@@ -94,6 +94,6 @@ def _search(kind: UnknownStrings, counts: Counts, risk: float) -> list[str]:
             [prefixes[at] for at in np.flatnonzero(states <= byte_prior.START)]
         ):
             text = string.decode(errors="replace")
-            if kind.encode(text) == string:  # or no honest device could have had it
+            if kind.encode(text) == string:  # otherwise no honest device could have had it
                 found.append(text)
     return found

@@ -1,4 +1,4 @@
-"""Gives Google's counts to the same regression as our own."""
+"""Decodes the files of Google's RAPPOR tools, with the regression that our own RAPPOR uses."""
 
 import math
 from dataclasses import dataclass, field, replace
@@ -29,7 +29,7 @@ class GoogleResult(Result):
 
     lifetime_epsilon: float = math.inf
     std_errors: dict[str, float] = field(default_factory=dict)
-    """Of each value's `raw`."""
+    """The standard error of each value's `raw`."""
 
     def to_rows(self) -> Rows:
         rows: list[list[object]] = []

@@ -94,7 +94,7 @@ def count_reports(path: Path, params: Params) -> Counts:
                         " Check the parameters, and use a copy that no spreadsheet has saved."
                     )
             text = "".join([irr + "1" for _, (_, irr) in some]).encode()
-            # Read backwards, a row is its one report, and then its bits from 0.
+            # Reversed, each row becomes a count of 1 and then the report's bits, from bit 0.
             bits = (np.frombuffer(text, np.uint8) & 1).reshape(len(some), -1)[:, ::-1]
             np.add.at(counts, [cohorts[cohort] for _, (cohort, _) in some], bits.astype(np.int64))
     return counts
@@ -130,7 +130,7 @@ def map_candidates(path: Path, params: Params) -> Map:
 
 
 def cells_of(candidate: str, params: Params) -> list[int]:
-    """As Google's client hashes it. A map file has each of these plus 1."""
+    """The cells that Google's client sets for a candidate. A map file numbers them from 1."""
     value = candidate.encode()
     return [
         cohort * params.k + byte % params.k

@@ -1,4 +1,4 @@
-"""The dashboard's routes. They only read, and so leave out any backlog that is not counted yet."""
+"""The dashboard's routes. They only read, so they omit reports that are not yet in a tally."""
 
 import hashlib
 import math
@@ -67,7 +67,7 @@ def create_app(store: Store, token: str | None) -> Flask:
         form = partial(_render, "detail.html", name=name, labels=labels, query=query, pairs=pairs)
         try:
             selection = _selection(store, known)
-        except InputError as error:  # the filters stay, to be mended
+        except InputError as error:  # show the form again, so that the filters can be corrected
             return Response(form(panel=None, problem=str(error), state=""), 400)
 
         def html(state: str) -> str:
@@ -88,7 +88,7 @@ def create_app(store: Store, token: str | None) -> Flask:
 
     @app.get("/api/metrics/<owner>/<name>/csv")
     def download(owner: str, name: str) -> Response:
-        # The mark tells a spreadsheet that this is UTF-8.
+        # The byte order mark tells a spreadsheet that this is UTF-8.
         text = "\ufeff" + as_csv(*_estimate(store, owner, name).to_rows())
         response = Response(text, mimetype="text/csv")
         response.headers.set("Content-Disposition", "attachment", filename=f"{owner}-{name}.csv")
@@ -148,7 +148,7 @@ def _summary(store: Store, known: list[Definition]) -> dict[str, object]:
 def _unless_unchanged(
     store: Store, shown: Iterable[list[Definition]], html: Callable[[str], str]
 ) -> Response:
-    """An open page asks every few seconds, and should cost little while no report arrives."""
+    """Answers 304 if no report has arrived, since an open page asks again every few seconds."""
     counts = [store.report_count(each.metric.fingerprint) for known in shown for each in known]
     state = hashlib.sha256(store.revision() + str(counts).encode()).hexdigest()[:32]
     response = Response(status=304) if state in request.if_none_match else Response(html(state))

@@ -10,7 +10,7 @@ from hushtally_analysis.decoders import decoder_of
 from hushtally_analysis.decoders.regression import MOST_FITTED
 from hushtally_analysis.estimation import from_counts
 from hushtally_analysis.intervals import intervals
-from hushtally_analysis.pages.promise import in_plain_words
+from hushtally_analysis.pages.epsilon_text import in_plain_words
 from hushtally_analysis.results import Result, versions_of
 from hushtally_analysis.selection import Selection, period_name
 from hushtally_core.errors import InputError
@@ -20,9 +20,9 @@ from hushtally_store import definitions
 from hushtally_store.interface import Store
 
 LINES = 5  # values in a chart
-MOST_POINTS = 120  # the latest periods, in a trend
+MOST_POINTS = 120  # a trend shows this many of the latest periods
 MOST_LABEL_VALUES = 30  # a label with more gets no chart
-_CANDIDATES_IN_CHARTS = 200  # of a long list, since each point is a decoding of its own
+_CANDIDATES_IN_CHARTS = 200  # a long list is cut to this, since each point is decoded apart
 
 
 @dataclass(frozen=True)
@@ -119,7 +119,7 @@ def panel_of(selection: Selection, *, by_label: bool) -> Panel:
 
 
 def _trend_period(metrics: Sequence[Metric], span: int) -> str:
-    """The shortest that every version has, and that fits the span in one chart."""
+    """The shortest period that every version can be split by, and that fits in one chart."""
     longest = max(SECONDS[metric.period] for metric in metrics)
     fitting = (name for name, size in SECONDS.items() if size >= longest)
     return next((name for name in fitting if span < MOST_POINTS * SECONDS[name]), "week")

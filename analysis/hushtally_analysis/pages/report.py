@@ -1,9 +1,8 @@
-"""Pages that are one file each, and need no network."""
+"""Writes the HTML report and the comparison. Each is one file that needs no network."""
 
-import time
 from collections.abc import Mapping
 from dataclasses import replace
-from datetime import date
+from datetime import UTC, date, datetime
 from os import PathLike
 from pathlib import Path
 
@@ -26,7 +25,7 @@ def write_report(
     until: date | None = None,
     where: Mapping[str, str] | None = None,
 ) -> list[Result]:
-    """One HTML page of every metric, or every one of `app`. Returns their estimates."""
+    """Writes one HTML page with every metric, or with those of `app`. Returns their estimates."""
     metrics = metrics_in(store)
     apps = sorted({name for name, _ in metrics})
     if app is not None and app not in apps:
@@ -43,7 +42,7 @@ def write_report(
     panels = [panel_of(selection, by_label=True) for selection in selections]
     scope = [f"from {since}"] * bool(since) + [f"until {until}"] * bool(until)
     scope += [f"{name} = {value}" for name, value in (where or {}).items()]
-    made = time.strftime("%Y-%m-%d %H:%M UTC", time.gmtime())
+    made = datetime.fromtimestamp(store.clock(), UTC).strftime("%Y-%m-%d %H:%M UTC")
     write_page(
         Path(path), "hushtally_analysis", "report.html", panels=panels, scope=scope, made=made
     )
@@ -62,7 +61,7 @@ def _with_alarms(panel: Panel) -> Result:
 def write_comparison(
     comparison: Comparison, path: str | PathLike[str], data: str = "your data"
 ) -> None:
-    """`data` says what was compared on."""
+    """Writes the comparison's plots. `data` is the page's name for the data that was used."""
     write_page(
         Path(path), "hushtally_analysis", "comparison.html", comparison=comparison, data=data
     )

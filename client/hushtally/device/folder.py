@@ -19,7 +19,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
 
-from hushtally import policy, process, threads
+from hushtally import fork_and_exit, policy, threads
 from hushtally.device import budget, outbox
 from hushtally_core.clock import Clock
 from hushtally_core.errors import HushtallyError
@@ -90,7 +90,7 @@ class Folder:
 
         No connection outlives the call, because SQLite's must not cross a fork.
         """
-        deadline, disk = time.monotonic() + wait, process.current().disk
+        deadline, disk = time.monotonic() + wait, fork_and_exit.current().disk
         repaired = False
         while disk.acquire(timeout=max(deadline - time.monotonic(), 0)):
             try:
@@ -112,7 +112,7 @@ class Folder:
                 disk.release()
             if time.monotonic() >= deadline:
                 break
-            threads.Bell().wait(policy.POLL)
+            threads.Wakeup().wait(policy.POLL)
         raise StateError(
             f"The state folder {self._path} stayed locked, so events are dropped. If this process"
             " was forked by a server written in C, make the Client after the fork."
@@ -183,7 +183,7 @@ class Folder:
         db.execute("BEGIN EXCLUSIVE")
 
     def _secret(self, db: sqlite3.Connection) -> bytes | None:
-        """The secret from whichever copy is whole, which then mends the other."""
+        """Reads the secret from whichever copy is undamaged, and repairs the other copy."""
         path = self.file("secret")
         (kept,) = db.execute("SELECT max(CAST(sealed AS BLOB)) FROM secret").fetchone()
         copy = path.read_bytes() if self.has("secret") else None
@@ -200,7 +200,7 @@ class Folder:
         return secret
 
     def _note_time(self) -> None:
-        """Keep the latest time of use outside the database, as the secret file's own."""
+        """Keeps the time of last use as the secret file's mtime, in case the database is lost."""
         path, now = self.file("secret"), self.clock()
         with suppress(OSError):  # some mounts refuse it, and it matters only after two other faults
             if not now <= path.stat().st_mtime < now + policy.OUTBOX_AGE:
@@ -217,7 +217,7 @@ def _code(error: Exception) -> int:
 
 
 def _seal(secret: bytes) -> bytes:
-    """With a checksum: a secret that changed unnoticed would redraw the permanent noise."""
+    """Adds a checksum, since a secret that changed unnoticed would redraw the permanent noise."""
     return secret + hashlib.sha256(secret).digest()
 
 

@@ -35,7 +35,7 @@ _DUE = "(seen IS NULL OR end <= :now OR taken IS NOT NULL)"
 
 @dataclass(frozen=True)
 class Entry:
-    """A batch that is due, without its reports."""
+    """A batch that is due to be sent. Its reports are read later, by `take`."""
 
     seq: int
     id: bytes
@@ -90,12 +90,12 @@ def insert(
 
 
 def _checksum(batch: bytes, fingerprint: bytes, start: int, labels: str, reports: bytes) -> int:
-    """The reports come last, so that it can be carried on when more are added."""
+    """The reports come last, so that the checksum can be extended when more are added."""
     return zlib.crc32(reports, zlib.crc32(f"{batch!r}{fingerprint!r}{start}{labels}".encode()))
 
 
 def held(db: sqlite3.Connection, metric: Metric, start: int) -> tuple[bytes, int] | None:
-    """The id of the period's one report, and the events that it was drawn from so far."""
+    """The id of a period's one report, and how many events it has been drawn from so far."""
     row: tuple[bytes, int] | None = db.execute(
         "SELECT id, seen FROM outbox WHERE fingerprint = ? AND start = ? AND taken IS NULL",
         (metric.fingerprint, start),
@@ -133,7 +133,7 @@ def counts(db: sqlite3.Connection) -> dict[bytes, int]:
 
 
 def due(db: sqlite3.Connection, now: float) -> list[Entry]:
-    """Oldest first."""
+    """The batches that are due to be sent, oldest first."""
     rows = db.execute(
         f"""SELECT seq, id, metric, fingerprint, start, labels, length(reports), taken
             FROM outbox WHERE {_DUE} ORDER BY seq""",
@@ -143,7 +143,7 @@ def due(db: sqlite3.Connection, now: float) -> list[Entry]:
 
 
 def take(db: sqlite3.Connection, entry: Entry, now: float) -> bytes | None:
-    """Fix the batch's contents for good, and return its reports. A damaged batch is deleted."""
+    """Freeze the batch's contents, and return its reports. A damaged batch is deleted."""
     query = "SELECT checksum, CAST(reports AS BLOB) FROM outbox WHERE seq = ?"
     checksum, reports = db.execute(query, (entry.seq,)).fetchone()
     if checksum != _checksum(entry.id, entry.fingerprint, entry.start, entry.labels, reports):

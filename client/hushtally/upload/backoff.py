@@ -6,7 +6,7 @@ from hushtally_core.mechanisms import noise
 
 
 def jittered(seconds: float) -> float:
-    """From half of `seconds` to all of it."""
+    """A random time, from half of `seconds` to all of it."""
     return seconds * (1 - noise.below(1000) / 2000)
 
 

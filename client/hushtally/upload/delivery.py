@@ -7,10 +7,10 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
 
-from hushtally import policy, process
-from hushtally.accounts import Accounts, log
+from hushtally import fork_and_exit, policy
 from hushtally.device import outbox
 from hushtally.device.folder import Folder, State
+from hushtally.stats import StatsKeeper, log
 from hushtally.upload.transport import Answer, Batch, CallError, Fate, Transport
 
 
@@ -33,9 +33,9 @@ class _Pass:
 
 class Delivery:
     def __init__(
-        self, folder: Folder, transport: Transport, accounts: Accounts, halted: Callable[[], bool]
+        self, folder: Folder, transport: Transport, keeper: StatsKeeper, halted: Callable[[], bool]
     ) -> None:
-        self._folder, self._transport, self._accounts = folder, transport, accounts
+        self._folder, self._transport, self._keeper = folder, transport, keeper
         self._halted = halted
         # When the collector last did not know each (fingerprint, labels).
         self.unknown: dict[tuple[bytes, str], float] = {}
@@ -48,7 +48,7 @@ class Delivery:
         progress = _Pass()
         while True:
             ticket = self._transport.ticket
-            if self._halted() or not process.current().grpc_usable:
+            if self._halted() or not fork_and_exit.current().grpc_usable:
                 return Result.STUCK
             self._transact(partial(self._take, progress))
             if not progress.taken:
@@ -68,19 +68,19 @@ class Delivery:
             for (entry, _), answer in zip(progress.taken, answers, strict=True):
                 if answer.fate is not Fate.ACCEPTED:
                     kept = "dropped" if answer.fate is Fate.REFUSED else "kept for later"
-                    self._accounts.warn_once(
+                    self._keeper.warn_once(
                         f"The collector refused reports of {entry.metric!r}, which are {kept}."
                         f" {answer.detail}"
                     )
 
     def _transact(self, work: Callable[[State], None]) -> None:
-        watched = self._accounts.watched()
+        watched = self._keeper.watched()
 
         def work_then_look(state: State) -> dict[bytes, bool]:
             work(state)
             return outbox.fates(state.db, watched)
 
-        self._accounts.settle(self._folder.transact(work_then_look))
+        self._keeper.settle(self._folder.transact(work_then_look))
 
     def _take(self, progress: _Pass, state: State) -> None:
         now = self._folder.clock()
@@ -131,11 +131,11 @@ class Delivery:
 
     def _failed(self, error: CallError) -> Result:
         if error.status == "UNAUTHENTICATED":
-            self._accounts.warn_once("The collector refused the app key. Check app_key.")
+            self._keeper.warn_once("The collector refused the app key. Check app_key.")
             return Result.STUCK
         failed = f"Upload to {self._transport.endpoint.address} failed"
         if error.tls_failed:
-            self._accounts.warn_once(
+            self._keeper.warn_once(
                 f"{failed} in the TLS handshake. Check ca_file, and that the collector uses TLS"
                 " with a certificate for that name."
             )

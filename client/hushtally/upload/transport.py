@@ -71,7 +71,7 @@ class Transport:
         self._channel_lock = threads.Lock()
 
     def submit(self, batches: Sequence[Batch], ticket: int) -> list[Answer]:
-        """One answer for each batch, or CallError."""
+        """Returns one answer for each batch, or raises CallError."""
         with self.lock:
             self.calling = True
             try:

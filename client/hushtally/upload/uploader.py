@@ -3,16 +3,16 @@
 import time
 
 from hushtally import policy, threads
-from hushtally.accounts import Accounts
 from hushtally.device.folder import StateError
+from hushtally.stats import StatsKeeper
 from hushtally.upload.backoff import backoff, jittered
 from hushtally.upload.delivery import Delivery, Result
 
 
 class Uploader:
-    def __init__(self, delivery: Delivery, accounts: Accounts) -> None:
-        self._delivery, self._accounts = delivery, accounts
-        self._bell = threads.Bell()
+    def __init__(self, delivery: Delivery, keeper: StatsKeeper) -> None:
+        self._delivery, self._keeper = delivery, keeper
+        self._wakeup = threads.Wakeup()
         self._news_since: float | None = None
         self._asked, self._asking = 0, threads.Lock()
         self._answer = (0, Result.DONE)
@@ -22,12 +22,12 @@ class Uploader:
         """The outbox has new reports, or old ones that have waited long enough."""
         if self._news_since is None:
             self._news_since = time.monotonic() - (policy.UPLOAD_DELAY if backlog else 0)
-            self._bell.ring()
+            self._wakeup.send()
 
     def finish(self) -> None:
         """Make one more pass, then stop."""
         self._last = True
-        self._bell.ring()
+        self._wakeup.send()
 
     def flush(self, deadline: float) -> bool:
         """On the host's thread: ask for passes until one leaves nothing due."""
@@ -43,7 +43,7 @@ class Uploader:
         with self._asking:
             self._asked += 1
             question = self._asked
-        self._bell.ring()
+        self._wakeup.send()
         threads.wait_until(lambda: self._answer[0] >= question or self._last, deadline)
         answered, result = self._answer
         return result if answered >= question else None
@@ -58,7 +58,7 @@ class Uploader:
             if asked > self._answer[0]:
                 self._delivery.unknown.clear()
             elif not last and time.monotonic() < next_pass:
-                self._bell.wait(next_pass - time.monotonic())
+                self._wakeup.wait(next_pass - time.monotonic())
                 continue
             self._news_since = None
             result = self._pass()
@@ -66,7 +66,7 @@ class Uploader:
             if last:
                 if result is not Result.SHARED:
                     return
-                self._bell.wait(policy.LOCK_TRY)  # the other process may be dead
+                self._wakeup.wait(policy.LOCK_TRY)  # the other process may be dead
             retrying = result in (Result.FAILED, Result.SHARED)
             if retrying:
                 wait = self._delivery.hint + next(waits)
@@ -78,7 +78,7 @@ class Uploader:
         try:
             return self._delivery.run()
         except StateError as error:
-            self._accounts.warn_once(str(error))
+            self._keeper.warn_once(str(error))
         except Exception as error:  # such as a broken gRPC install; the host must not see it
-            self._accounts.warn_once(f"Uploading failed ({error!r}). Reports stay queued.")
+            self._keeper.warn_once(f"Uploading failed ({error!r}). Reports stay queued.")
         return Result.STUCK

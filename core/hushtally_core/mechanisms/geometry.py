@@ -37,7 +37,7 @@ class Geometry:
         return self.points_in(self.dimension - 2)
 
     def digits(self, point: int) -> list[int]:
-        """Lowest first, and without the zeros above the 1."""
+        """A point's vector, lowest digit first, without the zeros above its leading 1."""
         prime, length, size = self.prime, 0, 1
         while point >= size:
             point, length, size = point - size, length + 1, size * prime
@@ -48,7 +48,7 @@ class Geometry:
         return [*found, 1]
 
     def on_plane(self, point: int, index: int) -> int:
-        """The points of this one's plane, each for one `index` below `plane`."""
+        """The point at `index` on the plane of `point`. Each index below `plane` gives another."""
         prime, normal, free = self.prime, self.digits(point), self.digits(index)
         # Every digit is free but that at the point's 1, which makes the product 0.
         place = len(normal) - 1
@@ -64,7 +64,7 @@ class Geometry:
 
 @lru_cache(maxsize=64)
 def best_geometry(epsilon: float, least: int, most: int) -> Geometry:
-    """Of those with from `least` to `most` points and within 2% of the best variance, the smallest.
+    """The smallest space with `least` to `most` points whose variance is within 2% of the best.
 
     This rule must never change: that would change the fingerprints of deployed metrics.
     """

@@ -82,6 +82,6 @@ def bits_from(draws: bytes, threshold: int, more: Callable[[int], bytes]) -> bit
 
 @lru_cache(maxsize=256)
 def _split(threshold: int) -> tuple[bytes, bytes]:
-    """For each first byte, 1 if it is below, _TIE if it ties, else 0; and the other seven bytes."""
+    """A table for a draw's first byte (1 if below, _TIE if equal, else 0), and the other bytes."""
     wide = threshold.to_bytes(1 + TIE_BYTES)
     return bytes([1] * wide[0] + [_TIE]).ljust(256, b"\0"), wide[1:]

@@ -13,7 +13,7 @@ def missing_extra(error: ModuleNotFoundError, extra: str) -> str:
 
 
 def mismatched_protobuf(error: Exception, extra: str) -> str | None:
-    """The fix, if `error` is of generated code that is newer than protobuf."""
+    """The fix, if `error` says that some generated code is newer than the installed protobuf."""
     if type(error).__module__ != "google.protobuf.runtime_version":
         return None
     return (

@@ -33,7 +33,7 @@ class Running(Protocol):
 
 
 class Caller(Protocol):
-    """Something that calls gRPC, and holds `lock` and sets `calling` meanwhile."""
+    """Something that calls gRPC. During a call it holds `lock`, and `calling` is true."""
 
     lock: threads.Lock
     calling: bool
@@ -91,7 +91,7 @@ def current() -> Process:
 
 
 def adopt(work: Running) -> None:
-    """See that `work` is closed when this process ends."""
+    """Makes sure that `work` is closed when this process ends."""
     process = current()
     process.running.add(work)
     # multiprocessing's forked children skip atexit, and have finalisers of their own. It clears
@@ -108,7 +108,7 @@ def adopt(work: Running) -> None:
 
 
 def close(works: Iterable[Running], timeout: float | None = None) -> None:
-    """Close all at once, each within `timeout` or else its own, counted from now."""
+    """Closes them all in parallel. Each gets `timeout` from now, or else its own close_timeout."""
     began = time.monotonic()
     limits = {work: work.close_timeout if timeout is None else timeout for work in works}
     for work in limits:
@@ -130,8 +130,8 @@ def _close_all() -> None:
 
 atexit.register(_close_all)
 if sys.platform != "win32":
-    # Hooks run in reverse. Ours must be later than logging's, which takes a lock that the threads
-    # that we wait for may need.
+    # `before` hooks run in reverse order, so ours is registered after logging's and runs first.
+    # Logging's hook takes a lock that the threads that we wait for may need.
     os.register_at_fork(
         before=lambda: current().before_fork(), after_in_parent=lambda: current().after_fork()
     )

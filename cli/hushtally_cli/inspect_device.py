@@ -1,4 +1,4 @@
-"""inspect."""
+"""The `inspect` command."""
 
 from argparse import Namespace
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""Where each of a client's events has got to. These counts stay on the device."""
+"""Counts what has become of a client's events. These counts stay on the device."""
 
 import logging
 from collections.abc import Mapping
@@ -27,7 +27,7 @@ class Stats:
 
 @dataclass
 class Counters:
-    """Each only grows, and is read without its lock."""
+    """Each counter only grows, so it can be read without a lock."""
 
     recorded: int = 0
     sent: int = 0
@@ -35,11 +35,11 @@ class Counters:
     dropped: int = 0
 
 
-class Accounts:
-    """An event is queued until it is counted as something else, so the sum always holds.
+class StatsKeeper:
+    """Keeps a client's Stats. An event is queued until it is counted as something else.
 
-    `record` has counters and a lock that our own threads never need. So a signal handler that
-    interrupts it can still wait for them, in `flush` or `close`.
+    `Client.record` has its own counters and lock, which the SDK's threads never need. So a signal
+    handler that interrupts `record` can still wait for those threads, in `flush` or `close`.
     """
 
     def __init__(self) -> None:
@@ -72,6 +72,7 @@ class Accounts:
             return list(self._watched)
 
     def settle(self, was_sent: Mapping[bytes, bool]) -> None:
+        """Counts the reports of batches that have left the outbox as sent or as dropped."""
         with self._lock:
             for batch, sent in was_sent.items():
                 reports = self._watched.pop(batch, 0)
