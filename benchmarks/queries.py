@@ -1,7 +1,7 @@
-"""Private queries beside the same in plain DuckDB, on made-up tables of 39 columns.
+"""Times private queries against the same SQL in plain DuckDB, on generated tables of 39 columns.
 
-Each is the median wall time of 15 rounds, with the table loaded. Ours include the ledger's writes,
-and each has a new ε, so none is a repeat.
+Each figure is the median wall time of 15 rounds, with the table loaded. Our times include the
+ledger's writes. Every round uses a different ε, so that no answer comes from the cache.
 """
 
 import statistics
@@ -26,10 +26,10 @@ QUERIES = {
 
 
 def measure(folder, rows):
-    dice = np.random.default_rng(0)
-    cells = {f"n{n}": dice.uniform(1, 100, rows).round(1) for n in range(20)}
+    generator = np.random.default_rng(0)
+    cells = {f"n{n}": generator.uniform(1, 100, rows).round(1) for n in range(20)}
     cells |= {
-        f"k{n}": pd.Categorical.from_codes(dice.integers(0, 5, rows), list("abcde"))
+        f"k{n}": pd.Categorical.from_codes(generator.integers(0, 5, rows), list("abcde"))
         for n in range(19)
     }
     columns = {
@@ -56,7 +56,7 @@ def measure(folder, rows):
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as one, tempfile.TemporaryDirectory() as other:
         small, large = measure(Path(one), 50_000), measure(Path(other), 500_000)
-    print("| Query | Plain | Ours | Against twice plain plus 50 ms | Against 50,000 rows |")
+    print("| Query | Plain | Ours | Ours ÷ (2 × plain + 50 ms) | Time ÷ that for 50,000 rows |")
     for name, (plain, ours) in large.items():
         print(
             f"| {name} | {plain:.0f} ms | {ours:.0f} ms | {ours / (2 * plain + 50):.2f}×"

@@ -1,6 +1,6 @@
 """Dataset files for the public tables that the benchmarks use.
 
-The ranges are round figures from what each column means. The categories of these tables are
+The ranges are round figures based on what a column means. The categories of these tables are
 published with them, so they are read from the rows here, which a private table must never do.
 """
 

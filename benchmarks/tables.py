@@ -1,4 +1,4 @@
-"""k-anonymity beside plain Mondrian, anonypy and anjana; pycanon's verdict; and how it scales.
+"""Compares `anonymize` with plain Mondrian, anonypy and anjana, and checks it with pycanon.
 
 python -m benchmarks.tables [ADULT.csv]    # without the census file, only the scaling runs
 
@@ -38,7 +38,7 @@ def timed(work):
 
 
 def ncp(frame, classes):
-    """Of any grouping, worked out apart from the product. Rows in no class are suppressed."""
+    """The NCP of any grouping, computed independently. Rows in no class count as suppressed."""
     grouped, lost = frame.loc[classes.index].groupby(classes), []
     for name in QUASI:
         if name == "age":
@@ -50,7 +50,7 @@ def ncp(frame, classes):
 
 
 def classes_of(table):
-    """From a released table that kept each row's number in `row`."""
+    """Each row's class, from a released table that kept the row's number in `row`."""
     return pd.Series(
         table.groupby(QUASI, observed=True).ngroup().to_numpy(), table["row"].to_numpy()
     )
@@ -96,7 +96,7 @@ def with_anjana(frame, k):
     return classes_of(k_anonymity(frame, [], QUASI, k, 5, levels))
 
 
-def beside_peers(frame):
+def compare_with_peers(frame):
     print("| k | Ours | Plain Mondrian | anonypy | anjana | Faster than the quicker peer |")
     for k in (3, 5, 10, 20):
         ours, seconds = timed(lambda k=k: anonymize(frame, QUASI, k))
@@ -110,7 +110,7 @@ def beside_peers(frame):
         print(f"| {k} | {ours.ncp:.4f}, {seconds:.2f} s | {cells} | {speed:.0f}× |", flush=True)
 
 
-def confirmed(frame):
+def check_with_pycanon(frame):
     from pycanon import anonymity
 
     print("| Asked for | NCP | Our k, l, t | pycanon's |")
@@ -148,7 +148,7 @@ print(time.process_time() - began, int(peak) / 2**10, file=sys.stderr)
 
 
 def scaling(folder):
-    """The whole command, without start-up, on 10 columns of numbers and 10 of categories."""
+    """Times the whole command, without start-up, on 10 columns of numbers and 10 of categories."""
     generator, found = np.random.default_rng(0), []
     for rows in (50_000, 500_000):
         columns = {
@@ -174,7 +174,7 @@ def scaling(folder):
 if __name__ == "__main__":
     for path in sys.argv[1:2]:
         adult = pd.read_csv(path, na_values="?").dropna().reset_index(drop=True)
-        beside_peers(adult := adult.assign(row=adult.index))
-        confirmed(adult)
+        compare_with_peers(adult := adult.assign(row=adult.index))
+        check_with_pycanon(adult)
     with tempfile.TemporaryDirectory() as scratch:
         scaling(Path(scratch))

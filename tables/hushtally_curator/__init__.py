@@ -1,4 +1,4 @@
-"""For the holder of one table: answer questions about it, or release it, and measure its risk."""
+"""For the holder of one table: private SQL queries, noisy columns and k-anonymity."""
 
 from hushtally_curator.anonymity.anonymize import Anonymized, anonymize
 from hushtally_curator.anonymity.hierarchies import read_hierarchy

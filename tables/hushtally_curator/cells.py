@@ -1,7 +1,6 @@
 """Reads a table's cells as a dataset file declares them.
 
-Each cell is read on its own. So adding a row can change no other row, and no value can cause an
-error.
+Each cell is read independently, so adding a row changes no other row and no value causes an error.
 """
 
 import math
@@ -21,26 +20,26 @@ from hushtally_curator.columns import (
     marks_of,
     names_in,
 )
+from hushtally_curator.noise import secret_order
 from hushtally_curator.schema import Field
-from hushtally_curator.shuffling import secret_order
 from hushtally_files.numbers import read_number
 
-UNLISTED = -1
+UNLISTED = -1  # the code of a value that is not among the declared categories
 
 
 @dataclass(frozen=True)
 class Reading:
+    """How many of a column's cells were not as declared."""
+
     column: str
     empty: int
-    unreadable: int
-    """Not a number, and so taken as empty; or not among the categories, and so in no group."""
+    unreadable: int  # not a number (treated as empty), or not a listed category (in no group)
     clamped: int
-    example: str | None
-    """The commonest unreadable cell."""
+    example: str | None  # the commonest unreadable cell
 
 
 def read_cells(frame: pd.DataFrame, field: Field, decimal: str) -> tuple[Floats, Reading]:
-    """Each number, or each category's place. An empty cell is NaN."""
+    """Reranks each cell as a number, or as its category's index. An empty cell is NaN."""
     column = as_text(frame, name := names_in(frame, field.name)[0])
     slots = {value: slot for slot, value in enumerate(field.categories)}
     mark = marks_of(frame, name, decimal)
@@ -61,28 +60,24 @@ def read_cells(frame: pd.DataFrame, field: Field, decimal: str) -> tuple[Floats,
 
 
 def misread(field: Field, reading: Reading, rows: int) -> str | None:
-    """A warning for the owner, if more than a few cells are not as declared."""
+    """A warning for the owner, if over 5% of the filled cells are not as declared."""
     if reading.unreadable <= (rows - reading.empty) / 20:
         return None
-    return (
-        f"{reading.unreadable:,} cells of {field.name}, such as {reading.example!r:.40}, are "
-        + (
-            'not plain numbers. For a decimal comma, put decimal = "," in the dataset file.'
-            if field.range
-            else "not listed. Check its categories, case included."
-        )
-    )
+    cells = f"{reading.unreadable:,} cells of {field.name}, such as {reading.example!r:.40}, are"
+    if not field.range:
+        return f"{cells} not listed. Check its categories, case included."
+    return f'{cells} not plain numbers. For a decimal comma, put decimal = "," in the dataset file.'
 
 
 def rows_within(frame: pd.DataFrame, person: str | None, most: int) -> tuple[Codes, np.ndarray]:
-    """Each row's person, and whether it is among the `most` that the person keeps."""
+    """Reranks each row's person number, and a mask that keeps up to `most` rows per person."""
     kept = np.ones(len(frame), bool)
     if not person or not len(frame):
         return np.arange(len(frame)), kept
     column = as_text(frame, names_in(frame, person)[0])
     # At random, so that a person's first rows are not favoured.
     order = secret_order(len(frame))
-    turns = pd.Series(column.codes[order]).groupby(column.codes[order]).cumcount()
-    kept[order] = turns.to_numpy() < most
+    ranks = pd.Series(column.codes[order]).groupby(column.codes[order]).cumcount()
+    kept[order] = ranks.to_numpy() < most
     kept &= np.array([not is_unanswered(text) for text in column.texts])[column.codes]
     return column.codes, kept

@@ -1,4 +1,4 @@
-"""A DataFrame's columns as codes, and what kind of thing each holds."""
+"""Encodes a DataFrame's columns as integer codes, and detects numbers and dates."""
 
 import re
 from collections.abc import Iterable, Sequence
@@ -18,7 +18,7 @@ from hushtally_files.sample import MISSING
 Codes = NDArray[np.intp]
 Floats = NDArray[np.float64]
 
-MARKS = "hushtally.decimal_marks"  # in a frame's attrs: by column, those that its file allows
+MARKS = "hushtally.decimal_marks"  # the key in a frame's attrs of each column's allowed marks
 
 _ANY_DATE = re.compile(r"\d{1,4}[/.-]\d{1,2}[/.-]\d{2,4}")
 _ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d.*)?")
@@ -31,7 +31,7 @@ class Column:
     name: str
     codes: Codes
     texts: Sequence[str]
-    numbers: Floats | None = None  # of each text, rising; NaN for the empty one
+    numbers: Floats | None = None  # the value of each text, ascending; NaN for ""
 
     @property
     def has_empty(self) -> bool:
@@ -39,7 +39,7 @@ class Column:
 
 
 def names_in(frame: pd.DataFrame, wanted: Iterable[str] | str) -> list[str]:
-    """The frame's own spelling of each name."""
+    """Looks up column names, ignoring case and spacing, and returns the frame's spellings."""
     if not isinstance(frame, pd.DataFrame):
         raise InputError("Give a pandas DataFrame. For a file, call read_frame(path) first.")
     found, known = [], list(frame.columns)
@@ -56,11 +56,11 @@ def names_in(frame: pd.DataFrame, wanted: Iterable[str] | str) -> list[str]:
 
 
 def as_text(frame: pd.DataFrame, name: str) -> Column:
-    """Each different text is a value of its own."""
+    """Encodes a column as unordered text."""
     try:
         codes, values = pd.factorize(frame[name], use_na_sentinel=False)
     except TypeError:
-        raise InputError(f"The column {name!r} holds lists or the like. Make them text.") from None
+        raise InputError(f"The column {name!r} holds lists or similar. Make them text.") from None
     return _merged(name, codes, list(map(text_of, values.tolist())))
 
 
@@ -71,7 +71,7 @@ def _merged(name: str, codes: Codes, texts: list[str]) -> Column:
 
 
 def as_found(frame: pd.DataFrame, name: str, decimal: str | None = None) -> Column:
-    """In order, if every cell is a number, or every one a date. Marks like NA are then empty."""
+    """Orders a column of only numbers or only dates, with NA as empty. Others stay text."""
     column = as_text(frame, name)
     given = [text for text in column.texts if not is_missing(text.strip())]
     numbers = _ordered([text.strip() for text in given], name, marks_of(frame, name, decimal))
@@ -86,7 +86,7 @@ def as_found(frame: pd.DataFrame, name: str, decimal: str | None = None) -> Colu
 
 
 def as_sensitive(frame: pd.DataFrame, name: str, decimal: str | None, *, plain: bool) -> Column:
-    """What a reader would take for one value is one value, so that it cannot count twice."""
+    """Merges the spellings of one value, so that they cannot count twice toward l-diversity."""
     column = as_text(frame, name) if plain else as_found(frame, name, decimal)
     if column.numbers is not None:
         rising, first, codes = np.unique(column.numbers, return_index=True, return_inverse=True)
@@ -96,12 +96,12 @@ def as_sensitive(frame: pd.DataFrame, name: str, decimal: str | None, *, plain: 
 
 
 def is_unanswered(text: str) -> bool:
-    """Empty, even in a column of words, where "none" may be an answer."""
+    """Like `is_missing`, but "none" and "-" are kept, since they may be real answers."""
     return name_key(text) in MISSING - {"none", "-"}
 
 
 def nearly_ordered(column: Column) -> str | None:
-    """If a column of text is mostly numbers or dates, a cell that is neither."""
+    """For a text column that is mostly numbers or dates, returns a cell that is neither."""
     given = [text for text in column.texts if not is_missing(text)]
     odd = [text for text in given if not (is_number(text) or _is_date(text))]
     mostly = len(odd) < len(given) / 2 or sum(map(bool, map(_ANY_DATE.match, odd))) > len(given) / 2
@@ -116,9 +116,8 @@ def marks_of(frame: pd.DataFrame, name: str, decimal: str | None) -> str:
     """The decimal marks that the column's texts may have."""
     if decimal not in (None, ".", ","):
         raise InputError(f'decimal must be "." or ",", not {decimal!r:.60}.')
-    typed = (
-        pd.api.types.is_numeric_dtype(frame[name]) or frame.attrs.get(MARKS, {}).get(name) == "."
-    )
+    from_file = frame.attrs.get(MARKS, {}).get(name)
+    typed = pd.api.types.is_numeric_dtype(frame[name]) or from_file == "."
     return "." if typed else decimal or ".,"
 
 

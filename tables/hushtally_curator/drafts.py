@@ -35,24 +35,19 @@ epsilon = 1.0
 
 
 def draft_dataset(source: str | PathLike[str], path: str | PathLike[str]) -> None:
-    """Never replaces a file."""
+    """Writes a draft for the table `source` to `path`, which must not exist yet."""
     frame, path, sections, commas = read_frame(source, empty=True), Path(path), [], False
     for place, name in enumerate(frame.columns):
-        texts = [
-            text for text in frame.iloc[:, place].cat.categories[:1000] if not is_missing(text)
-        ]
+        sample = frame.iloc[:, place].cat.categories[:1000]
+        texts = [text for text in sample if not is_missing(text)]
         point, comma = (sum(read_number(text, mark) is not None for text in texts) for mark in ".,")
         numbers = max(point, comma) > len(texts) / 2
         commas |= numbers and comma > point
         key = name if re.fullmatch(r"[\w-]+", name, re.ASCII) else _quoted(name)
         blank = "range = [LOW, HIGH]" if numbers else 'categories = ["ONE", "ANOTHER"]'
         sections += [f"\n# [columns.{key}]\n# {blank}\n"] * bool(name)
-    head = _HEAD.format(
-        source=_quoted(
-            Path(os.path.relpath(Path(source).resolve(), path.resolve().parent)).as_posix()
-        ),
-        decimal='decimal = ","\n' * commas,
-    )
+    relative = Path(os.path.relpath(Path(source).resolve(), path.resolve().parent)).as_posix()
+    head = _HEAD.format(source=_quoted(relative), decimal='decimal = ","\n' if commas else "")
     try:
         with path.open("x", encoding="utf-8", errors="replace") as file:
             file.write(head + "".join(sections))

@@ -1,4 +1,4 @@
-"""Tables as DataFrames of text, from files and back to them."""
+"""Reads a table into a DataFrame of text, and writes a DataFrame as CSV or TSV."""
 
 import csv
 import gzip
@@ -21,7 +21,7 @@ from hushtally_files.paths import refuse_input, replacing
 from hushtally_files.table import open_table
 
 _ROWS_AT_A_TIME = 4096
-# It begins like a formula but can call nothing, as with a telephone number.
+# Text that begins like a formula but cannot call a function, such as a telephone number.
 _HARMLESS = re.compile(r"[+-][\d\s().,%-]*")
 _NOT_CSV = (".parquet", ".xlsx", ".xls", ".json", ".toml", ".db", ".zip", ".bz2", ".xz", ".zst")
 
@@ -29,9 +29,9 @@ _NOT_CSV = (".parquet", ".xlsx", ".xls", ".json", ".toml", ".db", ".zip", ".bz2"
 def read_frame(
     path: str | PathLike[str], *, expect: tuple[str, ...] = (), empty: bool = False
 ) -> pd.DataFrame:
-    """Every cell stays the text that it was, so nothing is reformatted on the way out.
+    """Reads every cell as text, so that writing the table again reformats nothing.
 
-    `expect` names columns that must be there. With `empty`, there may be no rows.
+    `expect` names columns that must exist. With `empty`, a table with no rows is accepted.
     """
     with open_table(path, expect=expect) as table:
         seen = [defaultdict[str, int](count().__next__) for _ in table.columns]
@@ -51,7 +51,7 @@ def read_frame(
 
 
 def check_output(path: Path, *inputs: Path | None) -> None:
-    """Raises if a table cannot go to `path`, or it is one of `inputs`."""
+    """Raises InputError if a table cannot be written to `path`, or would replace an input."""
     refuse_input(path, *inputs)
     if (path.exists() and not path.is_file()) or not path.parent.is_dir():
         raise InputError(f"{path} cannot be written. Name a file, in a folder that exists.")
@@ -60,44 +60,38 @@ def check_output(path: Path, *inputs: Path | None) -> None:
 
 
 def write_frame(frame: pd.DataFrame, path: str | PathLike[str], *, exact: bool = False) -> int:
-    """All or nothing, as CSV or TSV, and gzipped if the name says so.
+    """Writes the file atomically. Its name chooses CSV or TSV, and whether it is gzipped.
 
-    Unless `exact`, a cell that a spreadsheet would run gets an apostrophe in front. Returns how
-    many did.
+    Unless `exact`, a cell that a spreadsheet would run as a formula gets an apostrophe in front.
+    Returns the number of such cells.
     """
     path, guarded, columns = Path(path), 0, []
     check_output(path)
-    for place in range(frame.shape[1]):
-        codes, texts = _texts(frame.iloc[:, place])
+    for _, cells in frame.items():
+        codes, texts = _texts(cells)
         safe = texts if exact else list(map(_guarded, texts))
-        guarded += int(
-            np.array([a != b for a, b in zip(texts, safe, strict=True)], bool)[codes].sum()
-        )
-        columns.append((np.array(safe, object), codes.astype(np.int32)))
-    header = [str(name) if exact else _guarded(str(name)) for name in frame.columns]
+        changed = np.array([a != b for a, b in zip(texts, safe, strict=True)], bool)
+        guarded += int(changed[codes].sum())
+        columns.append(map(safe.__getitem__, codes.astype(np.int32).data))
 
     suffixes = [suffix.lower() for suffix in path.suffixes]
     with replacing(path) as raw:
         packed = gzip.GzipFile("", "wb", 6, raw) if suffixes[-1:] == [".gz"] else None
         text = io.TextIOWrapper(packed or raw, "utf-8", "backslashreplace", newline="")
         writer = csv.writer(text, delimiter="\t" if ".tsv" in suffixes[-2:] else ",")
-        writer.writerow(header)
-        for at in range(0, len(frame), _ROWS_AT_A_TIME):
-            cells = (texts[codes[at : at + _ROWS_AT_A_TIME]].tolist() for texts, codes in columns)
-            writer.writerows(zip(*cells, strict=True))
-        text.detach()
+        writer.writerow(str(name) if exact else _guarded(str(name)) for name in frame.columns)
+        writer.writerows(zip(*columns, strict=True))
+        text.detach()  # flushes, but leaves `raw` open for `replacing` to sync
         if packed:
             packed.close()
     return guarded
 
 
 def _texts(cells: pd.Series) -> tuple[np.ndarray, list[str]]:
-    if (
-        cells.dtype == object or cells.dtype == np.float32
-    ):  # where 1 and True are equal, or 0.1 is not
-        cells = pd.Series(list(map(str, cells.to_numpy())), dtype=object).mask(
-            cells.isna().to_numpy()
-        )
+    # Convert these to text first, or 1 and True would merge and a float32's 0.1 would gain digits.
+    if cells.dtype in (object, np.float32):
+        texts = pd.Series(list(map(str, cells.to_numpy())), dtype=object)
+        cells = texts.mask(cells.isna().to_numpy())
     codes, values = pd.factorize(cells, use_na_sentinel=False)
     return codes, ["" if pd.isna(each) is True else str(each) for each in values.tolist()]
 

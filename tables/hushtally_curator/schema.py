@@ -1,4 +1,4 @@
-"""The dataset file: all that is public about a table, and who may spend what on it."""
+"""Reads a dataset file: the public facts about a table, its budget and its analysts."""
 
 import json
 from collections.abc import Mapping
@@ -18,6 +18,8 @@ MAX_ROWS_A_PERSON = 1000
 MAX_TOTAL_EPSILON = 1e9
 QUERIES_AN_HOUR = 120
 
+_TABLE_KEYS = ("source", "epsilon", "delta", "person", "max_rows", "rows", "decimal")
+
 
 @dataclass(frozen=True)
 class Field:
@@ -31,19 +33,19 @@ class Field:
 
     @property
     def inner_bins(self) -> list[float]:
-        """The edges that cut its range."""
+        """The bin edges that lie strictly inside the range."""
         return [edge for edge in self.bins if self.range and self.range[0] < edge < self.range[1]]
 
     @property
     def sql(self) -> str:
-        """Its name in the snapshot. No text of the owner's or an analyst's ever goes into SQL."""
+        """The column's name in the snapshot. It is generated, so no user's text reaches SQL."""
         return f"c{self.place}"
 
 
 @dataclass(frozen=True)
 class Schema:
     path: Path
-    source: Path | None  # a file that several sites share has none
+    source: Path | None  # None in a dataset file that several sites share
     fields: tuple[Field, ...]
     total: Cost
     person: str | None
@@ -78,7 +80,7 @@ class Schema:
 
 
 def exact(number: float) -> Fraction:
-    """The decimal that was written, so that ten queries at 0.1 cost exactly 1."""
+    """The number as it was written in decimal, so that ten queries at 0.1 cost exactly 1."""
     return Fraction(repr(float(number)))
 
 
@@ -86,21 +88,9 @@ def read_schema(path: Path) -> Schema:
     if path.suffix.lower() in (".csv", ".tsv", ".gz", ".parquet"):
         raise InputError("Give the dataset file, not the table. `hushtally table init` drafts one.")
     top = read_settings(path, "hushtally table init")
-    top.allow_only(
-        (
-            "source",
-            "epsilon",
-            "delta",
-            "person",
-            "max_rows",
-            "rows",
-            "decimal",
-            "columns",
-            "analysts",
-        )
-    )
+    top.allow_only((*_TABLE_KEYS, "columns", "analysts"))
     if ("person" in top.values) != ("max_rows" in top.values):
-        top.fail("person and max_rows go together: the column of ids, and each one's most rows.")
+        top.fail("person and max_rows go together: the column of ids, and the most rows per id.")
     if "\0" in (source := top.text("source", "")):
         top.fail("source holds a NUL character. Give a file's name.")
     total, columns, analysts = _cost(top), top.table("columns"), top.table("analysts")
@@ -140,9 +130,8 @@ def _field(name: str, place: int, settings: Settings) -> Field:
             settings.fail("bins are for numbers. Remove them, or give a range.")
         if isinstance(listed := settings.values.get("categories"), list):
             texts = [str(each) if type(each) is int else each for each in listed]
-            settings = Settings(
-                {**settings.values, "categories": texts}, settings.file, settings.section
-            )
+            values = {**settings.values, "categories": texts}
+            settings = Settings(values, settings.file, settings.section)
         return Field(name, place, categories=settings.entries_or_file("categories", MAX_CATEGORIES))
     bins = settings.values.get("bins", [])
     edges = tuple(bins) if isinstance(bins, list) and {*map(type, bins)} <= {int, float} else ()

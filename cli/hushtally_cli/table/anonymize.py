@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from hushtally_cli.arguments import Commands, Parser, add_command, between
 from hushtally_cli.printing import show, warn
-from hushtally_cli.table.files import add_output, fields_of, split_names, write_release
+from hushtally_cli.table.files import add_input, add_output, fields_of, split_names, write_release
 from hushtally_core.errors import InputError
 from hushtally_files.output import as_table, printable
 
@@ -19,49 +19,35 @@ def register(commands: Commands) -> None:
     parser = add_command(commands, "anonymize", _anonymize, summary)
     _add_shared(parser)
     add = parser.add_argument
-    add("--k", type=between(1, 10**9), required=True, help="the fewest rows that may look alike")
-    add("--l", type=between(1.0, 1e9), help="the fewest different sensitive values among them")
+    add("--k", type=between(1, 10**9), required=True, help="the fewest rows in a class")
+    add("--l", type=between(1.0, 1e9), help="the fewest sensitive values in a class")
     add("--entropy", action="store_true", help="take --l as entropy l-diversity, which is stricter")
-    add(
-        "--t", type=between(0.0, 1.0), help="how far their sensitive values may be from the table's"
-    )
-    add(
-        "--drop", metavar="A,B", action="append", help="columns to leave out, such as names and ids"
-    )
-    add(
-        "--hierarchy",
-        metavar="COLUMN=FILE",
-        action="append",
-        help="groups of values, in ARX's form",
-    )
+    add("--t", type=between(0.0, 1.0), help="t-closeness: the greatest distance from the table")
+    add("--drop", metavar="A,B", action="append", help="columns to remove, such as names and ids")
+    add("--hierarchy", metavar="COLUMN=FILE", action="append", help="a hierarchy in ARX's format")
     add(
         "--max-suppressed",
         metavar="FRACTION",
         type=between(0.0, 1.0, "It is a fraction: 0.01 is 1% of rows"),
         default=0.0,
-        help="of rows, that may be left out where that loses less (default 0)",
+        help="the fraction of rows that may be left out as outliers (default 0)",
     )
     add_output(parser)
 
-    _add_shared(
-        add_command(commands, "risk", _risk, "measure a table's k, l and t, and its unique rows")
-    )
+    summary = "measure a table's k, l and t, and its unique rows"
+    _add_shared(add_command(commands, "risk", _risk, summary))
 
 
 def _add_shared(parser: Parser) -> None:
-    parser.set_defaults(extra="tables")
     parser.add_decimal()
-    parser.add_argument(
-        "file", metavar="FILE", type=Path, help="CSV, TSV or Parquet; may be gzipped"
-    )
+    add_input(parser)
     for flag, text in {
         "--quasi": "columns that others could know of a person, such as age and postcode",
         "--sensitive": "columns whose values should stay unknown, such as a diagnosis",
         "--categorical": "columns whose numbers are only codes, with no order",
     }.items():
-        parser.add_argument(
-            flag, metavar="A,B", action="append", required=flag == "--quasi", help=text
-        )
+        required = flag == "--quasi"
+        parser.add_argument(flag, metavar="A,B", action="append", required=required, help=text)
 
 
 def _risk(args: Namespace) -> None:
@@ -110,8 +96,8 @@ def _risk_table(found: "Risk") -> str:
     rows: list[tuple[str, object]] = [
         ("rows", found.rows),
         ("classes of rows that look alike", found.classes),
-        ("k: rows in the smallest", found.k),
-        ("l: fewest sensitive values in one", found.l),
+        ("k: rows in the smallest class", found.k),
+        ("l: fewest sensitive values in a class", found.l),
         ("entropy l", found.entropy_l),
         ("t: greatest distance from the table", found.t),
         ("unique rows", some(found.unique_rows)),

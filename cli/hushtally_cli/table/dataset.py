@@ -8,6 +8,7 @@ from pathlib import Path
 from hushtally_cli.arguments import Commands, Parser, add_command, between
 from hushtally_cli.pages import announcer
 from hushtally_cli.printing import page_line, pick, show, show_result, warn
+from hushtally_cli.table.files import add_input
 from hushtally_core.address import Address
 from hushtally_files.output import as_table, counted, printable
 
@@ -24,47 +25,33 @@ def add_dataset_command(
 ) -> Parser:
     parser = add_command(commands, name, run, summary, rows=rows)
     parser.set_defaults(extra="tables")
-    parser.add_argument(
-        "dataset", metavar="DATASET", type=Path, help="the file that `table init` drafts"
-    )
+    parser.add_argument("dataset", metavar="DATASET", type=Path, help="a file from `table init`")
     return parser
 
 
 def register(commands: Commands) -> None:
     parser = add_command(commands, "init", _init, "draft the dataset file that queries need")
-    parser.set_defaults(extra="tables")
-    parser.add_argument(
-        "file", metavar="FILE", type=Path, help="CSV, TSV or Parquet; may be gzipped"
-    )
-    parser.add_argument(
-        "--out", metavar="DATASET", type=Path, help="default: beside FILE, as .toml"
-    )
+    add_input(parser)
+    parser.add_argument("--out", metavar="DATASET", type=Path, help="default: FILE, ending .toml")
 
     add_dataset_command(commands, "refresh", _refresh, "take a new snapshot of the table")
-    parser = add_dataset_command(
-        commands, "budget", _budget, "show what is left, and the log", rows=True
-    )
-    parser.add_argument("--analyst", metavar="NAME", help="only theirs")
+    summary = "show the budget that is left, and the log"
+    parser = add_dataset_command(commands, "budget", _budget, summary, rows=True)
+    parser.add_argument("--analyst", metavar="NAME", help="show only this analyst's allowance")
     parser = add_dataset_command(commands, "token", _token, "make a new token for an analyst")
     parser.add_argument("analyst", metavar="NAME", help="as in the dataset file")
-    parser.add_argument("--revoke", action="store_true", help="end their token, and make none")
+    parser.add_argument("--revoke", action="store_true", help="revoke the current token instead")
 
     summary = "plot a query's error against ε, for the owner only"
     add = add_dataset_command(commands, "sweep", _sweep, summary, rows=True).add_argument
     add("sql", metavar="SQL", help="the query to try")
-    add(
-        "--weight",
-        type=between(0.0, 1.0),
-        default=0.5,
-        help="of privacy against error; default 0.5",
-    )
+    add("--weight", type=between(0.0, 1.0), default=0.5, help="of ε against error; default 0.5")
     add("--delta", type=between(1e-15, 0.1), default=1e-6, help="for the Gaussian; default 1e-6")
     add("--out", metavar="FILE", type=Path, default="hushtally-sweep.html", help="%(default)s")
 
-    parser = add_dataset_command(commands, "serve", _serve, "serve a page and an API for analysts")
-    parser.add_argument(
-        "--listen", metavar="HOST:PORT", default="127.0.0.1:8060", help="default %(default)s"
-    )
+    summary = "serve a page and an API for analysts"
+    add = add_dataset_command(commands, "serve", _serve, summary).add_argument
+    add("--listen", metavar="HOST:PORT", default="127.0.0.1:8060", help="default %(default)s")
 
 
 def _init(args: Namespace) -> None:
@@ -73,18 +60,15 @@ def _init(args: Namespace) -> None:
 
     out = args.out or dataset_beside(args.file)
     draft_dataset(args.file, out)
-    then = f"hushtally table refresh {shlex.quote(str(out))}"
-    show(
-        args.format,
-        {"file": str(out)},
-        printable(f"Wrote {out}. Fill in its columns, then run: {then}"),
-    )
+    command = f"hushtally table refresh {shlex.quote(str(out))}"
+    message = f"Wrote {out}. Fill in its columns, then run: {command}"
+    show(args.format, {"file": str(out)}, printable(message))
     if is_there(folder := out.with_suffix(".hushtally")):
         warn(f"{folder} has a budget already, and the draft's epsilon and delta replace its total.")
     if out.resolve().parent not in (args.file.parent.resolve(), args.file.resolve().parent):
         warn(
             f"{out} is not beside the table. Give it to `hushtally sites` in place of"
-            f" {args.file.name}, or that may not find this budget."
+            f" {args.file.name}, or that command may not find this budget."
         )
 
 
@@ -93,14 +77,12 @@ def _refresh(args: Namespace) -> None:
 
     taken = Dataset(args.dataset).refresh()
     header = ("column", "empty", "unreadable or not listed", "outside the range")
-    parts = [
-        f"The snapshot has {counted(taken.rows, 'row')}."
-        + f" It leaves out {taken.left_out:,} that are past a person's max_rows, or have no person."
-        * bool(taken.left_out),
-        *[as_table(header, pick(taken.columns, "column empty unreadable clamped"))]
-        * bool(taken.columns),
-        "These are true counts, for the owner only. What was spent stays spent.",
-    ]
+    parts = [f"The snapshot has {counted(taken.rows, 'row')}."]
+    if taken.left_out:
+        parts[0] += f" It leaves out {taken.left_out:,} that exceed max_rows or have no person id."
+    if taken.columns:
+        parts.append(as_table(header, pick(taken.columns, "column empty unreadable clamped")))
+    parts.append("These are true counts, for the owner only. What was spent stays spent.")
     show(args.format, taken, "\n\n".join(parts))
     for warning in taken.warnings:
         warn(warning)
@@ -119,9 +101,8 @@ def _budget(args: Namespace) -> None:
         for e in found.log[-LOG_ROWS:]
     ]
     parts = [as_table(("", "in all", "spent", "left"), amounts)]
-    parts += [as_table(("when", "who", "outcome", "ε", "question"), log, text_columns=5)] * bool(
-        log
-    )
+    if log:
+        parts.append(as_table(("when", "who", "outcome", "ε", "question"), log, text_columns=5))
     if (earlier := len(found.log) - len(log)) > 0:
         parts.append(f"--format csv has the {earlier:,} earlier entries too.")
     show_result(args.format, found, lambda: "\n\n".join(parts))
@@ -156,8 +137,8 @@ def _sweep(args: Namespace) -> None:
         [p.mechanism, p.epsilon, f"{p.error:.2%}", p.cost, "best" * p.best] for p in found.points
     ]
     parts = [
-        "For the owner only: these errors come from the true rows, and cost nothing.\nThey are the"
-        f" noise's alone, after clamping and max_rows. The Gaussian has δ = {found.delta:g}.",
+        "For the owner only: these errors come from the true rows, and cost nothing.\nThey cover"
+        f" only the noise, not clamping or max_rows. The Gaussian has δ = {found.delta:g}.",
         as_table(("mechanism", "ε", "error", "weighted sum", ""), rows),
         page_line(args.out),
     ]
@@ -168,7 +149,6 @@ def _serve(args: Namespace) -> None:
     from hushtally_curator import Dataset
     from hushtally_curator.queries.web import serve_dataset
 
+    announce = announcer(args.format, "The analysts' page")
     with Dataset(args.dataset) as dataset:
-        serve_dataset(
-            dataset, Address.parse(args.listen), announcer(args.format, "The analysts' page")
-        )
+        serve_dataset(dataset, Address.parse(args.listen), announce)

@@ -1,4 +1,4 @@
-"""What the commands that read and write whole tables share."""
+"""The input and output files of the commands that read or write a whole table."""
 
 import csv
 import dataclasses
@@ -13,14 +13,20 @@ if TYPE_CHECKING:
     import pandas
 
 
+def add_input(parser: Parser) -> None:
+    parser.set_defaults(extra="tables")
+    text = "CSV, TSV or Parquet; may be gzipped"
+    parser.add_argument("file", metavar="FILE", type=Path, help=text)
+
+
 def add_output(parser: Parser) -> None:
     add = parser.add_argument
-    add("--out", metavar="FILE", type=Path, required=True, help=".csv or .tsv; add .gz to pack it")
-    add("--exact", action="store_true", help="do not guard cells that a spreadsheet would run")
+    add("--out", metavar="FILE", type=Path, required=True, help=".csv or .tsv; add .gz to gzip it")
+    add("--exact", action="store_true", help="do not escape cells that look like formulas")
 
 
 def items(*texts: str) -> list[str]:
-    """Set apart by commas. One that holds a comma goes in double quotes."""
+    """Splits comma-separated lists. An item that contains a comma goes in double quotes."""
     return [
         item.strip()
         for text in texts
@@ -31,7 +37,7 @@ def items(*texts: str) -> list[str]:
 
 
 def split_names(args: Namespace, *flags: str) -> tuple["pandas.DataFrame", dict[str, Any]]:
-    """The table, and the columns that each of these flags names."""
+    """Reads the table. Also returns the column names that were given to each of these flags."""
     from hushtally_curator import read_frame
 
     names = {flag: items(*getattr(args, flag) or ()) for flag in flags}
@@ -50,5 +56,5 @@ def write_release(table: "pandas.DataFrame", args: Namespace) -> None:
 
 
 def fields_of(result: Any) -> dict[str, object]:
-    """All but its tables."""
+    """A result's fields for JSON output, without its DataFrames."""
     return {f.name: getattr(result, f.name) for f in dataclasses.fields(result) if f.repr}

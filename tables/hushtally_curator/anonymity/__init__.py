@@ -1,1 +1,1 @@
-"""Classes: sets of rows that share their quasi-identifiers, so that they cannot be told apart."""
+"""k-anonymity. A "class" is an equivalence class: rows with the same quasi-identifiers."""

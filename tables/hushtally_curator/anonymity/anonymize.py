@@ -1,4 +1,4 @@
-"""A copy of a table in which no row stands out by its quasi-identifiers."""
+"""`anonymize`: generalises a table until it meets k-anonymity, l-diversity and t-closeness."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -9,8 +9,8 @@ import pandas as pd
 from hushtally_core.errors import InputError
 from hushtally_core.limits import require
 from hushtally_core.textfile import normal
-from hushtally_curator.anonymity.dimensions import Choice, Dimension, Interval, Tree
-from hushtally_curator.anonymity.diversity import Demand
+from hushtally_curator.anonymity.dimensions import Categorical, Dimension, Hierarchical, Numeric
+from hushtally_curator.anonymity.diversity import Requirements
 from hushtally_curator.anonymity.mondrian import partition
 from hushtally_curator.anonymity.risk import Risk, classes_by, risk_of, roles
 from hushtally_curator.anonymity.suppression import rows_to_keep
@@ -22,7 +22,7 @@ from hushtally_curator.columns import (
     nearly_ordered,
     text_of,
 )
-from hushtally_curator.shuffling import secret_order
+from hushtally_curator.noise import secret_order
 
 MAX_QUASI = 100
 
@@ -32,12 +32,9 @@ class Anonymized(Risk):
     """The new table, with the risk that is left in it."""
 
     table: pd.DataFrame = field(repr=False, compare=False)
-    suppressed: int
-    """Rows that were left out."""
-    ncp: float
-    """The mean loss over quasi-identifier cells, from 0 for exact to 1 for nothing left."""
-    losses: dict[str, float]
-    """The same for each column."""
+    suppressed: int  # the number of rows that were left out
+    ncp: float  # normalised certainty penalty: the mean of `losses`
+    losses: dict[str, float]  # for each quasi-identifier, from 0 (exact) to 1 (nothing left)
     warnings: tuple[str, ...]
 
 
@@ -56,9 +53,9 @@ def anonymize(
     max_suppressed: float = 0,
     decimal: str | None = None,
 ) -> Anonymized:
-    """Each argument is the flag of `hushtally table anonymize` with that name.
+    """Returns a generalised, shuffled copy. The arguments match `hushtally table anonymize`.
 
-    hierarchies: by column, each value's groups from the narrowest, as `read_hierarchy` gives.
+    hierarchies: for each column, a mapping such as `read_hierarchy` returns.
     max_suppressed: the fraction of rows that may be left out.
     """
     (names, secret), size = roles(frame, quasi, sensitive), len(frame)
@@ -69,24 +66,22 @@ def anonymize(
     if both := [name for name in dropped if name in (*names, *secret)]:
         raise InputError(f"{both[0]!r} is to be dropped, but also to be protected. Choose one.")
     if idle := [name for name in trees if name not in names]:
-        raise InputError(
-            f"{idle[0]!r} has a hierarchy, but is not a quasi-identifier. Make it one."
-        )
+        raise InputError(f"{idle[0]!r} has a hierarchy but is not a quasi-identifier. Make it one.")
 
     hidden = tuple(as_sensitive(frame, name, decimal, plain=name in plain) for name in secret)
-    _check(demand := Demand(k, hidden, l, entropy, t), size)
+    _check(required := Requirements(k, hidden, l, entropy, t), size)
     dimensions, notes = list[Dimension](), []
     for name in names:
         column = as_text(frame, name) if name in plain else as_found(frame, name, decimal)
-        flat = Choice(column) if column.numbers is None else Interval(column, column.numbers)
-        dimensions.append(Tree(column, trees[name], flat) if name in trees else flat)
+        flat = Categorical(column) if column.numbers is None else Numeric(column, column.numbers)
+        dimensions.append(Hierarchical(column, trees[name], flat) if name in trees else flat)
         if name not in (*plain, *trees) and (odd := nearly_ordered(column)):
             notes.append(
                 f"{name!r} is released as sets of exact values, because {odd!r:.40} is neither a"
                 " number nor a date as YYYY-MM-DD. For ranges, correct such cells."
             )
-    classes = partition(dimensions, demand, size)
-    rows = rows_to_keep(dimensions, demand, classes, int(max_suppressed * size + 1e-9))
+    classes = partition(dimensions, required, size)
+    rows = rows_to_keep(dimensions, required, classes, int(max_suppressed * size + 1e-9))
     rows = rows[secret_order(len(rows))]
 
     classes, sizes = classes[rows], np.bincount(classes[rows])
@@ -100,22 +95,20 @@ def anonymize(
         losses[name] = (lost + size - len(rows)) / size
         shown.append(codes)
     # Measured on what is written, where two classes may have come to look the same.
-    left = risk_of(classes_by(shown)[classes], list(demand.sensitive), rows)
+    left = risk_of(classes_by(shown)[classes], list(required.sensitive), rows)
     return Anonymized(
         **vars(left),
         table=_without_traces(table),
         suppressed=size - len(rows),
         ncp=sum(losses.values()) / len(losses),
         losses=losses,
-        warnings=(*notes, *_warnings(table, losses, demand, left)),
+        warnings=(*notes, *_warnings(table, losses, required, left)),
     )
 
 
 def _tree(given: Mapping[str, Sequence[str]]) -> dict[str, tuple[str, ...]]:
     if not isinstance(given, Mapping) or not given:
-        raise InputError(
-            "A hierarchy maps each value to its groups. For a file, use read_hierarchy."
-        )
+        raise InputError("A hierarchy maps values to their groups. For a file, use read_hierarchy.")
     return {
         normal(text_of(value)): tuple(map(str, groups))
         if isinstance(groups, list | tuple)
@@ -124,36 +117,36 @@ def _tree(given: Mapping[str, Sequence[str]]) -> dict[str, tuple[str, ...]]:
     }
 
 
-def _check(demand: Demand, size: int) -> None:
-    require("k", demand.k, 1, 10**9)
-    if demand.k > size:
-        raise InputError(f"k is {demand.k:,}, but the table has only {size:,} rows. Lower k.")
-    if demand.entropy and demand.l is None:
+def _check(required: Requirements, size: int) -> None:
+    require("k", required.k, 1, 10**9)
+    if required.k > size:
+        raise InputError(f"k is {required.k:,}, but the table has only {size:,} rows. Lower k.")
+    if required.entropy and required.l is None:
         raise InputError("Entropy is a kind of l-diversity. Give l too.")
-    if (demand.l, demand.t) != (None, None) and not demand.sensitive:
+    if (required.l, required.t) != (None, None) and not required.sensitive:
         raise InputError("l and t protect a sensitive column. Name one.")
-    if demand.t is not None:
-        require("t", demand.t, 0.0, 1.0)
-    if demand.l is None:
+    if required.t is not None:
+        require("t", required.t, 0.0, 1.0)
+    if required.l is None:
         return
-    require("l", demand.l, 1.0, 1e9)
-    for column in demand.sensitive:
+    require("l", required.l, 1.0, 1e9)
+    for column in required.sensitive:
         whole = risk_of(np.zeros(size, np.intp), [column])
-        if demand.l > (whole.l or 0):
+        if required.l > (whole.l or 0):
             raise InputError(
-                f"l is {demand.l:g}, but {column.name!r} has only {whole.l:,} different values"
+                f"l is {required.l:g}, but {column.name!r} has only {whole.l:,} different values"
                 f"{', besides empty cells' * column.has_empty}. Lower l."
             )
-        if demand.entropy and demand.l > (whole.entropy_l or 0):
+        if required.entropy and required.l > (whole.entropy_l or 0):
             raise InputError(
-                f"l is {demand.l:g}, but {column.name!r} is so uneven that the whole table has an"
+                f"l is {required.l:g}, but {column.name!r} is so uneven that the whole table has an"
                 f" entropy l of only {int(100 * (whole.entropy_l or 0)) / 100:g}. Lower l."
             )
 
 
 def _without_traces(table: pd.DataFrame) -> pd.DataFrame:
-    """A frame can hold more than it shows: the columns that were replaced, in memory that it shares
-    with them; and a categorical column's values in the original's order, even those left out.
+    """Copies the table, to drop the original columns that may share its memory. Also resets each
+    categorical column's list, which would reveal the original row order and suppressed values.
     """
     table = table.copy()
     table.attrs = {}
@@ -166,9 +159,9 @@ def _without_traces(table: pd.DataFrame) -> pd.DataFrame:
 
 
 def _warnings(
-    table: pd.DataFrame, losses: dict[str, float], demand: Demand, left: Risk
+    table: pd.DataFrame, losses: dict[str, float], required: Requirements, left: Risk
 ) -> tuple[str, ...]:
-    named = [*losses, *(column.name for column in demand.sensitive)]
+    named = [*losses, *(column.name for column in required.sensitive)]
     found = [
         f"{name!r} differs in nearly every row, and is released as it is. If others could know it,"
         " drop it or make it a quasi-identifier."
@@ -177,13 +170,13 @@ def _warnings(
     ]
     if lost := [name for name, loss in losses.items() if loss > 0.95]:
         found.append(
-            f"Almost nothing is left of {lost[0]!r}. Ask for less, or see whether the sensitive"
-            " column follows it, or is empty for some of its values."
+            f"Almost nothing is left of {lost[0]!r}. Relax k, l or t, or check whether the"
+            " sensitive column is correlated with it, or is empty for some of its values."
         )
-    if demand.k == 1 and left.k == 1:
+    if required.k == 1 and left.k == 1:
         found.append("With k = 1, a row can be alone in its class. Raise k.")
     if left.l is not None and left.l < 2:
-        found.append("In some class, all who have a sensitive value have the same one. Give l.")
+        found.append("Some class has only one sensitive value, which reveals it. Set l.")
     return tuple(found)
 
 

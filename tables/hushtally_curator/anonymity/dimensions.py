@@ -1,8 +1,10 @@
-"""The kinds of quasi-identifier: where each can be cut, what a class loses, and what it shows."""
+"""The kinds of quasi-identifier: how each is cut, how its loss is measured, and its labels."""
 
+import os
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from itertools import pairwise
 
 import numpy as np
 
@@ -12,32 +14,37 @@ from hushtally_curator.anonymity.runs import Runs
 from hushtally_curator.columns import Codes, Column, Floats
 
 ANY = "*"
-MOST_LISTED = 100  # values in a cell; more are shown as ANY
+MOST_LISTED = 100  # a class with more values than this is labelled ANY
 EMPTY = "(empty)"
 
 
 class Dimension(ABC):
-    codes: Codes
-    values: int
+    def __init__(self, column: Column) -> None:
+        self.codes, self.values, self._texts = column.codes, len(column.texts), column.texts
 
     def runs(self, rows: Codes, classes: Codes, count: int) -> Runs:
-        """In the order that cuts follow: a cut parts a class's first entries from the rest."""
+        """Each class's values, ordered so that a cut separates the first few from the rest."""
         return Runs.of(classes, count, self.codes[rows], self.values)
 
     @abstractmethod
     def loss(self, runs: Runs, first: Codes, last: Codes) -> Floats:
-        """From 0 to 1, for a class with the entries from `first` to `last`."""
+        """The information lost, from 0 to 1, by merging the entries from `first` to `last`."""
+
+    def labels(self, runs: Runs) -> list[str]:
+        """The text that each class shows in the released table."""
+        codes, ends = runs.code.tolist(), zip(runs.first.tolist(), runs.last.tolist(), strict=True)
+        return [self._label(codes[first : last + 1]) for first, last in ends]
 
     @abstractmethod
-    def labels(self, runs: Runs) -> list[str]:
-        """What each class shows."""
+    def _label(self, codes: list[int]) -> str:
+        """The text for one class, which holds these values."""
 
 
-class Interval(Dimension):
+class Numeric(Dimension):
     """Numbers or dates. A class that mixes them with empty cells loses everything."""
 
     def __init__(self, column: Column, numbers: Floats) -> None:
-        self.codes, self.values, self._texts = column.codes, len(column.texts), column.texts
+        super().__init__(column)
         halves = numbers / 2  # so that their span cannot overflow
         span = np.nanmax(halves) - halves[0]
         self._places = np.nan_to_num((halves - halves[0]) / (span or 1), nan=2)
@@ -46,24 +53,15 @@ class Interval(Dimension):
         places = self._places[runs.code]
         return np.asarray(np.minimum(places[last] - places[first], 1))
 
-    def labels(self, runs: Runs) -> list[str]:
-        texts, codes = self._texts, list[int](runs.code.tolist())
-
-        def label(first: int, last: int) -> str:
-            if first == last:
-                return texts[codes[first]]
-            if not texts[codes[last]]:
-                return f"{label(first, last - 1)} or {EMPTY}"
-            return f"[{texts[codes[first]]}, {texts[codes[last]]}]"
-
-        return list(map(label, runs.first.tolist(), runs.last.tolist()))
+    def _label(self, codes: list[int]) -> str:
+        low, high = self._texts[codes[0]], self._texts[codes[-1]]
+        if len(codes) == 1:
+            return low
+        return f"[{low}, {high}]" if high else f"{self._label(codes[:-1])} or {EMPTY}"
 
 
-class Choice(Dimension):
-    """Categories with no order. Cuts part a class's commoner values from its rarer ones."""
-
-    def __init__(self, column: Column) -> None:
-        self.codes, self.values, self._texts = column.codes, len(column.texts), column.texts
+class Categorical(Dimension):
+    """Categories with no order. A cut separates a class's common values from its rare ones."""
 
     def runs(self, rows: Codes, classes: Codes, count: int) -> Runs:
         runs = super().runs(rows, classes, count)
@@ -74,22 +72,16 @@ class Choice(Dimension):
         held = last - first + 1
         return np.where(held > MOST_LISTED, 1, (held > 1) * held / self.values)
 
-    def labels(self, runs: Runs) -> list[str]:
-        texts, codes = self._texts, list[int](runs.code.tolist())
-
-        def label(first: int, last: int) -> str:
-            if first == last:
-                return texts[codes[first]]
-            if last - first + 1 >= min(self.values, MOST_LISTED + 1):
-                return ANY
-            # Sorted, since the order of the runs would tell which value is commoner.
-            held = sorted(codes[first : last + 1])
-            return "{" + ", ".join(texts[code] or EMPTY for code in held) + "}"
-
-        return list(map(label, runs.first.tolist(), runs.last.tolist()))
+    def _label(self, codes: list[int]) -> str:
+        if len(codes) == 1:
+            return self._texts[codes[0]]
+        if len(codes) >= min(self.values, MOST_LISTED + 1):
+            return ANY
+        # Sorted, since the order of the runs would tell which value is commoner.
+        return "{" + ", ".join(self._texts[code] or EMPTY for code in sorted(codes)) + "}"
 
 
-class Tree(Dimension):
+class Hierarchical(Dimension):
     """Values under a hierarchy. A class shows the lowest group that holds all of its values."""
 
     def __init__(
@@ -112,21 +104,19 @@ class Tree(Dimension):
         self._groups, self._losses = [], []
         some_row = np.unique(column.codes, return_index=True)[1][order]
         for depth in range(1, height + 3):
-            pairs = zip(self._paths, self._paths[1:], strict=False)
-            groups = np.cumsum([0, *(a[:depth] != b[:depth] for a, b in pairs)])
+            groups = np.cumsum([0, *(a[:depth] != b[:depth] for a, b in pairwise(self._paths))])
             runs = flat.runs(some_row, groups, int(groups[-1]) + 1)
             self._groups.append(groups)
             self._losses.append(flat.loss(runs, runs.first, runs.last)[groups])
 
     def _depths(self, one: Codes, other: Codes) -> Codes:
-        """Of the lowest group that holds both."""
+        """The depth of the lowest group that holds both values."""
         return np.asarray(sum(groups[one] == groups[other] for groups in self._groups) - 1)
 
     def loss(self, runs: Runs, first: Codes, last: Codes) -> Floats:
         one = runs.code[first]
         return np.asarray(np.array(self._losses)[self._depths(one, runs.code[last]), one])
 
-    def labels(self, runs: Runs) -> list[str]:
-        one = runs.code[runs.first]
-        depths = self._depths(one, runs.code[runs.last])
-        return [self._paths[code][depth] for code, depth in zip(one, depths, strict=True)]
+    def _label(self, codes: list[int]) -> str:
+        first, last = self._paths[codes[0]], self._paths[codes[-1]]
+        return os.path.commonprefix([first, last])[-1]  # noqa: RUF071 - these are not file paths

@@ -1,4 +1,4 @@
-"""What each class gives away of a sensitive column: its l and its t.
+"""Measures each class's l-diversity and t-closeness for a sensitive column.
 
 An empty cell hides nothing, so it never raises l. But being empty may itself say something, so
 entropy and t are each the worse of leaving empty cells out and of counting them as a value.
@@ -16,25 +16,27 @@ _SLACK = 1e-12  # for rounding, so that an even split of two values has l = 2
 
 
 @dataclass(frozen=True)
-class Spread:
-    """A sensitive column's values in each class."""
+class Distribution:
+    """The distribution of a sensitive column's values in each class."""
 
     runs: Runs
     known: Codes  # like `runs.size`, but 0 for empty cells
     column: Column
-    overall: Codes  # the rows with each code, in the table that classes are compared with
+    overall: Codes  # the number of rows with each code, in the whole table
 
     @staticmethod
-    def of(column: Column, rows: Codes, classes: Codes, count: int, overall: Codes) -> "Spread":
+    def of(
+        column: Column, rows: Codes, classes: Codes, count: int, overall: Codes
+    ) -> "Distribution":
         runs = Runs.of(classes, count, column.codes[rows], len(column.texts))
         empty = (runs.code == len(column.texts) - 1) & column.has_empty
-        return Spread(runs, np.where(empty, 0, runs.size), column, overall)
+        return Distribution(runs, np.where(empty, 0, runs.size), column, overall)
 
     def distinct(self) -> Floats:
         return self._sums(self.known > 0)
 
     def entropy(self) -> Floats:
-        """The number of equally common values that would be as hard to guess."""
+        """Entropy l: the number of equally common values that would be as hard to guess."""
         found = []
         for sizes in (self.known, self.runs.size):
             shares = self._shares(sizes)
@@ -59,7 +61,7 @@ class Spread:
         return self._sums(np.maximum(excess, 0))
 
     def _ordered(self, overall: Codes) -> Floats:
-        """A class's cumulative share is flat between its values, so each stretch is one sum."""
+        """The area between the class's CDF and the table's, one step of the class's at a time."""
         runs, whole = self.runs, overall[overall > 0].cumsum() / max(overall.sum(), 1)
         area, size = np.r_[0, whole.cumsum()], len(whole)
         begin = np.r_[0, (overall > 0).cumsum()][runs.code]
@@ -78,8 +80,8 @@ class Spread:
 
 
 @dataclass(frozen=True)
-class Demand:
-    """What every class must have."""
+class Requirements:
+    """The k, l and t that every class must meet."""
 
     k: int
     sensitive: tuple[Column, ...] = ()
@@ -90,11 +92,11 @@ class Demand:
     def met(
         self, rows: Codes, classes: Codes, count: int, table: Codes | None = None
     ) -> NDArray[np.bool_]:
-        """By each class of these rows. t is against the rows of `table`, or else all."""
+        """Whether each class passes. t compares it with the rows `table`, by default all."""
         met = np.bincount(classes, minlength=count) >= self.k
         for column in self.sensitive if self.l or self.t is not None else ():
             overall = totals(column, table)
-            spread = Spread.of(column, rows, classes, count, overall)
+            spread = Distribution.of(column, rows, classes, count, overall)
             if self.l:
                 met &= (spread.entropy() if self.entropy else spread.distinct()) >= self.l - _SLACK
             if self.t is not None:
@@ -103,6 +105,5 @@ class Demand:
 
 
 def totals(column: Column, rows: Codes | None = None) -> Codes:
-    return np.bincount(
-        column.codes if rows is None else column.codes[rows], minlength=len(column.texts)
-    )
+    codes = column.codes if rows is None else column.codes[rows]
+    return np.bincount(codes, minlength=len(column.texts))

@@ -10,7 +10,7 @@ from hushtally_files.headerless import headerless_rows
 
 
 def read_hierarchy(path: str | PathLike[str]) -> dict[str, tuple[str, ...]]:
-    """Each value's groups, from the narrowest."""
+    """Maps each value to its groups, narrowest first."""
     found: dict[str, tuple[str, ...]] = {}
     spellings: dict[tuple[int, str], str] = {}
     for where, cells in headerless_rows(Path(path), None, "as many as in the first row"):

@@ -1,4 +1,4 @@
-"""How exposed a table's rows are, to someone who knows a person's quasi-identifiers."""
+"""`risk`: measures how easily someone who knows the quasi-identifiers can pick out a row."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from hushtally_core.errors import InputError
-from hushtally_curator.anonymity.diversity import Spread, totals
+from hushtally_curator.anonymity.diversity import Distribution, totals
 from hushtally_curator.anonymity.runs import numbered
 from hushtally_curator.columns import Codes, Column, as_sensitive, as_text, names_in
 
@@ -17,18 +17,14 @@ SMALL_CLASS = 5
 @dataclass(frozen=True, kw_only=True)
 class Risk:
     rows: int
-    k: int
-    """The rows in the smallest class."""
+    k: int  # the number of rows in the smallest class
     classes: int
-    l: int | None
-    """The fewest different sensitive values in a class. This and the next two need `sensitive`."""
+    l: int | None  # None, like `entropy_l` and `t`, if no column is sensitive
     entropy_l: float | None
     t: float | None
     unique_rows: int
-    rows_at_risk: int
-    """In classes of under 5."""
-    highest_risk: float
-    """The chance of picking the right row, for the most exposed person known to be in the table."""
+    rows_at_risk: int  # rows in classes of fewer than 5
+    highest_risk: float  # the best chance of picking the row of a person known to be in the table
     average_risk: float
 
 
@@ -40,7 +36,7 @@ def risk(
     categorical: Iterable[str] = (),
     decimal: str | None = None,
 ) -> Risk:
-    """A sensitive column of numbers is taken as ordered, unless it is named in `categorical`."""
+    """Measures k, l and t. Sensitive numbers count as ordered, unless named in `categorical`."""
     names, secret = roles(frame, quasi, sensitive)
     plain = names_in(frame, categorical)
     columns = [as_sensitive(frame, name, decimal, plain=name in plain) for name in secret]
@@ -70,9 +66,11 @@ def classes_by(columns: Iterable[Codes]) -> Codes:
 
 
 def risk_of(classes: Codes, sensitive: list[Column], rows: Codes | None = None) -> Risk:
-    """`classes` is for each of `rows`, or else for all."""
+    """`classes` gives the class of each of `rows`, which by default are all the rows."""
     sizes, rows = np.bincount(classes), np.arange(len(classes)) if rows is None else rows
-    spreads = [Spread.of(each, rows, classes, len(sizes), totals(each, rows)) for each in sensitive]
+    spreads = [
+        Distribution.of(each, rows, classes, len(sizes), totals(each, rows)) for each in sensitive
+    ]
     return Risk(
         rows=len(classes),
         k=int(sizes.min()),

@@ -1,4 +1,4 @@
-"""The values in every class at once, so that no step has to loop over classes."""
+"""Counts the values in all classes at once, so that no step has to loop over classes."""
 
 from dataclasses import dataclass
 from typing import Self
@@ -14,7 +14,7 @@ class Runs:
 
     owner: Codes  # the class
     code: Codes
-    size: Codes  # the rows that have it
+    size: Codes  # the number of the class's rows that have this value
     first: Codes  # for each class, its first entry
     last: Codes
 
@@ -34,12 +34,12 @@ class Runs:
         return cls(owner, keys - owner * values, sizes, first, np.r_[first[1:], len(keys)] - 1)
 
     def so_far(self) -> Codes:
-        """The rows in each entry and those before it in its class."""
+        """The running total of `size` within each class."""
         total = self.size.cumsum()
         return np.asarray(total - (total - self.size)[self.first][self.owner])
 
 
 def numbered(keys: Codes) -> tuple[Codes, int]:
-    """Numbers the different keys from 0, and counts them."""
+    """Renumbers the distinct keys from 0. Also returns how many there are."""
     distinct, numbers = np.unique(keys, return_inverse=True)
     return numbers, len(distinct)

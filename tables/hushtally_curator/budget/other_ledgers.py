@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from functools import cache, partial
 from pathlib import Path
 
 from hushtally_core.errors import HushtallyError
@@ -27,6 +28,7 @@ class OtherLedgers:
         # Folders that were charged for a missing table, which is not known to be this one.
         self.orphans: list[tuple[Path, str]] = []
         self._table = own.path(own.last)
+        self._is_table = cache(partial(is_same, self._table))  # asked for every rename and span
         self._names = {without_gz(self._table): math.inf}  # see `named_until`
         found = {real(place) / each.name for place in places for each in place.glob("*.hushtally")}
         others = dict(self._histories(sorted(each for each in found if real(each) != real(folder))))
@@ -46,7 +48,7 @@ class OtherLedgers:
 
     def named_until(self, path: Path) -> float:
         """The last time at which `path` named this table: infinite if it still does, 0 if never."""
-        return math.inf if is_same(path, self._table) else self._names.get(without_gz(path), 0)
+        return math.inf if self._is_table(path) else self._names.get(without_gz(path), 0)
 
     def _is_ours(self, history: History, seen: Version | Total) -> bool:
         return seen.at <= self.named_until(history.path(seen))

@@ -1,1 +1,1 @@
-"""Questions about a table, answered under central differential privacy."""
+"""SQL queries on a table, answered under central differential privacy."""

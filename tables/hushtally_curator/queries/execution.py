@@ -1,6 +1,6 @@
-"""From a question to its exact figures, and from those to noisy ones.
+"""Runs a parsed query on the snapshot, and adds noise to the exact figures.
 
-Groups are public and share no row, so one row touches one group. A person has at most `rows` rows.
+Groups are public and disjoint, so a row affects one group. `rows` is the most rows per person.
 """
 
 from dataclasses import dataclass
@@ -21,12 +21,12 @@ from hushtally_curator.queries.quantiles import Choice, Counts
 class Shares:
     """How a query's cost is shared among its aggregates."""
 
-    each: Fraction  # the ε of one
+    each: Fraction  # the ε of one aggregate
     additive: noise.Additive
 
 
 def shares_of(question: Question, cost: Cost, rows: int) -> Shares:
-    """With a δ, the noise that is added is Gaussian."""
+    """Splits ε equally. The additive noise is Gaussian if the cost has a δ, else Laplace."""
     each = cost.epsilon / len(question.aggregates)
     added = sum(not aggregate.chosen for aggregate in question.aggregates)
     if cost.delta and added:
@@ -35,12 +35,12 @@ def shares_of(question: Question, cost: Cost, rows: int) -> Shares:
 
 
 def exact_figures(db: duckdb.DuckDBPyConnection, question: Question) -> list[Counts]:
-    """For each aggregate, a row for each group: its sums, or its count of each candidate."""
+    """One array per aggregate, with a row per group: its sums, or each candidate's count."""
     group = "CAST(0 AS BIGINT)"
     for each in question.groupings:
         group = f"({group} * {len(each.labels)} + {each.sql})"
-    # Not WHERE, which would skip work and so show in the time taken. Every row is filtered in full,
-    # and those that fail are summed too, as group -1.
+    # A WHERE clause would skip work, and the time taken would reveal how much. So every row is
+    # summed, and rows that fail the filter go into group -1.
     group = f"(({group} + 1) * CAST({question.where} AS INTEGER) - 1)"
 
     def table(keys: list[str], totals: list[str]) -> Counts:
@@ -51,9 +51,8 @@ def exact_figures(db: duckdb.DuckDBPyConnection, question: Question) -> list[Cou
             with db.cursor() as cursor:
                 found = cursor.execute(query).fetchnumpy()
         except duckdb.Error as error:  # its text could quote a cell
-            raise HushtallyError(
-                f"The query failed ({type(error).__name__}). Tell the owner."
-            ) from None
+            kind = type(error).__name__
+            raise HushtallyError(f"The query failed ({kind}). Tell the owner.") from None
         cells = np.array([np.ma.filled(each.astype(np.int64), -1) for each in found.values()])
         return np.asarray(cells[:, (cells[: len(keys)] >= 0).all(axis=0)])
 
@@ -66,17 +65,16 @@ def exact_figures(db: duckdb.DuckDBPyConnection, question: Question) -> list[Cou
     for at, aggregate in enumerate(question.aggregates):
         if aggregate.chosen:
             groups, places, counts = table([group, quantiles.sql_of(aggregate)], ["COUNT(*)"])
-            figures[at] = np.zeros(
-                (question.groups, len(quantiles.candidates(aggregate))), np.int64
-            )
-            np.add.at(figures[at], (groups, np.minimum(places, figures[at].shape[1] - 1)), counts)
+            size = len(quantiles.candidates(aggregate))
+            figures[at] = np.zeros((question.groups, size), np.int64)
+            np.add.at(figures[at], (groups, np.minimum(places, size - 1)), counts)
     return figures
 
 
 def noisy_answers(
     question: Question, figures: list[Counts], cost: Cost, rows: int
 ) -> list[list[Choice]]:
-    """For each aggregate, each group's value and interval."""
+    """One list per aggregate, holding each group's value and interval."""
     shares, answers = shares_of(question, cost, rows), []
     for aggregate, exact in zip(question.aggregates, figures, strict=True):
         if aggregate.chosen:

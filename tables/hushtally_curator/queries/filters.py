@@ -1,4 +1,4 @@
-"""Rebuilds a WHERE clause from a closed list of forms, none of which can fail on any row.
+"""Rebuilds a WHERE clause from allowed forms, none of which can raise an error on any row.
 
 All arithmetic is on doubles, which overflow to infinity. Division by 0 gives NULL.
 """
@@ -15,7 +15,7 @@ from hushtally_curator.schema import Field, Schema
 _JOINS = {exp.And: "AND", exp.Or: "OR"}
 _COMPARISONS = {exp.EQ: "=", exp.NEQ: "<>", exp.LT: "<", exp.LTE: "<=", exp.GT: ">", exp.GTE: ">="}
 _ARITHMETIC = {exp.Add: "+", exp.Sub: "-", exp.Mul: "*", exp.Div: "/"}
-_MOST_IN_A_DIVISOR = 2  # divisions; DuckDB works a divisor out twice, so nesting doubles the work
+_MAX_NESTED_DIVISIONS = 2  # DuckDB evaluates a divisor twice, so each level doubles the work
 _ALLOWED = (
     "A filter may use AND, OR, NOT, comparisons, IN, BETWEEN and IS NULL, on declared columns,"
     " numbers and + - * /."
@@ -29,7 +29,7 @@ def refuse(node: Node, allowed: str) -> NoReturn:
 
 
 def has_only(node: Node, *parts: str) -> bool:
-    """sqlglot hangs every option of a form on its node, so each must be known or absent."""
+    """Whether the node has no arguments but `parts`. sqlglot keeps every modifier in them."""
     return all(name in parts or not value for name, value in node.args.items())
 
 
@@ -68,11 +68,8 @@ def condition(node: Node, schema: Schema) -> str:
     if kind in _JOINS:
         parts = (condition(each, schema) for each in node.flatten())
         return f"({f' {_JOINS[kind]} '.join(parts)})"
-    if (
-        kind is exp.Is
-        and type(node.expression) is exp.Null
-        and has_only(node, "this", "expression", "negate")
-    ):
+    is_null_test = kind is exp.Is and type(node.expression) is exp.Null
+    if is_null_test and has_only(node, "this", "expression", "negate"):
         field, negated = field_of(node.this, schema), " NOT" * bool(node.args.get("negate"))
         return f"({field.sql if field else _number(node.this, schema)} IS{negated} NULL)"
     if kind is exp.Between and has_only(node, "this", "low", "high"):
@@ -82,9 +79,8 @@ def condition(node: Node, schema: Schema) -> str:
         value, *options = _comparable(node.this, node.expressions, schema)
         return f"({value} IN ({', '.join(options)}))"
     if kind in (exp.EQ, exp.NEQ):
-        one, other = sorted(
-            (node.this, node.expression), key=lambda side: type(side) is not exp.Column
-        )
+        sides = node.this, node.expression
+        one, other = sorted(sides, key=lambda side: type(side) is not exp.Column)  # column first
         left, right = _comparable(one, [other], schema)
         return f"({left} {_COMPARISONS[kind]} {right})"
     if kind in _COMPARISONS:
@@ -123,7 +119,7 @@ def _number(node: Node, schema: Schema) -> str:
     if kind in _ARITHMETIC:
         left, right = _number(node.this, schema), _number(node.expression, schema)
         if kind is exp.Div:
-            if right.count("NULLIF") > _MOST_IN_A_DIVISOR:
+            if right.count("NULLIF") > _MAX_NESTED_DIVISIONS:
                 refuse(node, "It divides by too many divisions. Write it with fewer.")
             right = f"NULLIF({right}, 0)"
         return f"({left} {_ARITHMETIC[kind]} {right})"

@@ -1,4 +1,4 @@
-"""Turns SQL into a question, or refuses it. Only the parse tree is used; the text is never run."""
+"""Parses SQL into a `Question`, or refuses it. The analyst's own text is never executed."""
 
 import json
 import logging
@@ -56,12 +56,12 @@ class Aggregate:
 
     @property
     def chosen(self) -> bool:
-        """By the exponential mechanism, and not by adding noise."""
+        """Whether the exponential mechanism chooses the answer. Others get additive noise."""
         return self.kind in ("quantile", "mode")
 
     @property
     def is_total(self) -> bool:
-        """A count or a sum, which even an empty group has."""
+        """Whether this is a count or a sum, which is defined even for an empty group."""
         return self.kind in ("count", "people", "sum")
 
     @property
@@ -81,7 +81,7 @@ class Grouping:
 
     @property
     def sql(self) -> str:
-        """A row's place among the labels, or NULL."""
+        """SQL for the index of a row's label, or NULL if the row is in no group."""
         if not self.field.range:
             return f"NULLIF({self.field.sql}, -1)"
         value, last = clamped(self.field), len(self.edges) - 2
@@ -104,12 +104,12 @@ class Question:
 
     @property
     def rows_key(self) -> str:
-        """The same for questions about the same groups of rows."""
+        """Equal for questions that have the same filter and the same groups."""
         return json.dumps([self.where, [each.sql for each in self.groupings]])
 
     @property
     def key(self) -> str:
-        """The same for the same question, however it is spelt and its columns are named."""
+        """Equal for questions that differ only in spelling or in their aliases."""
         asked = [(a.kind, a.field and a.field.sql, a.bounds, a.level) for a in self.aggregates]
         return json.dumps([self.rows_key, asked])
 
@@ -162,7 +162,7 @@ def _question(select: Node, schema: Schema) -> Question:
         raise InputError(f"Rows are never shown. Put {stray[0]} in an aggregate, or in GROUP BY.")
     asked = [each for index, each in enumerate(selected) if index not in shown]
     if not 1 <= len(asked) <= MAX_AGGREGATES:
-        raise InputError(f"Ask for from 1 to {MAX_AGGREGATES} aggregates, such as COUNT(*).")
+        raise InputError(f"Select 1 to {MAX_AGGREGATES} aggregates, such as COUNT(*).")
     aliases = {grouping: selected[index][1] for index, grouping in shown.items()}
     question = Question(
         condition(parts["where"].this, schema) if "where" in parts else "TRUE",
@@ -173,10 +173,8 @@ def _question(select: Node, schema: Schema) -> Question:
     )
     if len(set(question.group_names)) < len(groupings):
         raise InputError("Two groupings have one name. Name each with AS.")
-    most = min(
-        MAX_GROUPS // len(asked),
-        MAX_CHOICES // (sum(a.chosen for a in question.aggregates) or 1e-9),
-    )
+    chosen = sum(each.chosen for each in question.aggregates)
+    most = min(MAX_GROUPS // len(asked), MAX_CHOICES // chosen if chosen else MAX_GROUPS)
     if question.groups > most:
         raise InputError(
             f"This has {question.groups:,} groups, and the limit for these aggregates is"
@@ -227,27 +225,23 @@ def _aggregate(node: Node, schema: Schema) -> Aggregate:
     if kind is None or not has_only(node, "this", *options):
         refuse(node, _AGGREGATES)
     if kind == "count":
-        if (
-            inner is None
-            or constant(inner) is not None
-            or (type(inner) is exp.Star and has_only(inner))
-        ):
+        is_star = type(inner) is exp.Star and has_only(inner)
+        if inner is None or is_star or constant(inner) is not None:
             return Aggregate(kind)
         if type(inner) is exp.Distinct and schema.person and len(inner.expressions) == 1:
             (person,) = inner.expressions
             if type(person) is exp.Column and name_key(person.name) == name_key(schema.person):
                 return Aggregate("people")
         if type(inner) is exp.Distinct and schema.person:
-            refuse(node, f"Only people can be counted so, as COUNT(DISTINCT {schema.person}).")
+            refuse(node, f"DISTINCT can count only people: COUNT(DISTINCT {schema.person}).")
     if (field := field_of(inner, schema)) is None:
         refuse(node, _AGGREGATES)
     if not field.range and kind not in ("count", "mode"):
         raise InputError(f"{field.name} has categories, not numbers. Use COUNT, MODE or GROUP BY.")
     if kind != "quantile":
         return Aggregate(kind, field)
-    level = (
-        0.5 if type(node) is exp.Median else constant(node.args.get("quantile") or node.expression)
-    )
+    given = node.args.get("quantile") or node.expression
+    level = 0.5 if type(node) is exp.Median else constant(given)
     if level is None or not 0 <= level <= 1:
         refuse(node, "A quantile's level is one number from 0 to 1.")
     return Aggregate(kind, field, level)

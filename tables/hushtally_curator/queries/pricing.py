@@ -1,4 +1,4 @@
-"""What a query will cost, and the error that it will have. Nothing here sees a row."""
+"""Computes a query's cost and expected error from public facts. Nothing here reads a row."""
 
 import math
 from decimal import ROUND_CEILING, ROUND_FLOOR, Context
@@ -21,23 +21,19 @@ MIN_DELTA, MAX_DELTA = 1e-15, 0.1
 def cost_of(
     schema: Schema, question: Question, epsilon: float, mechanism: str, delta: float | None
 ) -> Cost:
-    """Without `delta`, a Gaussian query takes the same part of the total δ as of the total ε."""
+    """Without `delta`, a Gaussian query takes the same fraction of total δ as of total ε."""
     require("epsilon", epsilon, MIN_EPSILON, MAX_EPSILON)
     if mechanism not in noise.MECHANISMS:
         raise InputError(
             f"There is no mechanism {mechanism!r:.40}. {choices(str(mechanism), noise.MECHANISMS)}"
         )
     if mechanism == "laplace" and delta:
-        raise InputError(
-            "Laplace noise has no δ. Leave delta out, or choose the gaussian mechanism."
-        )
+        raise InputError("Laplace noise has no δ. Omit delta, or choose the gaussian mechanism.")
     if mechanism == "laplace" or all(each.chosen for each in question.aggregates):
         return Cost(exact(epsilon))
     if delta is None:
         if not (schema.total.delta and schema.total.epsilon):
-            raise InputError(
-                "Gaussian noise needs a δ. The owner can add delta = 1e-6 to the dataset."
-            )
+            raise InputError("Gaussian noise needs a δ. Add delta = 1e-6 to the dataset file.")
         part = schema.total.delta * min(exact(epsilon) / schema.total.epsilon, Fraction(1))
         delta = min(float(Context(12, ROUND_FLOOR).divide(*part.as_integer_ratio())), MAX_DELTA)
     require("delta", delta, MIN_DELTA, MAX_DELTA)
@@ -47,7 +43,7 @@ def cost_of(
 def expected(
     question: Question, cost: Cost, most_rows: int, size: float | None
 ) -> tuple[Expected, ...]:
-    """`size` is the rows in a group. Values are taken to be spread evenly over their range."""
+    """`size` is the number of rows in a group. Assumes values spread evenly over their range."""
     shares, found = shares_of(question, cost, most_rows), []
     for name, aggregate in zip(question.names, question.aggregates, strict=True):
         kind, width = aggregate.kind, aggregate.bounds[1] - aggregate.bounds[0]
@@ -64,7 +60,7 @@ def expected(
             most = width**2 / 4 if kind.startswith("var") else width / 2
             unit = _LEVERAGE.get(kind[:3], 1) * width ** (1 + kind.startswith("var")) / max(size, 1)
             if not (aggregate.chosen or shares.additive.gaussian):
-                error *= 1.06  # a mix of Laplace draws is a little nearer to the normal law
+                error *= 1.06  # a weighted sum of Laplace draws has a slightly larger mean size
         found.append(Expected(name, min(error * unit, most), min(margin * unit, most), scale))
     return tuple(found)
 
@@ -81,7 +77,7 @@ def least_epsilon(
     delta: float | None,
     size: float | None,
 ) -> float:
-    """At which every aggregate's expected error is within `error`, to four digits."""
+    """The smallest ε, to four digits, that keeps every expected error within `error`."""
     require("error", error, 1e-100, 1e200)
 
     def enough(epsilon: float) -> bool:
@@ -89,7 +85,7 @@ def least_epsilon(
         errors = [each.error for each in expected(question, cost, schema.max_rows, size)]
         if None in errors:
             raise InputError(
-                "The error of this depends on the number of rows, which is not known. First pay"
+                "The error depends on the number of rows, which is not known. First pay"
                 " for COUNT(*) with the same WHERE and GROUP BY, or give epsilon."
             )
         return all(each <= error * (1 + 1e-6) for each in filter(None, errors))

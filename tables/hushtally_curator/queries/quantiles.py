@@ -1,4 +1,4 @@
-"""Quantiles and modes, chosen by the exponential mechanism from candidates that are public."""
+"""Quantiles and modes, chosen from public candidates by the exponential mechanism."""
 
 import math
 from collections.abc import Sequence
@@ -18,12 +18,12 @@ Choice = tuple[float | str, float | None, float | None]  # the value, low and hi
 
 MOST_STEPS = 500
 
-_PARTS = 10_000  # of a row, in which a quantile's rank is counted
+_PARTS = 10_000  # ranks are counted in ten-thousandths of a row, to keep the scores integers
 
 
 @lru_cache(maxsize=64)
 def _grid(low: float, high: float) -> tuple[Decimal, int, int]:
-    """A round step, so that whole numbers fall on the grid; and its first and last multiples."""
+    """Returns a step of 1, 2 or 5 × 10ⁿ, and the multiples of it that enclose the range."""
     least = max(Decimal(high - low) / MOST_STEPS, Decimal(max(-low, high)) / 10**12)
     step = next(s for n in (1, 2, 5, 10) if (s := Decimal(n).scaleb(least.adjusted())) >= least)
     return step, math.floor(Decimal(repr(low)) / step), math.ceil(Decimal(repr(high)) / step)
@@ -37,7 +37,7 @@ def candidates(aggregate: Aggregate) -> Sequence[float | str]:
 
 
 def sql_of(aggregate: Aggregate) -> str:
-    """The place of a row's candidate."""
+    """SQL for the index of the candidate nearest to a row's value."""
     assert aggregate.field
     if aggregate.field.categories:
         return f"NULLIF({aggregate.field.sql}, -1)"
@@ -46,7 +46,7 @@ def sql_of(aggregate: Aggregate) -> str:
 
 
 def choose(aggregate: Aggregate, counts: Counts, epsilon: Fraction, rows: int) -> list[Choice]:
-    """For each group, from its count of each candidate. A person has at most `rows` in all."""
+    """Chooses each group's value from its count of each candidate."""
     options = candidates(aggregate)
     if aggregate.kind == "mode":
         chooser = Chooser(epsilon, rows, monotonic=True)
@@ -55,8 +55,8 @@ def choose(aggregate: Aggregate, counts: Counts, epsilon: Fraction, rows: int) -
     level, (low, high) = round(aggregate.level * _PARTS), aggregate.bounds
     sensitivity, half = rows * max(level, _PARTS - level), float(_grid(low, high)[0]) / 2
     middle, end = (Chooser(epsilon / n, sensitivity, flip=True) for n in (2, 4))
-    # Each end aims this far from the quantile. A candidate on the wrong side of it then scores so
-    # much worse than the best that all of them together have a chance of 2.5%.
+    # Each end of the interval aims this many ranks away from the quantile, so that the chance of
+    # choosing any candidate on the wrong side of the quantile is at most 2.5%.
     aside = math.ceil(end.scale * math.log(len(options) / 0.025))
     found: list[Choice] = []
     for each in counts:
@@ -64,18 +64,16 @@ def choose(aggregate: Aggregate, counts: Counts, epsilon: Fraction, rows: int) -
             float(options[chooser(_scores(each, level, shift))])
             for chooser, shift in ((middle, 0), (end, -aside), (end, aside))
         )
-        found.append(
-            (value, max(min(least, value) - half, low), min(max(most, value) + half, high))
-        )
+        least, most = max(min(least, value) - half, low), min(max(most, value) + half, high)
+        found.append((value, least, most))
     return found
 
 
 def rows_missed(aggregate: Aggregate, epsilon: Fraction, rows: int) -> tuple[float, float]:
-    """By about how many rows a choice misses, and how far its interval reaches."""
+    """The typical error of a choice, and the margin of its interval, both in rows."""
     if aggregate.kind == "mode":
-        return float(rows / epsilon), float(rows / epsilon) * math.log(
-            len(candidates(aggregate)) / 0.05
-        )
+        scale = float(rows / epsilon)
+        return scale, scale * math.log(len(candidates(aggregate)) / 0.05)
     scale = float(4 * rows / epsilon) * max(aggregate.level, 1 - aggregate.level)
     return scale, 2 * scale * math.log(len(candidates(aggregate)) / 0.025)
 

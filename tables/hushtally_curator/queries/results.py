@@ -1,4 +1,4 @@
-"""What a dataset returns. docs/tables/queries.md explains each field."""
+"""The results that `Dataset` returns. docs/tables/queries.md explains each field."""
 
 from dataclasses import dataclass
 
@@ -10,8 +10,7 @@ from hushtally_files.tabular import Rows, Tabular, rows_of
 class Value:
     name: str
     value: float | str
-    low: float | None
-    """With `high`, a 95% interval. A mode has none."""
+    low: float | None  # `low` to `high` is a 95% interval; a mode has none
     high: float | None
 
 
@@ -24,13 +23,11 @@ class Row:
 @dataclass(frozen=True)
 class Answer(Tabular):
     rows: tuple[Row, ...]
-    epsilon: float
-    """With `delta`, what this answer cost when it was first given."""
+    epsilon: float  # with `delta`, what this answer cost when it was first given
     delta: float
     remaining: float
     remaining_delta: float
-    cached: bool
-    """If so, nothing was spent this time."""
+    cached: bool  # true for a repeated question, which costs nothing
     warnings: tuple[str, ...]
 
     def to_rows(self) -> Rows:
@@ -43,12 +40,9 @@ class Answer(Tabular):
 @dataclass(frozen=True)
 class Expected:
     name: str
-    error: float | None
-    """The expected absolute error; for a mode, in rows. None if that needs an unknown count."""
-    margin: float | None
-    """Half the width of a typical 95% interval."""
-    scale: float | None
-    """Of the noise on a count or a sum: Laplace's b, or the Gaussian's σ."""
+    error: float | None  # expected absolute error (a mode's is in rows); None without a row count
+    margin: float | None  # half the width of a typical 95% interval
+    scale: float | None  # of the noise on a count or a sum: Laplace's b, or the Gaussian's σ
 
 
 @dataclass(frozen=True)
@@ -58,8 +52,7 @@ class Explanation(Tabular):
     mechanism: str
     values: tuple[Expected, ...]
     rows_per_group: float | None
-    basis: str
-    """Where `rows_per_group` came from."""
+    basis: str  # where `rows_per_group` came from
     remaining: float
     remaining_delta: float
 

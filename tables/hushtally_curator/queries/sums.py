@@ -1,8 +1,8 @@
-"""Counts, sums, means and variances: the sums that each needs, and what follows from noisy ones.
+"""Counts, sums, means and variances: the SQL sums behind each, and estimates from noisy sums.
 
-A mean splits each row's one unit between two sums, by where its value lies in the range. That gives
-the count as well, for the price of one (Kulesza, Suresh and Wang, 2024). A variance does the same
-with three. The parts are whole ticks, none below 0, so the sensitivity is exact.
+For a mean, each row splits a weight of 1 between two sums, by where its value lies in the range. So
+one draw's ε pays for both the sum and the count (Kulesza, Suresh and Wang, 2024). A variance splits
+it three ways. The parts are whole, non-negative numbers of ticks, so the sensitivity is exact.
 """
 
 import numpy as np
@@ -16,7 +16,7 @@ Estimates = tuple[Floats, Floats, Floats]  # for each group: the value, low and 
 
 
 def sql_of(aggregate: Aggregate) -> list[str]:
-    """Its sums, in ticks."""
+    """SQL for each of the aggregate's sums, in ticks."""
     field, (low, high) = aggregate.field, aggregate.bounds
     counted = "DISTINCT person" if aggregate.kind == "people" else field.sql if field else "*"
     whole = f"COUNT({counted}) * {TICKS}"
@@ -39,9 +39,7 @@ def estimates(aggregate: Aggregate, sums: Floats, noise: Additive) -> Estimates:
         value, reach = sums[:, 0] * unit(aggregate), noise.reach * unit(aggregate)
         return value, value - reach, value + reach
     if aggregate.kind == "mean":
-        value, least, most = (
-            low + (high - low) * each for each in _mean(*sums.T, reach=noise.reach)
-        )
+        value, least, most = low + (high - low) * np.array(_mean(*sums.T, reach=noise.reach))
         return value, least, most
     found = np.array(_variance(sums, noise.reach)) * (high - low) ** 2
     if not aggregate.kind.endswith("_pop"):  # each end takes the count that moves it outward
@@ -61,12 +59,12 @@ def _largest(aggregate: Aggregate) -> float:
 
 
 def _ticks(part: str, whole: int = TICKS) -> str:
-    """`part` is from -1 to 1, and rounding never takes a float past a bound that it can hold."""
+    """`part` lies in [-1, 1]. A double holds ±`whole` exactly, so rounding cannot exceed it."""
     return f"CAST({part} * {whole} AS BIGINT)"
 
 
 def _mean(top: Floats, bottom: Floats, *, reach: float) -> Estimates:
-    """From 0 to 1. The interval is Fieller's: every mean that would need no unlikely noise."""
+    """The mean scaled to [0, 1], with Fieller's interval for a ratio of noisy sums."""
     rows = top + bottom
     value = np.where(rows > 0, np.clip(top / np.where(rows > 0, rows, 1), 0, 1), 0.5)
     curve, middle = rows**2 - 2 * reach**2, top * rows - reach**2
@@ -74,30 +72,21 @@ def _mean(top: Floats, bottom: Floats, *, reach: float) -> Estimates:
     root = reach * np.sqrt(np.maximum(top**2 + bottom**2 - reach**2, 0))
     low, high = ((middle + side * root) / np.where(bounded, curve, 1) for side in (-1, 1))
     # Where noise has pushed the mean past an end, the interval keeps its width.
-    low, high = (
-        np.minimum(low, 1 - root / np.maximum(curve, 1e-300) * bounded),
-        np.maximum(high, root / np.maximum(curve, 1e-300) * bounded),
-    )
-    return (
-        value,
-        np.where(bounded, np.clip(low, 0, 1), 0),
-        np.where(bounded, np.clip(high, 0, 1), 1),
-    )
+    half_width = root / np.maximum(curve, 1e-300) * bounded
+    low, high = np.clip([np.minimum(low, 1 - half_width), np.maximum(high, half_width)], 0, 1)
+    return value, np.where(bounded, low, 0), np.where(bounded, high, 1)
 
 
 def _variance(sums: Floats, reach: float) -> Estimates:
-    """From 0 to 1/4, by the delta method, with room for the square of the mean's error."""
+    """The variance of values scaled to [0, 1]. The interval comes from the delta method."""
     known = sums.sum(axis=1) > 3 * reach
     rows = np.maximum(sums.sum(axis=1), 1)
     mean, square = (sums[:, 0] + sums[:, 1] / 2) / rows, sums[:, 0] / rows
-    to_mean, to_square = (
-        np.array([1, 0.5, 0]) - mean[:, None],
-        np.array([1, 0, 0]) - square[:, None],
-    )
+    to_mean = np.array([1, 0.5, 0]) - mean[:, None]
+    to_square = np.array([1, 0, 0]) - square[:, None]
     slopes = np.linalg.norm(to_square - 2 * mean[:, None] * to_mean, axis=1)
-    margin = reach / np.maximum(rows - reach, 1) * slopes + (reach / rows) ** 2 * (to_mean**2).sum(
-        axis=1
-    )
+    margin = reach / np.maximum(rows - reach, 1) * slopes
+    margin += (reach / rows) ** 2 * (to_mean**2).sum(axis=1)  # the square of the mean's error
     value = np.clip(square - mean**2, 0, 0.25)
     low, high = np.maximum(value - margin, 0), np.minimum(value + margin, 0.25)
     return value, np.where(known, low, 0), np.where(known, high, 0.25)

@@ -1,4 +1,4 @@
-"""A query's error over a range of ε, on the true rows. So it is for the owner only."""
+"""Measures a query's error over a range of ε. It uses the true rows, so is for the owner only."""
 
 from dataclasses import dataclass
 from fractions import Fraction
@@ -20,18 +20,16 @@ from hushtally_files.tabular import Rows, Tabular, rows_of
 EPSILONS = (0.001, 0.002, 0.005, 0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 1.0, 2.0, 5.0, 10.0)
 DELTA = 1e-6
 
-_EXACT = Cost(Fraction(10**12))
-_DRAWS, _CHOICES = 2000, 40  # at each point, of noise and of the exponential mechanism
+_EXACT = Cost(Fraction(10**12))  # an ε so large that the noise is negligible
+_DRAWS, _CHOICES = 2000, 40  # samples per point, of additive noise and of quantiles or modes
 
 
 @dataclass(frozen=True)
 class Point:
     mechanism: str
     epsilon: float
-    error: float
-    """The absolute error over the size of the true values, as a mean over the aggregates."""
-    cost: float
-    """weight × ε / the total budget + (1 - weight) × error."""
+    error: float  # the mean absolute error ÷ the mean true value, averaged over the aggregates
+    cost: float  # weight × ε / the total budget + (1 - weight) × error
     best: bool
 
 
@@ -54,7 +52,7 @@ def sweep(
     delta: float = DELTA,
     page: str | PathLike[str] | None = None,
 ) -> Sweep:
-    """It spends nothing and shows no answer. `page` is where to write its plots."""
+    """Spends no budget and returns no answer. With `page`, writes HTML plots to that file."""
     require("weight", weight, 0.0, 1.0)
     schema = dataset.schema()
     question, total = parse(sql, schema), max(float(schema.total.epsilon), EPSILONS[0])
@@ -67,7 +65,7 @@ def sweep(
     ]
     if not all(each.any() for each in figures):
         raise InputError(
-            "An aggregate has no values, or only zeros, so its error is a part of nothing."
+            "An aggregate has no values, or only zeros, so it has no relative error."
             " Check the filter and the columns."
         )
     true = execution.noisy_answers(question, figures, _EXACT, schema.max_rows)
@@ -78,12 +76,10 @@ def sweep(
     ]
     repeated = [np.tile(each, (times, 1)) for each, times in zip(figures, copies, strict=True)]
     points: list[Point] = []
-    for mechanism in ("laplace", "gaussian"):
+    for mechanism, own_delta in (("laplace", 0), ("gaussian", delta)):
         found = []
         for epsilon in (each for each in EPSILONS if each <= total):
-            cost = pricing.cost_of(
-                schema, question, epsilon, mechanism, delta * (mechanism == "gaussian")
-            )
+            cost = pricing.cost_of(schema, question, epsilon, mechanism, own_delta)
             noisy = execution.noisy_answers(question, repeated, cost, schema.max_rows)
             error = float(np.mean([_error(*each) for each in zip(true, noisy, strict=True)]))
             found.append((epsilon, error, weight * epsilon / total + (1 - weight) * error))
@@ -96,11 +92,9 @@ def sweep(
 
 
 def _error(true: list[Choice], noisy: list[Choice]) -> float:
-    """For a mode, the share that are wrong."""
-    wanted, got = (
-        np.resize([each[0] for each in true], len(noisy)),
-        np.array([each[0] for each in noisy]),
-    )
+    """The relative error or, for a mode, the fraction of answers that are wrong."""
+    wanted = np.resize([each[0] for each in true], len(noisy))
+    got = np.array([each[0] for each in noisy])
     if true[0][1] is None:
         return float(np.mean(wanted != got))
     return float(np.abs(got - wanted).mean() / max(np.abs(wanted).mean(), 1e-9))

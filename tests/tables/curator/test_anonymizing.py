@@ -51,6 +51,7 @@ def covers(label, value):
     return ends[0] <= value <= ends[-1]
 
 
+@pytest.mark.slow
 @given(
     st.integers(5, 120),
     st.integers(0, 10**6),

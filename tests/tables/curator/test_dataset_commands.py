@@ -92,6 +92,7 @@ def test_query_budget_and_their_formats(cli, path):
         assert (done.status, done.out, says in done.err) == (2, "", True)
 
 
+@pytest.mark.slow
 def test_sweep_is_free_and_a_heavier_weight_picks_a_smaller_epsilon(cli, path, tmp_path):
     def best(weight):
         points = cli.json("table", "sweep", path, BY_SEX, "--weight", weight)["points"]
@@ -109,6 +110,7 @@ def test_sweep_is_free_and_a_heavier_weight_picks_a_smaller_epsilon(cli, path, t
         )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("aggregate", ["AVG(age)", "STDDEV(age)", "MEDIAN(age)"])
 def test_an_empty_group_puts_no_floor_under_a_sweeps_error(cli, path, aggregate):
     """Two of the three groups are empty. False-alarm rate: under 1e-9, as errors are about 1%."""
@@ -118,7 +120,9 @@ def test_an_empty_group_puts_no_floor_under_a_sweeps_error(cli, path, aggregate)
     assert "no values" in cli("table", "sweep", path, sql.format("WHERE age < 0")).err
 
 
-def test_a_log_axis_has_labels_however_narrow_its_span(cli, path, tmp_path):
+@pytest.mark.slow
+def test_a_log_axis_has_labels_however_narrow_its_span(cli, path, tmp_path, monkeypatch):
+    monkeypatch.setattr("hushtally_curator.queries.sweep._DRAWS", 1)  # only the page matters here
     cli("table", "sweep", path, BY_SEX)
     with browser_page() as page:
         page.goto((tmp_path / "hushtally-sweep.html").as_uri())
@@ -127,6 +131,7 @@ def test_a_log_axis_has_labels_however_narrow_its_span(cli, path, tmp_path):
             assert 2 <= page.locator("#error .ytick text").count() <= 12
 
 
+@pytest.mark.slow
 def test_the_api_needs_a_current_token_and_takes_only_json(cli, path, site, tmp_path):
     old, token = (cli.json("table", "token", path, "ann")["token"] for _ in range(2))
     url, body = f"{site}api/query", {"sql": BY_SEX, "epsilon": 0.75}
@@ -151,6 +156,7 @@ def test_the_api_needs_a_current_token_and_takes_only_json(cli, path, site, tmp_
     assert call(url, token, body)[0] == 401
 
 
+@pytest.mark.slow
 def test_the_owners_slips_show_an_analyst_no_path_and_start_no_ledger(path, site, tmp_path):
     asked = f"{site}api/query", Dataset(path).new_token("ann"), {"sql": BY_SEX, "epsilon": 0.5}
     aside = (folder := tmp_path / "rows.hushtally").rename("aside")
@@ -170,6 +176,7 @@ def test_refresh_warns_the_owner_of_a_column_that_was_not_read(cli, tmp_path):
     assert "not the table" in cli("table", "refresh", "rows.csv").err
 
 
+@pytest.mark.slow
 def test_an_analyst_explains_asks_and_is_refused_in_the_page(path, site):
     sign_in = {"username": "any", "password": Dataset(path).new_token("ann")}
     with browser_page(viewport=PHONE, http_credentials=sign_in) as page:

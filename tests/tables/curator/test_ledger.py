@@ -158,6 +158,7 @@ for _ in range(20):
 """
 
 
+@pytest.mark.slow
 def test_twenty_processes_racing_and_dying_never_overspend(path, tmp_path):
     Dataset(path).refresh()
     command = [sys.executable, "-W", "ignore", "-c", RACERS, path]

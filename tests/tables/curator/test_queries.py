@@ -94,6 +94,7 @@ numbers = st.recursive(
 )
 
 
+@pytest.mark.slow
 @given(
     one=numbers,
     other=numbers,

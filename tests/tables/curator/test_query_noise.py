@@ -75,6 +75,7 @@ def test_intervals_cover_and_explain_is_right(tmp_path, name, size, mechanism):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("ages", [np.linspace(0, 100, 2001), [37] * 500 + [90] * 400, [5, 6, 7]])
 @pytest.mark.parametrize("level", [0.5, 0.9])
 def test_a_quantiles_interval_covers(tmp_path, ages, level):
@@ -85,6 +86,7 @@ def test_a_quantiles_interval_covers(tmp_path, ages, level):
     assert len(ages) == 3 or np.median(np.abs(value - true)) < 1
 
 
+@pytest.mark.slow
 def test_a_mode_follows_the_exponential_mechanism(tmp_path):
     """False-alarm rate: 1e-9."""
     frame = patients(4).assign(sex=["female"] * 3 + ["male"])
@@ -129,6 +131,7 @@ def audited(tmp_path, asked, count, **keys):
 PERSON = {"person": "id", "max_rows": 2}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("keys", [{}, PERSON])
 @pytest.mark.parametrize(
     "asked", ["COUNT(*)", "SUM(pay)", "AVG(age)", "VARIANCE(age)", "MODE(sex)"]
@@ -138,6 +141,7 @@ def test_an_audit_finds_no_epsilon_above_the_claim(tmp_path, asked, keys):
     assert (0.7 if asked in ("COUNT(*)", "SUM(pay)") else -1) < bound <= 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("rows", [1, 3])
 def test_a_quantiles_three_draws_together_keep_to_epsilon(rows, monkeypatch):
     """Each draw costs the spread of the change in its scores, over its scale."""
@@ -153,6 +157,7 @@ def test_a_quantiles_three_draws_together_keep_to_epsilon(rows, monkeypatch):
     assert 0.45 < worst <= 1
 
 
+@pytest.mark.slow
 def test_a_person_spread_over_groups_and_aggregates_moves_all_sums_within_the_claim(tmp_path):
     sql = "SELECT sex, COUNT(*), COUNT(DISTINCT id), SUM(pay), AVG(age), VARIANCE(age)"
     sql += " FROM data GROUP BY sex"
@@ -179,6 +184,7 @@ def test_a_variance_at_its_largest_is_covered(tmp_path):
     assert np.mean((low <= frame["age"].var()) & (frame["age"].var() <= high)) > 0.92
 
 
+@pytest.mark.slow
 def test_the_audit_catches_a_wrong_sensitivity(tmp_path, monkeypatch):
     with monkeypatch.context() as patch:  # the top of the range, where its bottom is further from 0
         patch.setattr(sums, "_largest", lambda aggregate: aggregate.bounds[1])

@@ -270,6 +270,7 @@ def test_a_ledger_nearby_that_cannot_be_read_is_named(spoil, caplog, monkeypatch
     assert caplog.messages == [warning]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(6))
 def test_each_charge_counts_once_however_files_are_copied_moved_and_linked(seed):
     draw, names, source, spent = random.Random(seed), ["a"], "north.csv", 0
@@ -297,6 +298,7 @@ def test_each_charge_counts_once_however_files_are_copied_moved_and_linked(seed)
             assert dataset(each, source, "epsilon = 1000").budget().spent == spent
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(6))
 def test_no_charge_is_missed_as_tables_are_edited_moved_and_replaced(seed):
     """Each charge is another power of two, so a sum shows which it holds."""
