@@ -110,10 +110,10 @@ def test_sweep_is_free_and_a_heavier_weight_picks_a_smaller_epsilon(cli, path, t
         )
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("aggregate", ["AVG(age)", "STDDEV(age)", "MEDIAN(age)"])
-def test_an_empty_group_puts_no_floor_under_a_sweeps_error(cli, path, aggregate):
+def test_an_empty_group_puts_no_floor_under_a_sweeps_error(cli, path, aggregate, monkeypatch):
     """Two of the three groups are empty. False-alarm rate: under 1e-9, as errors are about 1%."""
+    monkeypatch.setattr("hushtally_curator.queries.sweep.EPSILONS", (5.0,))  # the one checked
     sql = f"SELECT sex, {aggregate} FROM data {{}} GROUP BY sex"
     points = cli.json("table", "sweep", path, sql.format(""))["points"]
     assert max(each["error"] for each in points if each["epsilon"] == 5) < 0.08

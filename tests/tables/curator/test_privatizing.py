@@ -12,6 +12,7 @@ from hushtally import InputError
 from hushtally_curator import privatize
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("columns", "scale"), [("a", 80), ("ab", 160)])
 def test_the_noise_is_laplace_at_the_range_over_each_columns_epsilon(columns, scale):
     """False-alarm rate: under 1e-9. Each margin is over 6 standard errors."""

@@ -35,6 +35,7 @@ def test_gaussian_noise_is_tightly_calibrated():
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("mechanism", MECHANISMS)
 def test_a_real_querys_noise_has_its_law(tmp_path, mechanism):
     """False-alarm rate: 2e-9. Every group is empty, so its values are noise alone."""
@@ -55,6 +56,7 @@ def test_a_real_querys_noise_has_its_law(tmp_path, mechanism):
         )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("mechanism", MECHANISMS)
 @pytest.mark.parametrize("size", [12, 3000])
 @pytest.mark.parametrize("name", ["COUNT", "SUM", "AVG", "VARIANCE", "STDDEV"])

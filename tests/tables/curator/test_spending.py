@@ -173,6 +173,7 @@ def test_a_renamed_table_does_not_pay_for_later_ones_that_pass_through_its_old_n
     assert Dataset("jan.toml").budget().spent == 0.25
 
 
+@pytest.mark.slow
 def test_a_table_that_is_renamed_there_and_back_and_there_again_keeps_all_its_spending():
     for turn, (old, new) in enumerate([("north", "east"), ("east", "north")] * 2, 1):
         dataset(f"n{turn}", f"{old}.csv").query(COUNT, 0.125)
@@ -191,6 +192,7 @@ def test_a_table_that_grew_between_its_snapshot_and_its_charge_is_known_when_mov
     assert dataset("b", "2025.csv").budget().spent == 0.75
 
 
+@pytest.mark.slow
 def test_a_guess_outlasts_wrong_sources_that_were_once_paid_for_and_does_not_pile_up():
     dataset("a", "south.csv").query(COUNT, 0.125)
     dataset("a").refresh()

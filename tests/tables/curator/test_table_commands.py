@@ -48,6 +48,7 @@ def test_privatize_changes_only_the_filled_cells_of_its_columns(cli):
     assert ("owner only" in done.out, "not protected" in done.err, "sex" in done.err) == (True,) * 3
 
 
+@pytest.mark.slow
 def test_the_owners_page_draws_offline(cli, tmp_path):
     more = ("--column", SCRIPT, "--categories", f"ok,{SCRIPT}", "--report", "r.html")
     found = cli.json(*NOISE, *more, "--out", "out.csv")
