@@ -1,9 +1,12 @@
-"""Reads small text files (a registry, a list of categories) however an editor saved them."""
+"""Turns a user's bytes into text, and reads small text files such as a registry or a list."""
 
 import codecs
+import io
+import math
 import re
 import unicodedata
 from pathlib import Path
+from typing import BinaryIO
 
 from hushtally_core.errors import InputError
 
@@ -12,25 +15,46 @@ MAX_BYTES = 32 * 2**20
 _QUOTED = re.compile(r'"(?:[^"]|"")*+"')
 _ENDS_IN_A_NUMBER = re.compile(r"[,;][0-9.]+$")
 
-# UTF-32 comes first, because its little-endian mark begins with UTF-16's.
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF8, "utf-8-sig"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
+_NARROW_ENCODINGS = ["utf_8", "cp1252"]
+_WIDE_ENCODINGS = ["utf_16", "utf_16_le", "utf_16_be", "utf_32"]
 
 
-def wide_or_marked_encoding(head: bytes) -> str | None:
-    """The encoding that a file's first bytes prove; None leaves UTF-8 and Windows-1252."""
-    for mark, encoding in _MARKS:
-        if head.startswith(mark):
-            return encoding
-    even, odd = head[0:512:2].count(0), head[1:512:2].count(0)
-    if max(even, odd) > max(len(head[:512]) // 8, 4 * min(even, odd)):
-        return "utf-16-le" if odd > even else "utf-16-be"
-    return None
+def detect_encoding(file: BinaryIO) -> str:
+    """The codec with which to read `file`, chosen from a sample. The file is left closed.
+
+    The caller must still refuse a file that holds a NUL or that the codec cannot decode.
+    """
+    sample, allowed = _encoding_sample(file)
+    if not sample:
+        return "utf-8"
+    from charset_normalizer import from_bytes  # Slow to load, and an ASCII file never needs it.
+
+    # The library's default threshold would reject ordinary short lines, such as "€,12", and
+    # its preemptive behaviour would believe a cell that says "charset=cp1252".
+    matches = from_bytes(
+        sample, cp_isolation=allowed, threshold=math.inf, preemptive_behaviour=False
+    )
+    found = [match.encoding for match in matches]
+    # It may rank valid UTF-8 such as "°C" second, and a misread would change a fingerprint.
+    return "utf-8-sig" if "utf_8" in found or not found else found[0]
+
+
+def _encoding_sample(file: BinaryIO) -> tuple[bytes, list[str]]:
+    """Whole characters from `file`, and the encodings that the library may choose among.
+
+    The sample is the first line that is not ASCII, or the start of a file of wide characters.
+    Offered all encodings at once, the library reads short Western lines as Chinese in UTF-16.
+    """
+    with io.TextIOWrapper(file, "latin-1", newline="") as text:
+        head = file.read(512)
+        if head[:2] in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE) or head.count(0) > len(head) / 8:
+            while len(head) > 4 and re.search(rb"[\xd8-\xdb]", head[-2:]):  # Half a surrogate pair.
+                head = head[:-4]
+            return head, _WIDE_ENCODINGS
+        text.seek(0)
+        lines = iter(lambda: text.readline(MAX_BYTES), "")
+        first = next((line for line in lines if not line.isascii()), "")
+        return first.encode("latin-1"), _NARROW_ENCODINGS
 
 
 def unreadable(path: Path, error: OSError) -> InputError:
@@ -51,33 +75,22 @@ def read_text(path: Path) -> str:
         raise unreadable(path, error) from None
     if len(data) > MAX_BYTES:
         raise InputError(f"{path} is over the limit of {MAX_BYTES >> 20} MiB. Use a smaller file.")
-    text = _decode(data)
+    try:
+        text = data.decode(detect_encoding(io.BytesIO(data)))
+    except UnicodeDecodeError:
+        text = None
     if text is None or "\0" in text:
         raise InputError(f"{path} is not text, or mixes encodings. Save it as UTF-8 text.")
     return text.replace("\r\n", "\n").replace("\r", "\n").removesuffix("\x1a")
 
 
-def _decode(data: bytes) -> str | None:
-    proven = wide_or_marked_encoding(data)
-    try:
-        return data.decode(proven or "utf-8")
-    except UnicodeDecodeError:
-        # A file with some valid UTF-8 beyond ASCII is damaged UTF-8, not Windows-1252.
-        if proven or not data.decode("utf-8", "ignore").isascii():
-            return None
-    try:
-        return data.decode("cp1252")
-    except UnicodeDecodeError:
-        return None
-
-
 def normal(text: str) -> str:
-    """NFC, so that an accented letter is the same value however a platform spells it."""
+    """The text in Unicode NFC, so that an accented letter is one value on every platform."""
     return text if text.isascii() else unicodedata.normalize("NFC", text)
 
 
 def read_list(path: Path) -> list[str]:
-    """One entry a line, or one column as a spreadsheet saves it.
+    """The entries of a file that has one on each line, or of a column saved by a spreadsheet.
 
     Blank lines, and spaces around an entry, are ignored.
     """

@@ -1,3 +1,3 @@
-"""The one reader of users' tables, and output in which users' text stays text."""
+"""Reads users' tables, and writes terminal, CSV and HTML output with their text escaped."""
 
 __all__: list[str] = []

@@ -10,12 +10,12 @@ MAX_COLUMNS = 20_000
 
 
 def name_key(name: str) -> str:
-    """What is left of a name without its case and spacing."""
+    """The form in which column names are compared, ignoring case and extra spaces."""
     return " ".join(unicodedata.normalize("NFC", name).casefold().split())
 
 
 def shorten(cell: str) -> str:
-    """As much of a cell as belongs in a one-line message."""
+    """The cell, cut to a length that fits in a one-line message."""
     return cell if len(cell) <= 60 else cell[:59] + "…"
 
 
@@ -28,7 +28,7 @@ def check_width(path: Path, width: int) -> None:
 
 
 def position(path: Path, columns: Sequence[str], name: str) -> int:
-    """Where the column `name` is. An exact match beats one that differs in case or spacing."""
+    """The index of the column `name`. An exact match beats one that differs in case or spaces."""
     found = [i for i, column in enumerate(columns) if column == name.strip()]
     if not found:
         key = name_key(name)

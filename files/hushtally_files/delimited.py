@@ -9,14 +9,14 @@ import csv
 import re
 from collections.abc import Iterator, Sequence
 from itertools import islice
-from operator import itemgetter
 
 from hushtally_core.errors import InputError
 from hushtally_files.columns import name_key, shorten
-from hushtally_files.encoding import scan
 from hushtally_files.footer import is_footer
 from hushtally_files.header import find_layout
-from hushtally_files.sample import ONE_COLUMN, first_lines, splitter, trimmed
+from hushtally_files.lines import checked_encoding, open_lines
+from hushtally_files.output import counted
+from hushtally_files.sample import BAD_QUOTE, ONE_COLUMN, first_lines, splitter, trimmed
 from hushtally_files.source import Source
 
 # The end of a table that was copied from Markdown.
@@ -26,15 +26,20 @@ _RULE = re.compile(r":?[-=]{3,}:?")
 Row = tuple[int, tuple[str, ...]]
 
 
+def _is_rule(cells: tuple[str, ...]) -> bool:
+    """Whether the row is the line of dashes under a Markdown table's header."""
+    return any(cells) and all(_RULE.fullmatch(cell) for cell in cells if cell)
+
+
 class Delimited:
     """A text table whose header has been found."""
 
     unit = "line"
 
     def __init__(self, source: Source, expect: Sequence[str], header_optional: bool) -> None:
-        self._path = source.path
-        self._text = scan(source)
-        with self._text.lines() as lines:
+        self._source = source
+        self._encoding = checked_encoding(source)
+        with open_lines(self._source, self._encoding) as lines:
             self._layout = find_layout(source.path, first_lines(lines), expect, header_optional)
         self.columns = self._layout.columns
         self._keys = [name_key(name) for name in self.columns]
@@ -45,23 +50,19 @@ class Delimited:
     def rows(self, positions: Sequence[int] | None) -> Iterator[Row]:
         if positions is None:
             return self._rows()
-        if len(positions) == 1:
-            pick = itemgetter(slice(positions[0], positions[0] + 1))
-            return ((line, pick(cells)) for line, cells in self._rows())
-        gather = itemgetter(*positions)
-        return ((line, gather(cells)) for line, cells in self._rows())
+        return ((line, tuple([cells[at] for at in positions])) for line, cells in self._rows())
 
     def _rows(self) -> Iterator[Row]:
         layout, width = self._layout, len(self.columns)
         # Only a row that starts like the header or a title is compared with them in full.
         starts = [*self.columns, *(title[0] for title in layout.titles)]
-        suspects = {cell.casefold() for cell in starts} if layout.has_header else set()
-        # Each row is held until the next arrives, so that a footer is never handed out.
+        header_starts = {cell.casefold() for cell in starts} if layout.has_header else set()
+        # Each row is held until the next arrives, so that a footer is never yielded as data.
         held: Row | None = None
-        blank_line = overlong = 0
-        held_after_blank = ends_empty = False
+        blank_line = first_long_line = 0
+        held_after_blank = saw_empty_last_cell = False
         end = layout.skip
-        with self._text.lines() as lines:
+        with open_lines(self._source, self._encoding) as lines:
             reader = splitter(islice(lines, layout.skip, None), layout.delimiter)
             try:
                 for raw in reader:
@@ -70,7 +71,7 @@ class Delimited:
                     if not any(cells) and (raw != [""] or layout.delimiter != ONE_COLUMN):
                         blank_line = end
                         continue
-                    if cells[0].casefold() in suspects and self._is_header(line, cells):
+                    if cells[0].casefold() in header_starts and self._is_header(line, cells):
                         self._refuse_footer(held, held_after_blank)
                         continue
                     if len(cells) != width:
@@ -78,21 +79,19 @@ class Delimited:
                             continue
                         if len(cells) < width or any(cells[width:]):
                             raise self._ragged(line, cells)
-                        cells, overlong = cells[:width], overlong or line
+                        cells, first_long_line = cells[:width], first_long_line or line
                     elif not cells[-1]:
-                        ends_empty = True
-                    if overlong and ends_empty:
-                        # Its spare cell may be the last column's, pushed out by an unquoted comma.
+                        saw_empty_last_cell = True
+                    if first_long_line and saw_empty_last_cell:
+                        # An unquoted comma may have pushed the long row's empty last cell along.
                         raise self._error(
-                            overlong,
+                            first_long_line,
                             "more delimiters than the header and other rows have. Remove those "
                             "at its end, or put quotes around the value that holds one.",
                         )
                     if held:
                         yield held
-                    elif (
-                        width > 1 and any(cells) and all(map(_RULE.fullmatch, filter(None, cells)))
-                    ):
+                    elif width > 1 and _is_rule(cells):
                         raise self._error(line, "a ruled line, not a row. Remove it.")
                     held, held_after_blank = (line, cells), blank_line == line - 1
             except csv.Error as error:
@@ -102,7 +101,7 @@ class Delimited:
             yield held
 
     def _is_header(self, line: int, cells: tuple[str, ...]) -> bool:
-        """Whether the row is the header again, as where files were joined."""
+        """Whether the row repeats the header, as happens where files were concatenated."""
         cells = trimmed(cells)
         if cells in self._layout.titles:
             raise self._error(line, "a title from the top of the file is repeated. Remove it.")
@@ -138,8 +137,9 @@ class Delimited:
         else:
             found = len(cells)
             fix = "Add the missing cells or, if it is a note or was cut short, remove it."
-        plural = "" if found == 1 else "s"
-        return self._error(line, f"{found} cell{plural}, but the table has {width} columns. {fix}")
+        return self._error(
+            line, f"{counted(found, 'cell')}, but the table has {width} columns. {fix}"
+        )
 
     def _unparsable(self, line: int, reason: str) -> InputError:
         if "field limit" in reason:
@@ -148,11 +148,7 @@ class Delimited:
                 f"a quote is not closed, or a cell is over the limit of {csv.field_size_limit():,} "
                 "characters. Close the quote or shorten the cell.",
             )
-        return self._error(
-            line,
-            "a quote is not closed, or text follows a closing quote. Put quotes around the whole "
-            'cell, and write a quote inside it as "".',
-        )
+        return self._error(line, BAD_QUOTE)
 
     def _error(self, line: int, problem: str) -> InputError:
-        return InputError(f"{self._path}, line {line}: {problem}")
+        return InputError(f"{self._source.path}, line {line}: {problem}")

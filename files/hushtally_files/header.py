@@ -56,42 +56,42 @@ def find_layout(
     wanted = set(map(name_key, expect))
     named = [r for r in records if wanted <= set(map(name_key, r.cells))] if expect else []
     if named:
-        header = _choose(path, named, most_details=0)
+        header = _first_header(path, named, max_detail_rows=0)
     elif expect and header_optional and (first := _first_row(records, len(expect))):
         return Layout(first.delimiter, tuple(expect), first.line - 1, has_header=False)
     else:
-        header = _guess(path, records, expect)
+        header = _infer_header(path, records, expect)
     _refuse_rows_above(path, header)
     titles = tuple(record.cells for record in header.above())
     return Layout(header.delimiter, header.cells, header.last_line, titles)
 
 
-def _choose(path: Path, candidates: list[Record], most_details: int) -> Record:
+def _first_header(path: Path, candidates: list[Record], max_detail_rows: int) -> Record:
     """The first candidate, unless it starts a short block of export details above the table."""
     first = max(
         (r for r in candidates if r.line == candidates[0].line),
-        key=lambda r: (r.agreement(), r.delimiter == ONE_COLUMN),
+        key=lambda r: (r.share_fitting(), r.delimiter == ONE_COLUMN),
     )
     if len(first.cells) > 2:
         return first
     for later in candidates:
-        if later.line <= first.line or not later.after_blank or later.agreement() < 0.5:
+        if later.line <= first.line or not later.after_blank or later.share_fitting() < 0.5:
             continue
         if later.has_number() or later.keys() == first.keys() or not later.below():
             continue
         between = [r for r in first.sample if first.line < r.line < later.line]
-        is_table = len(between) > most_details or (
+        is_table = len(between) > max_detail_rows or (
             bool(between) and not first.has_number() and all(r.has_number() for r in between)
         )
         if len(later.cells) > len(first.cells) and not is_table:
             return later
-        if later.names_numbers() and not first.names_numbers():
+        if later.heads_numbers() and not first.heads_numbers():
             raise _two_headers(path, first, later)
     return first
 
 
-def _guess(path: Path, records: list[Record], expect: Sequence[str]) -> Record:
-    """The header when no names point to it. With `expect`, this only finds what to say."""
+def _infer_header(path: Path, records: list[Record], expect: Sequence[str]) -> Record:
+    """The header when no row has the expected names. With `expect`, this words the error."""
     header = _likeliest(path, [r for r in records if not r.is_comment()] or records)
     numbers = [cell for cell in header.cells if is_number(cell)]
     if numbers and not (len(numbers) > 1 and all(map(_YEAR.fullmatch, numbers))):
@@ -103,10 +103,10 @@ def _guess(path: Path, records: list[Record], expect: Sequence[str]) -> Record:
     for name in expect:
         position(path, header.cells, name)
 
-    if not header.names_numbers():
+    if not header.heads_numbers():
         # The header may be the line below, under group names, or the "#id,name" above.
         for below in header.below()[:1]:
-            if len(below.below()) > 1 and below.names_numbers():
+            if len(below.below()) > 1 and below.heads_numbers():
                 raise _two_headers(path, header, below)
         for above in header.above()[-1:]:
             if not header.after_blank and len(above.cells) == len(header.cells) > 1:
@@ -120,14 +120,15 @@ def _likeliest(path: Path, records: list[Record]) -> Record:
     wide = [
         r
         for r in records
-        if len(r.cells) > 1 and (r.line == top.line or _follows_title(r) or r.agreement() >= 0.5)
+        if len(r.cells) > 1
+        and (r.line == top.line or _follows_title(r) or r.share_fitting() >= 0.5)
     ]
     if not wide:
         return next((r for r in records if r.line == top.line and r.padded), one_column)
-    header = _choose(path, wide, most_details=10)
-    if header.line == top.line or _follows_title(header) or header.names_numbers():
+    header = _first_header(path, wide, max_detail_rows=10)
+    if header.line == top.line or _follows_title(header) or header.heads_numbers():
         return header
-    # The bare lines above are a title, or the start of one column whose values hold commas.
+    # The undelimited lines above are a title, or begin a single column whose values hold commas.
     prose = any(", " in r.cells[0] for r in records if r.line == header.line)
     if prose or header.has_number() or not header.below():
         return one_column
@@ -141,7 +142,7 @@ def _follows_title(record: Record) -> bool:
 
 
 def _first_row(records: list[Record], width: int) -> Record | None:
-    """The first row of a file without a header, if it could not be a wrong header."""
+    """The first row of a file without a header, or None if that row could be a header."""
     top = next((r.line for r in records if not r.is_comment()), None)
     for record in records:
         cells = record.cells
@@ -160,7 +161,7 @@ def _first_row(records: list[Record], width: int) -> Record | None:
 
 
 def _refuse_rows_above(path: Path, header: Record) -> None:
-    """Sorting a file, or joining it to one without a header, leaves rows above the header."""
+    """Refuses data above the header, which sorting or concatenating files can leave there."""
     width, below = len(header.cells), header.below()
     rows = [
         row

@@ -8,38 +8,40 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from hushtally_core.errors import InputError
-from hushtally_files.encoding import scan
 from hushtally_files.header import SEP_LINE
-from hushtally_files.sample import DELIMITERS, splitter, trimmed
+from hushtally_files.lines import checked_encoding, open_lines
+from hushtally_files.sample import BAD_QUOTE, DELIMITERS, splitter, trimmed
 from hushtally_files.source import find_source
 
 
 def text_lines(path: Path) -> Generator[str, None, None]:
-    """In whatever encoding a table may have, gzipped or not."""
+    """The lines of a text file, which may be gzipped and in any encoding that a table may have."""
     with TemporaryDirectory(prefix="hushtally-") as folder:
         source = find_source(path, Path(folder))
         if source.is_parquet():
             raise InputError(f"{path} is Parquet, and text is needed here. Export it as CSV.")
-        with scan(source).lines() as lines:
+        with open_lines(source, checked_encoding(source)) as lines:
             yield from lines
 
 
 def headerless_rows(
     path: Path, width: int | None, why: str
 ) -> Iterator[tuple[str, tuple[str, ...]]]:
-    """Each row's place, for messages, and its cells. `why` explains the `width`, which is
-    otherwise the first row's.
+    """Each row's file and line, for messages, and its cells.
+
+    Every row must have `width` cells, or as many as the first row. `why` says why, in the error.
     """
     with closing(text_lines(path)) as lines:
-        above = list[str]()
+        head = list[str]()
         for line in lines:
-            above.append(line := "\n" if not above and SEP_LINE.fullmatch(line) else line)
+            head.append(line := "\n" if not head and SEP_LINE.fullmatch(line) else line)
             if line.strip().strip(",;|\t "):
                 break
         else:
             raise InputError(f"{path} is empty. Export it again.")
-        above += islice(lines, 20)  # the first row may have quoted line breaks
-        reader = splitter(chain(above, lines), max(DELIMITERS, key=lambda d: _cells(above, d)))
+        head += islice(lines, 20)  # The first row may have quoted line breaks.
+        delimiter = max(DELIMITERS, key=lambda each: _first_row_width(head, each))
+        reader = splitter(chain(head, lines), delimiter)
         try:
             for cells in reader:
                 where, kept = f"{path}, line {reader.line_num}", trimmed(cells)
@@ -53,13 +55,10 @@ def headerless_rows(
                 if kept:
                     yield where, (*kept, *[""] * (width - len(kept)))
         except csv.Error:
-            raise InputError(
-                f"{path}, line {reader.line_num}: a quote is not closed, or text follows a closing"
-                ' quote. Put quotes around the whole cell, and write a quote inside it as "".'
-            ) from None
+            raise InputError(f"{path}, line {reader.line_num}: {BAD_QUOTE}") from None
 
 
-def _cells(lines: list[str], delimiter: str) -> int:
+def _first_row_width(lines: list[str], delimiter: str) -> int:
     with suppress(csv.Error):
         return len(next(filter(trimmed, splitter(lines, delimiter)), ()))
     return 0

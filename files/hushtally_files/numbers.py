@@ -1,7 +1,7 @@
 """Reads a column of text as numbers.
 
 A cell such as 1,234 means one thing where the decimal mark is a point and another where it is a
-comma. So the whole column is read both ways, and accepted only if one result is left.
+comma. So the whole column is read both ways, and accepted only if that leaves one result.
 """
 
 import math
@@ -11,7 +11,7 @@ from collections.abc import Callable, Sequence
 from hushtally_core.errors import InputError
 from hushtally_files.columns import shorten
 
-# Past this, a float skips whole numbers.
+# Above this, a float cannot hold every whole number.
 MAX_COUNT = 2**53 - 1
 
 _TYPOGRAPHY = str.maketrans(
@@ -20,7 +20,7 @@ _TYPOGRAPHY = str.maketrans(
 )
 
 
-def _spelling(decimal: str, group: str) -> re.Pattern[str]:
+def _number_pattern(decimal: str, group: str) -> re.Pattern[str]:
     plain = rf"(\d+([{decimal}]\d*)?|[{decimal}]\d+)([eE][+-]?\d+)?"
     grouped = rf"[1-9]\d{{0,2}}(?P<mark>[{group} '])\d{{3}}((?P=mark)\d{{3}})*"
     if group == ",":
@@ -28,14 +28,15 @@ def _spelling(decimal: str, group: str) -> re.Pattern[str]:
     return re.compile(rf"[+-]?({plain}|({grouped})([{decimal}]\d+)?)", re.ASCII)
 
 
-_SPELLINGS = {".": _spelling(".", ","), ",": _spelling(",", ".")}
+_PATTERNS = {".": _number_pattern(".", ","), ",": _number_pattern(",", ".")}
 _TO_PYTHON = {".": str.maketrans("", "", ", '"), ",": str.maketrans(",", ".", ". '")}
 
 
 def read_number(cell: str, decimal: str) -> float | None:
+    """The cell as a finite number with this decimal mark, or None if it is not one."""
     if not cell.isascii():
         cell = cell.translate(_TYPOGRAPHY)
-    if not _SPELLINGS[decimal].fullmatch(cell):
+    if not _PATTERNS[decimal].fullmatch(cell):
         return None
     number = float(cell.translate(_TO_PYTHON[decimal]))
     return number if math.isfinite(number) else None
@@ -43,7 +44,7 @@ def read_number(cell: str, decimal: str) -> float | None:
 
 def is_number(cell: str) -> bool:
     """Whether the cell is a number under either decimal mark."""
-    return any(read_number(cell, decimal) is not None for decimal in _SPELLINGS)
+    return any(read_number(cell, decimal) is not None for decimal in _PATTERNS)
 
 
 def parse_numbers(
@@ -57,13 +58,13 @@ def parse_numbers(
         return InputError(f"{where(cells.index(cell))}: {shown} {problem}")
 
     readings: list[dict[str, float]] = []
-    obstacles: list[str] = []
+    failed_cells: list[str] = []
     for decimal in marks:
         reading: dict[str, float] = {}
         for cell in distinct:
             number = read_number(cell, decimal)
             if number is None or (whole and not _is_count(number)):
-                obstacles.append(cell)
+                failed_cells.append(cell)
                 break
             reading[cell] = number
         else:
@@ -71,7 +72,7 @@ def parse_numbers(
 
     if not readings:
         # The reading that got further is the one that the writer meant.
-        earlier, cell = (pick(obstacles, key=distinct.index) for pick in (min, max))
+        earlier, cell = (pick(failed_cells, key=distinct.index) for pick in (min, max))
         numbers = [number for mark in marks if (number := read_number(cell, mark)) is not None]
         if not numbers:
             raise refuse(cell, "is not a number. Write a plain number, or remove the row.")

@@ -1,4 +1,4 @@
-"""Results as a terminal table, CSV or JSON. Users' text stays text in each."""
+"""Formats results as a terminal table, CSV or JSON, escaping users' text as each one needs."""
 
 import csv
 import dataclasses
@@ -12,14 +12,14 @@ Row = Sequence[object]
 
 
 def printable(text: str) -> str:
-    """With escapes for whatever a terminal would act on, or could not show."""
+    """The text, with escapes for the characters that a terminal would act on or could not show."""
     return "".join(
         c if c.isprintable() or unicodedata.category(c) == "Zs" else ascii(c)[1:-1] for c in text
     )
 
 
 def rounded_up(value: float | None, places: int = 3) -> str | None:
-    """For ε and what follows from it, so that what is printed is still a bound."""
+    """Rounds up, so that a printed ε, or a figure derived from it, is still an upper bound."""
     scale = 10**places
     return None if value is None else f"{math.ceil(round(value * scale, 9)) / scale:.12g}"
 
@@ -37,7 +37,7 @@ def percent(share: float) -> str:
 
 
 def measured(value: float, width: float) -> str:
-    """With the decimals that show a ten-thousandth of `width`."""
+    """The value, with enough decimals to show a ten-thousandth of a range `width` wide."""
     places = max(0, 4 - math.floor(math.log10(width) + 0.5))
     return f"{value:z,.{places}f}" if places < 12 and abs(value) < 1e15 else f"{value:.6g}"
 
@@ -47,12 +47,14 @@ def as_json(data: object) -> str:
 
 
 def as_table(header: Sequence[str], rows: Iterable[Row], *, text_columns: int = 1) -> str:
-    """The first `text_columns` are set to the left, and the rest to the right."""
-    cells = [[_shown(cell) for cell in row] for row in (header, *rows)]
-    widths = [max(map(_width, column)) for column in zip(*cells, strict=True)]
+    """A terminal table. The first `text_columns` are aligned left, and the rest right."""
+    cells = [[_format_cell(cell) for cell in row] for row in (header, *rows)]
+    widths = [max(map(_display_width, column)) for column in zip(*cells, strict=True)]
     lines = []
     for row in cells:
-        pads = [" " * (width - _width(cell)) for cell, width in zip(row, widths, strict=True)]
+        pads = [
+            " " * (width - _display_width(cell)) for cell, width in zip(row, widths, strict=True)
+        ]
         placed = (
             cell + pad if index < text_columns else pad + cell
             for index, (cell, pad) in enumerate(zip(row, pads, strict=True))
@@ -62,7 +64,7 @@ def as_table(header: Sequence[str], rows: Iterable[Row], *, text_columns: int = 
 
 
 def as_csv(header: Sequence[str], rows: Iterable[Row]) -> str:
-    """Text that a spreadsheet would run as a formula gets an apostrophe in front."""
+    """CSV in which text that a spreadsheet would run as a formula gets a leading apostrophe."""
     out = io.StringIO()
     # Text is always quoted: unquoted, a spreadsheet that splits on ';' could find a formula inside.
     writer = csv.writer(out, lineterminator="\n", quoting=csv.QUOTE_NONNUMERIC)
@@ -81,7 +83,7 @@ def escape_formula(cell: object) -> object:
     return f"'{cell}" if risky else cell
 
 
-def _shown(cell: object) -> str:
+def _format_cell(cell: object) -> str:
     match cell:
         case None:
             return "-"
@@ -94,6 +96,6 @@ def _shown(cell: object) -> str:
     return printable(str(cell))
 
 
-def _width(text: str) -> int:
+def _display_width(text: str) -> int:
     wide = sum(unicodedata.east_asian_width(c) in "WF" for c in text)
     return len(text) + wide - sum(unicodedata.combining(c) > 0 for c in text)

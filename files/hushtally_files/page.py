@@ -1,4 +1,4 @@
-"""HTML pages in one style. A template extends `page.html`, and its script calls `chart`."""
+"""Renders HTML pages. A template extends `page.html`, and its script calls `chart`."""
 
 import dataclasses
 import os
@@ -15,7 +15,7 @@ from hushtally_files.paths import replacing
 def render(package: str, template: str, *, live: bool = False, **values: object) -> str:
     """Render `template` from the `templates` folder of `package`. All values are escaped.
 
-    The page is self-contained, unless it is `live`: then its server gives /plotly.js.
+    The page is self-contained, unless it is `live`: then it loads /plotly.js from its server.
     """
     page = _environment(package).get_template(template)
     plotly = "" if live else plotly_source()
@@ -39,7 +39,7 @@ def check_page(path: Path) -> None:
 
 @cache
 def plotly_source() -> str:
-    from plotly.offline import get_plotlyjs  # slow to load
+    from plotly.offline import get_plotlyjs  # Imported here because it is slow to load.
 
     return str(get_plotlyjs())
 

@@ -3,12 +3,13 @@
 import glob
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from hushtally_core.errors import HushtallyError, InputError
 from hushtally_files.columns import check_width, shorten
-from hushtally_files.source import Source, plain_name
+from hushtally_files.source import Source, plain_path
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
@@ -31,7 +32,7 @@ class Parquet:
 
     def __init__(self, source: Source, scratch: Path) -> None:
         self._path = source.path
-        self._file = glob.escape(str(plain_name(source, scratch)))
+        self._file = glob.escape(str(plain_path(source, scratch)))
         with self._query("SELECT name, num_children FROM parquet_schema(?)") as result:
             # DuckDB's own column names would turn "a" and "A" into "a" and "A_1".
             self.columns = _top_level(result.fetchall()[1:])
@@ -46,11 +47,9 @@ class Parquet:
         chosen = range(len(self.columns)) if positions is None else positions
         cells = ", ".join(f"coalesce({self._as_text(position)}, '')" for position in chosen)
         with self._query(f"SELECT {cells} FROM {_FILE}") as result:
-            number = 0
-            while batch := result.fetchmany(_ROWS_FETCHED):
-                for row in batch:
-                    number += 1
-                    yield number, tuple(map(str.strip, row))
+            batches = iter(lambda: result.fetchmany(_ROWS_FETCHED), [])
+            for number, row in enumerate(chain.from_iterable(batches), 1):
+                yield number, tuple(map(str.strip, row))
 
     def _as_text(self, position: int) -> str:
         column, kind = f"#{position + 1}", self._types[position]
@@ -60,7 +59,7 @@ class Parquet:
                 "records. Export it with one value in each cell."
             )
         if kind.startswith(_FRACTIONAL):
-            # pandas stores whole numbers as floats, and gaps as NaN, once a column has a gap.
+            # pandas stores whole numbers as floats, and missing values as NaN.
             return (
                 f"CASE WHEN isnan({column}) THEN NULL "
                 f"WHEN {column} = trunc({column}) AND abs({column}::DOUBLE) < 1e18 "
@@ -81,7 +80,7 @@ class Parquet:
             ) from None
         try:
             with duckdb.connect(config=_SETTINGS) as connection:
-                # The bar would go to standard output, among the results.
+                # DuckDB's progress bar would go to standard output, among the results.
                 connection.execute("SET enable_progress_bar = false")
                 yield connection.execute(sql, [self._file])
         except (duckdb.Error, UnicodeDecodeError):

@@ -1,4 +1,4 @@
-"""Where files go, and how one is replaced."""
+"""Compares paths, and replaces files atomically."""
 
 import os
 import re
@@ -19,7 +19,7 @@ def dataset_beside(table: Path) -> Path:
 
 
 def real(path: Path) -> Path:
-    """As `resolve`, but a link that loops is no error until it is opened."""
+    """Like `Path.resolve`, but does not raise on a loop of symbolic links."""
     return Path(os.path.realpath(path))
 
 
@@ -28,11 +28,12 @@ def is_same(one: Path, other: Path) -> bool:
 
 
 def is_there(path: Path) -> bool:
-    """False also where a folder on the way may not be read."""
+    """Like `Path.exists`, but False instead of an error when a parent folder is unreadable."""
     return os.access(path, os.F_OK)
 
 
 def refuse_input(path: Path, *inputs: Path | None) -> None:
+    """Raises InputError if writing to `path` would overwrite one of the command's inputs."""
     for each in filter(None, inputs):
         if is_same(path, each):
             raise InputError(f"{path} would replace {each}. Name another file.")
@@ -40,9 +41,9 @@ def refuse_input(path: Path, *inputs: Path | None) -> None:
 
 @contextmanager
 def replacing(path: Path) -> Iterator[BinaryIO]:
-    """All or nothing. The file keeps its permissions, and a link to it stays a link."""
+    """Opens `path` for an atomic write. The file keeps its permissions, and a link stays a link."""
     try:
-        if path.exists() and not path.is_file():  # a pipe or a device, which must stay one
+        if path.exists() and not path.is_file():  # A pipe or a device must not be replaced.
             with path.open("wb") as raw:
                 yield raw
             return

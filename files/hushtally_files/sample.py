@@ -1,9 +1,9 @@
-"""The first lines of a text table, split at one delimiter: the evidence for finding its header."""
+"""Splits the first lines of a text table into records, from which its header is found."""
 
 import csv
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from typing import Protocol
+from typing import Any
 
 from hushtally_files.columns import name_key
 from hushtally_files.numbers import is_number
@@ -11,24 +11,21 @@ from hushtally_files.numbers import is_number
 SAMPLE_LINES = 200
 _SAMPLE_CHARACTERS = 2**20
 _ROWS_COMPARED = 20
-# These say nothing about what a column holds.
+# The ways to write a missing value. Such a cell says nothing about its column's type.
 MISSING = {"", "-", ".", "?", "na", "n/a", "#n/a", "nan", "none", "null"}
 
-# A tie goes to the earlier one, which is less likely to be part of a value.
+# When two delimiters fit equally well, the earlier wins: values are less likely to contain it.
 DELIMITERS = ("\t", ";", "|", ",")
 # No text holds a NUL, so this delimiter leaves each line whole.
 ONE_COLUMN = "\0"
+BAD_QUOTE = (
+    "a quote is not closed, or text follows a closing quote. Put quotes around the whole cell, "
+    'and write a quote inside it as "".'
+)
 
 
-class Splitter(Protocol):
-    @property
-    def line_num(self) -> int: ...
-    def __iter__(self) -> Iterator[list[str]]: ...
-    def __next__(self) -> list[str]: ...
-
-
-def splitter(lines: Iterable[str], delimiter: str) -> Splitter:
-    """A CSV reader that raises on a stray quote instead of repairing it."""
+def splitter(lines: Iterable[str], delimiter: str) -> Any:
+    """A `csv.reader`, whose type has no public name. It raises on a stray quote."""
     # In one column, a line of spaces must stay distinct from "", which is an empty cell.
     spaces = delimiter != ONE_COLUMN
     return csv.reader(lines, delimiter=delimiter, strict=True, skipinitialspace=spaces)
@@ -81,13 +78,13 @@ class Record:
     def fits(self, width: int) -> bool:
         return len(self.cells) <= width <= self.size
 
-    def agreement(self) -> float:
+    def share_fitting(self) -> float:
         """The share of the rows below that would fit under this one as their header."""
         below = self.below()
         return sum(row.fits(len(self.cells)) for row in below) / len(below) if below else 1.0
 
-    def names_numbers(self) -> bool:
-        """Whether this is words above a column of numbers, the surest sign of a header."""
+    def heads_numbers(self) -> bool:
+        """Whether this row has words above a column of numbers, the surest sign of a header."""
         below = self.below()
         named = (i for i, cell in enumerate(self.cells) if cell.casefold() not in MISSING)
         columns = (_kinds(below, i, digits=False) for i in named)
@@ -103,7 +100,7 @@ class Record:
 
 
 def _kinds(rows: Sequence[Record], column: int, digits: bool) -> set[str]:
-    """What a column holds. With `digits`, ids and dates are told from words."""
+    """The kinds of cell in a column. With `digits`, ids and dates are a kind apart from words."""
     cells = (row.cells[column] for row in rows if column < len(row.cells))
     return {
         "number" if is_number(cell) else "id" if digits and any(map(str.isdigit, cell)) else "word"
@@ -113,6 +110,7 @@ def _kinds(rows: Sequence[Record], column: int, digits: bool) -> set[str]:
 
 
 def first_lines(lines: Iterable[str]) -> list[str]:
+    """The lines in which to look for the header, limited in number and in total length."""
     kept: list[str] = []
     size = 0
     for line in lines:
@@ -124,7 +122,7 @@ def first_lines(lines: Iterable[str]) -> list[str]:
 
 
 def split_sample(lines: Sequence[str], delimiter: str) -> list[Record]:
-    """The records in `lines`. A line that is not valid CSV, as a title need not be, is left out."""
+    """The records in `lines`. A line that is not valid CSV, such as a title, is left out."""
     sample: list[Record] = []
     start, after_blank = 0, False
     while start < len(lines):

@@ -1,6 +1,7 @@
-"""Turns a path into bytes that can be read more than once, and tells their format by content."""
+"""Turns a path into bytes that can be read more than once, and recognises their format."""
 
 import gzip
+import io
 import re
 import shutil
 import stat
@@ -12,7 +13,7 @@ from pathlib import Path
 from typing import BinaryIO, cast
 
 from hushtally_core.errors import InputError
-from hushtally_core.textfile import unreadable, wide_or_marked_encoding
+from hushtally_core.textfile import detect_encoding, unreadable
 
 # An endless pipe must not fill the disk.
 MAX_COPY_BYTES = 4 * 2**30
@@ -44,7 +45,7 @@ class Source:
     """A table's bytes."""
 
     path: Path
-    """What the user called it, for messages."""
+    """The path that the user gave, for messages."""
     stored: Path
     """Where the bytes are: the same file, or a copy of a pipe."""
     gzipped: bool = False
@@ -92,8 +93,8 @@ def find_source(path: Path, scratch: Path) -> Source:
     return source
 
 
-def plain_name(source: Source, scratch: Path) -> Path:
-    """The unpacked bytes under a name that no library will take for a pattern or a URL."""
+def plain_path(source: Source, scratch: Path) -> Path:
+    """A path to the unpacked bytes that DuckDB cannot mistake for a pattern or a URL."""
     target = scratch / "table"
     with source.open() as file:
         if source.gzipped:
@@ -124,9 +125,9 @@ def _refuse_other_formats(path: Path, head: bytes) -> None:
     for mark, kind, fix in _OTHER_FORMATS:
         if re.match(mark, head):
             raise InputError(f"{path} is {kind}. {fix}")
-    text = head.decode(wide_or_marked_encoding(head) or "utf-8", "replace")
+    text = head.decode(detect_encoding(io.BytesIO(head)), "replace")
     if len(re.findall(r"[\x00-\x08\x0e-\x19]", text)) > max(1, len(text) // 25):
-        raise InputError(f"{path} is a binary file, not a table. {_EXPORT}")
+        raise InputError(f"{path} is a binary file, or text that is cut short. {_EXPORT}")
     if _JSON.match(text):
         raise InputError(f"{path} is JSON, not a table. {_EXPORT}")
     if _MARKUP.match(text):

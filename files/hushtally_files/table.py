@@ -1,4 +1,4 @@
-"""The one reader of users' tables: delimited text, gzip and Parquet. See docs/files.md."""
+"""Reads users' tables: delimited text, gzip and Parquet. See docs/files.md."""
 
 import math
 import re
@@ -17,7 +17,7 @@ from hushtally_files.parquet import Parquet
 from hushtally_files.sample import MISSING
 from hushtally_files.source import find_source
 
-_UNBOUNDED = re.compile(r"[+-]?(inf|infinity|nan)", re.IGNORECASE | re.ASCII)
+_NOT_FINITE = re.compile(r"[+-]?(inf|infinity|nan)", re.IGNORECASE | re.ASCII)
 _DIGIT = re.compile(r"\d")
 
 
@@ -46,7 +46,7 @@ class Table:
             cells.append(cell)
         numbers = parse_numbers(
             cells,
-            lambda index: f"{self.where(lines[index])}, column {shorten(self.columns[column])!r}",
+            lambda index: self._where_cell(lines[index], column),
             whole=whole,
             marks=self._reader.decimal_marks(column),
         )
@@ -56,21 +56,21 @@ class Table:
     def measurements(self, name: str, decimal: str | None = None) -> list[float | None]:
         """A column as numbers, in the order of `rows`. `decimal` is the mark, if it is known.
 
-        A cell that is empty, or says so as NA does, is None. A word with no digit in it is NaN.
+        An empty cell, or a missing value such as NA, is None. Other text without a digit is NaN.
         """
         column = position(self.path, self.columns, name)
         rows = [(line, cell) for line, (cell,) in self._reader.rows([column])]
         lines = {cell: line for line, cell in reversed(rows)}
         known: dict[str, float | None] = {
-            cell: float(cell) if _UNBOUNDED.fullmatch(cell) else None
+            cell: float(cell) if _NOT_FINITE.fullmatch(cell) else None
             for cell in lines
-            if _UNBOUNDED.fullmatch(cell) or cell.casefold() in MISSING
+            if _NOT_FINITE.fullmatch(cell) or cell.casefold() in MISSING
         }
         cells = sorted(filter(_DIGIT.search, lines.keys() - known), key=lines.__getitem__)
         marks = self._reader.decimal_marks(column)
         found = parse_numbers(
             cells,
-            lambda at: f"{self.where(lines[cells[at]])}, column {shorten(self.columns[column])!r}",
+            lambda index: self._where_cell(lines[cells[index]], column),
             marks=decimal if decimal and decimal in marks else marks,
         )
         known.update(zip(cells, found, strict=True))
@@ -84,8 +84,11 @@ class Table:
         """The start of a message about a row, such as "events.csv, line 12"."""
         return f"{self.path}, {self._reader.unit} {line}"
 
+    def _where_cell(self, line: int, column: int) -> str:
+        return f"{self.where(line)}, column {shorten(self.columns[column])!r}"
+
     def _refuse_total(self, lines: list[int], numbers: list[float]) -> None:
-        """A total may sit anywhere or have no label. It gives itself away by being half the sum."""
+        """Refuses a total row, wherever it is. Its number is half the sum of the whole column."""
         half = sum(numbers) / 2
         if len(numbers) < 3 or half <= 0 or abs(max(numbers) - half) > half * 1e-9:
             return
@@ -112,7 +115,7 @@ def open_table(
     With `header_optional`, a file of exactly those columns needs no header if its first row is
     plainly data.
 
-    A bad row raises only when it is reached, so read all before doing what cannot be undone.
+    A bad row raises only when it is reached, so read every row before an irreversible step.
     """
     path = Path(path)
     with TemporaryDirectory(prefix="hushtally-") as folder:

@@ -5,6 +5,7 @@ The file is lines of JSON, compressed if its name ends in .gz. See docs/contribu
 
 import gzip
 import hashlib
+import io
 import json
 import os
 import re
@@ -19,7 +20,7 @@ from typing import Any
 
 from hushtally_core.errors import InputError
 from hushtally_core.protocol import ID_BYTES
-from hushtally_core.textfile import unreadable, wide_or_marked_encoding
+from hushtally_core.textfile import detect_encoding, unreadable
 from hushtally_store import counting, definitions
 from hushtally_store.definitions import Definition
 from hushtally_store.interface import (
@@ -133,7 +134,7 @@ def _lines(path: Path) -> Iterator[str]:
         with path.open("rb") as file:
             opener = gzip.open if file.read(2) == b"\x1f\x8b" else open
         with opener(path, "rb") as file:
-            encoding = wide_or_marked_encoding(file.read(512)) or "utf-8"
+            encoding = detect_encoding(io.BytesIO(file.read(512)))
         with opener(path, "rt", encoding=encoding) as text:
             while line := text.readline(_MAX_LINE):
                 if line := line.strip():

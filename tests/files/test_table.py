@@ -10,6 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from hushtally_core.errors import InputError
+from hushtally_core.textfile import read_text
 from hushtally_files.table import open_table
 
 PLAIN = "value,count\ncafé,120\nshare,7\n"
@@ -138,6 +139,29 @@ def test_windows_1252_is_found_far_into_the_file(save):
     assert read(path, "value")[-1] == ("café €",)
 
 
+@pytest.mark.parametrize(
+    ("value", "encoding"),
+    [
+        *((value, "utf-8") for value in ("°C", "™", "½", "£5", "é charset=cp1252")),
+        *((value, "cp1252") for value in ("€", "ÅÄÖ", "été", "Ærø", "µg", "ÿ")),
+        ("上海", "utf-16"),
+    ],
+)
+@pytest.mark.parametrize("ending", ["", "\n", "\r"])
+def test_short_text_keeps_its_encoding(save, value, encoding, ending):
+    path = save(f"{value}{ending}".encode(encoding))
+    assert read_text(path).strip() == value
+    with open_table(path) as table:
+        assert table.columns == (value,)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16", "utf-32"])
+@pytest.mark.parametrize("offset", range(4))
+def test_a_character_across_the_end_of_the_encoding_sample_is_read(save, encoding, offset):
+    value = "x" * offset + "😀" * 3000
+    assert read(save(f"a\n{value}\n".encode(encoding))) == [(value,)]
+
+
 def test_readings_of_one_table_are_independent(save):
     with open_table(save("value;count\na;1.234\nb;5\n")) as table:
         pairs = zip(table.rows("value"), table.rows("count"), strict=True)
@@ -170,6 +194,7 @@ def test_a_pipe_can_be_read_twice(tmp_path):
     writer.join()
 
 
+@pytest.mark.slow
 def test_memory_does_not_grow_with_the_rows(save):
     path = save("a,b\n" + f"{'x' * 200},1\n" * 40_000)
     tracemalloc.start()
@@ -201,9 +226,9 @@ REFUSED = {
     "wider second table": (PLAIN + "\nvalue,count,day\nx,1,2\n", "line 1 or line 5"),
     "repeated title": (2 * ("Report,\n" + PLAIN), "line 5: a title"),
     "no header": ("a,1\nb,2\n", "line 1: this looks like data.*Add a first line"),
-    "mixed encodings": (PLAIN.encode() + b"\xe9,1\n", "mixes encodings: line 2.*line 4"),
-    "cyrillic code page": (b"value,count\n\xef\xee\xe8\xf1\xea,1\n", "line 2: the encoding"),
-    "cut utf-16": (PLAIN.encode("utf-16")[:-1], "UTF-16 but is cut short"),
+    "mixed encodings": (PLAIN.encode() + b"\xe9,1\n", "line 4: the file mixes encodings"),
+    "byte that windows-1252 lacks": (b"value,count\n\x81,1\n", "line 2: .*Save it as UTF-8"),
+    "cut utf-16": (PLAIN.encode("utf-16")[:-1], "cut short"),
     "nul": (PLAIN + "x\0,1\n", "line 4: a NUL"),
     "cut gzip": (gzip.compress((PLAIN * 9000).encode())[:-9], "gzip file that is cut short"),
     "xlsx": (b"PK\x03\x04\x14\x00", "spreadsheet.*Save it as CSV"),
@@ -258,6 +283,7 @@ def test_a_missing_file_and_a_folder_are_named_as_such(tmp_path):
 CELLS = st.text("ab07 ,;|\t\"'\r\n#.é€", max_size=8).map(str.strip)
 
 
+@pytest.mark.slow
 @settings(derandomize=True, deadline=None, database=None, max_examples=300)
 @given(
     rows=st.integers(1, 4).flatmap(

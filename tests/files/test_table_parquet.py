@@ -94,6 +94,7 @@ def test_a_truncated_file_is_refused(save):
         read(path)
 
 
+@pytest.mark.slow
 def test_text_that_begins_like_parquet_is_read_without_duckdb(tmp_path):
     path = tmp_path / "t.parquet"
     path.write_text("PAR1,PAR2\nx,y\n")

@@ -9,7 +9,7 @@ from werkzeug.exceptions import Forbidden, Unauthorized
 from hushtally_core.address import Address
 from hushtally_core.errors import InputError
 
-LEAST_TOKEN = 16
+MIN_TOKEN_LENGTH = 16
 HOW = "as the password, with any user name, or in the header Authorization: Bearer TOKEN."
 _MAKE_ONE = "Make one with: python -c 'import secrets; print(secrets.token_urlsafe())'"
 
@@ -20,15 +20,15 @@ def check_token(address: Address, token: str | None) -> None:
             f"Beyond loopback, as on {address}, the dashboard needs a token. Put one in"
             f" HUSHTALLY_DASHBOARD_TOKEN, or in a file given by --token-file. {_MAKE_ONE}"
         )
-    if token is not None and not re.fullmatch(rf"[!-~]{{{LEAST_TOKEN},}}", token):
+    if token is not None and not re.fullmatch(rf"[!-~]{{{MIN_TOKEN_LENGTH},}}", token):
         raise InputError(
-            f"The token must have at least {LEAST_TOKEN} ASCII characters, and no spaces."
+            f"The token must have at least {MIN_TOKEN_LENGTH} ASCII characters, and no spaces."
             f" {_MAKE_ONE}"
         )
 
 
 def refuse_other_sites(request: Request) -> None:
-    """Another site could not read the answer, but could cause the work. A link is fine."""
+    """Refuses cross-site requests except links. They cannot read the response, but cause work."""
     site, into = (request.headers.get(f"Sec-Fetch-{name}") for name in ("Site", "Dest"))
     if site in ("cross-site", "same-site") and into != "document":
         raise Forbidden("Other sites may only link to this one.")
@@ -40,9 +40,10 @@ def offered_token(request: Request) -> str | None:
 
 
 def admit(request: Request, token: str | None) -> None:
+    """Raises unless the request has the token or, if there is none, names a loopback host."""
     refuse_other_sites(request)
     if token is None:
-        # Another site could point a name of its own at 127.0.0.1, and read through the browser.
+        # Checking the host stops DNS rebinding, in which another site points its name at 127.0.0.1.
         if Address(re.sub(r":\d+$", "", request.host), 0).is_loopback:
             return
         raise Forbidden("Open the dashboard as 127.0.0.1 or localhost, or start it with a token.")

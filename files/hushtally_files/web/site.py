@@ -1,4 +1,4 @@
-"""What every live site shares: its headers, its errors, the chart library and a health check."""
+"""Builds a Flask app with security headers, error pages, Plotly and a health check."""
 
 from collections.abc import Callable
 
@@ -16,10 +16,10 @@ def new_site(
     """`admit` raises to turn a request away. `explain` gives an error's status and message."""
     app = Flask(__name__, static_folder=None)
     app.before_request(lambda: None if request.path == "/health" else admit())
-    app.after_request(_secured)
-    app.register_error_handler(HushtallyError, lambda error: _problem(*explain(error)))
+    app.after_request(_add_security_headers)
+    app.register_error_handler(HushtallyError, lambda error: _error_response(*explain(error)))
     app.register_error_handler(
-        HTTPException, lambda e: _problem(e.code or 500, e.description or e.name)
+        HTTPException, lambda e: _error_response(e.code or 500, e.description or e.name)
     )
     app.add_url_rule("/health", "health", lambda: as_response({"status": "up"}))
 
@@ -36,19 +36,19 @@ def as_response(data: object, status: int = 200) -> Response:
     return Response(as_json(data), status, mimetype="application/json")
 
 
-def _problem(status: int, message: str) -> Response:
+def _error_response(status: int, message: str) -> Response:
     if request.path.startswith("/api/"):
         return as_response({"error": message}, status)
     html = page.render("hushtally_files", "problem.html", live=True, message=message)
     return Response(html, status)
 
 
-def _secured(response: Response) -> Response:
+def _add_security_headers(response: Response) -> Response:
     if response.status_code == 401:
-        asking = 'Basic realm="hushtally: give the token as the password"'
-        response.headers["WWW-Authenticate"] = asking
+        challenge = 'Basic realm="hushtally: give the token as the password"'
+        response.headers["WWW-Authenticate"] = challenge
     response.headers.setdefault("Cache-Control", "no-store")
     response.headers["X-Content-Type-Options"] = "nosniff"
-    response.headers["Content-Security-Policy"] = "frame-ancestors 'none'"  # pages add the rest
+    response.headers["Content-Security-Policy"] = "frame-ancestors 'none'"  # Pages add the rest.
     response.headers["Referrer-Policy"] = "no-referrer"
     return response
