@@ -45,16 +45,18 @@ def _encoding_sample(file: BinaryIO) -> tuple[bytes, list[str]]:
     The sample is the first line that is not ASCII, or the start of a file of wide characters.
     Offered all encodings at once, the library reads short Western lines as Chinese in UTF-16.
     """
-    with io.TextIOWrapper(file, "latin-1", newline="") as text:
+    with io.TextIOWrapper(file, "latin-1") as text:
         head = file.read(512)
         if head[:2] in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE) or head.count(0) > len(head) / 8:
             while len(head) > 4 and re.search(rb"[\xd8-\xdb]", head[-2:]):  # Half a surrogate pair.
                 head = head[:-4]
             return head, _WIDE_ENCODINGS
         text.seek(0)
-        lines = iter(lambda: text.readline(MAX_BYTES), "")
-        first = next((line for line in lines if not line.isascii()), "")
-        return first.encode("latin-1"), _NARROW_ENCODINGS
+        while chunk := text.read(2**16) + text.readline(MAX_BYTES):
+            if not chunk.isascii():
+                first = next(line for line in chunk.split("\n") if not line.isascii())
+                return first.encode("latin-1"), _NARROW_ENCODINGS
+    return b"", _NARROW_ENCODINGS
 
 
 def unreadable(path: Path, error: OSError) -> InputError:

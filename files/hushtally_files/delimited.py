@@ -9,6 +9,7 @@ import csv
 import re
 from collections.abc import Iterator, Sequence
 from itertools import islice
+from operator import itemgetter
 
 from hushtally_core.errors import InputError
 from hushtally_files.columns import name_key, shorten
@@ -50,7 +51,10 @@ class Delimited:
     def rows(self, positions: Sequence[int] | None) -> Iterator[Row]:
         if positions is None:
             return self._rows()
-        return ((line, tuple([cells[at] for at in positions])) for line, cells in self._rows())
+        # Given a single index, itemgetter would return the cell instead of a tuple.
+        keys = positions if len(positions) > 1 else [slice(positions[0], positions[0] + 1)]
+        pick = itemgetter(*keys)
+        return ((line, pick(cells)) for line, cells in self._rows())
 
     def _rows(self) -> Iterator[Row]:
         layout, width = self._layout, len(self.columns)

@@ -20,10 +20,14 @@ def checked_encoding(source: Source) -> str:
     with source.open() as raw:
         encoding = detect_encoding(raw)
     with source.open() as raw, io.TextIOWrapper(raw, encoding, "surrogateescape") as file:
+        number = 1
         try:
-            for number, line in enumerate(iter(lambda: file.readline(MAX_LINE + 1), ""), 1):
-                if problem := _problem(line):
-                    raise InputError(f"{source.path}, line {number}: {problem}")
+            while chunk := file.read(2**16) + file.readline(MAX_LINE + 1):
+                if problem := _problem(chunk):
+                    index, message = problem
+                    number += chunk.count("\n", 0, index)
+                    raise InputError(f"{source.path}, line {number}: {message}")
+                number += chunk.count("\n")
         except UnicodeError:  # The error handler does not cover UTF-16 and UTF-32.
             raise InputError(
                 f"{source.path} is cut short, binary or mixes encodings. Save it as UTF-8 text."
@@ -31,21 +35,15 @@ def checked_encoding(source: Source) -> str:
     return encoding
 
 
-def _problem(line: str) -> str | None:
-    if "\0" in line:
-        return (
-            "a NUL byte, so the file is binary, damaged or mixes encodings. "
-            "Export it again as UTF-8 text."
-        )
-    if len(line) > MAX_LINE and not line.endswith("\n"):
-        return (
-            f"over the limit of {MAX_LINE:,} characters a line. "
-            "Give a table with one row on each line."
-        )
-    if not line.isascii() and _UNDECODABLE.search(line):
-        return (
-            "the file mixes encodings, or is not UTF-8, UTF-16 or Windows-1252. Save it as UTF-8."
-        )
+def _problem(chunk: str) -> tuple[int, str] | None:
+    """The index of a fault in a run of lines, and its message. Only the last line can be long."""
+    if "\0" in chunk:
+        return chunk.index("\0"), "a NUL byte, so the file is binary or damaged. Export it again."
+    if not chunk.isascii() and (found := _UNDECODABLE.search(chunk)):
+        return found.start(), "the file mixes encodings, or uses an unknown one. Save it as UTF-8."
+    last_line = chunk.rfind("\n", 0, -1) + 1
+    if len(chunk.removesuffix("\n")) - last_line > MAX_LINE:
+        return last_line, f"over the limit of {MAX_LINE:,} characters a line. Put one row on each."
     return None
 
 

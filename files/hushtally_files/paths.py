@@ -18,24 +18,26 @@ def dataset_beside(table: Path) -> Path:
     return table.with_name(_ENDING.sub("", table.name) + ".toml")
 
 
-def real(path: Path) -> Path:
+def real_path(path: Path) -> Path:
     """Like `Path.resolve`, but does not raise on a loop of symbolic links."""
     return Path(os.path.realpath(path))
 
 
-def is_same(one: Path, other: Path) -> bool:
-    return real(one) == real(other) or (is_there(one) and is_there(other) and one.samefile(other))
+def is_same_file(one: Path, other: Path) -> bool:
+    return real_path(one) == real_path(other) or (
+        path_exists(one) and path_exists(other) and one.samefile(other)
+    )
 
 
-def is_there(path: Path) -> bool:
+def path_exists(path: Path) -> bool:
     """Like `Path.exists`, but False instead of an error when a parent folder is unreadable."""
     return os.access(path, os.F_OK)
 
 
-def refuse_input(path: Path, *inputs: Path | None) -> None:
+def refuse_overwriting(path: Path, *inputs: Path | None) -> None:
     """Raises InputError if writing to `path` would overwrite one of the command's inputs."""
     for each in filter(None, inputs):
-        if is_same(path, each):
+        if is_same_file(path, each):
             raise InputError(f"{path} would replace {each}. Name another file.")
 
 

@@ -17,7 +17,7 @@ from hushtally_core.errors import InputError
 from hushtally_curator.columns import MARKS
 from hushtally_files.numbers import is_number
 from hushtally_files.output import escape_formula
-from hushtally_files.paths import refuse_input, replacing
+from hushtally_files.paths import refuse_overwriting, replacing
 from hushtally_files.table import open_table
 
 _ROWS_AT_A_TIME = 4096
@@ -52,7 +52,7 @@ def read_frame(
 
 def check_output(path: Path, *inputs: Path | None) -> None:
     """Raises InputError if a table cannot be written to `path`, or would replace an input."""
-    refuse_input(path, *inputs)
+    refuse_overwriting(path, *inputs)
     if (path.exists() and not path.is_file()) or not path.parent.is_dir():
         raise InputError(f"{path} cannot be written. Name a file, in a folder that exists.")
     if path.suffix.lower() in _NOT_CSV:

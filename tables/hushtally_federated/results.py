@@ -13,7 +13,7 @@ from hushtally_federated.sites.accounts import table_of
 from hushtally_federated.sites.federation import Federation, Payer
 from hushtally_federated.sites.places import Sites, files_of
 from hushtally_federated.sites.trials import Trial
-from hushtally_files.paths import is_same
+from hushtally_files.paths import is_same_file
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -35,7 +35,7 @@ class Learned:
 def held_out(test: Table | None, sites: Sites, problem: Problem) -> Rows | None:
     """Read before any ε is spent."""
     tables = map(table_of, files_of(sites))
-    if isinstance(test, str | PathLike) and any(is_same(Path(test), each) for each in tables):
+    if isinstance(test, str | PathLike) and any(is_same_file(Path(test), each) for each in tables):
         raise InputError(
             f"{test} is also learned from, and its score would have no noise. Test on other rows."
         )

@@ -56,14 +56,14 @@ def register(commands: Commands) -> None:
 
 def _init(args: Namespace) -> None:
     from hushtally_curator import draft_dataset
-    from hushtally_files.paths import dataset_beside, is_there
+    from hushtally_files.paths import dataset_beside, path_exists
 
     out = args.out or dataset_beside(args.file)
     draft_dataset(args.file, out)
     command = f"hushtally table refresh {shlex.quote(str(out))}"
     message = f"Wrote {out}. Fill in its columns, then run: {command}"
     show(args.format, {"file": str(out)}, printable(message))
-    if is_there(folder := out.with_suffix(".hushtally")):
+    if path_exists(folder := out.with_suffix(".hushtally")):
         warn(f"{folder} has a budget already, and the draft's epsilon and delta replace its total.")
     if out.resolve().parent not in (args.file.parent.resolve(), args.file.resolve().parent):
         warn(

@@ -53,7 +53,7 @@ def _privatize(args: Namespace) -> None:
     from hushtally_curator import privatize, write_noise_report
     from hushtally_curator.frames import check_output
     from hushtally_files.page import check_page
-    from hushtally_files.paths import refuse_input
+    from hushtally_files.paths import refuse_overwriting
 
     names = items(*args.column)
     if len(names) != len(args.public) or len(set(names)) < len(names):
@@ -63,7 +63,7 @@ def _privatize(args: Namespace) -> None:
         )
     check_output(args.out, args.file)
     if args.report:
-        refuse_input(args.report, args.file, args.out)
+        refuse_overwriting(args.report, args.file, args.out)
         check_page(args.report)
     public = dict(zip(names, args.public, strict=True))
     found = privatize(

@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 from hushtally_curator.budget.ledger import Charge, Cost, Ledger, LedgerError
 from hushtally_curator.budget.versions import Version, is_gone, stamp_of, version_of
-from hushtally_files.paths import is_same, real
+from hushtally_files.paths import is_same_file, real_path
 
 _NOTE = "history"
 _KEYS = ("last", "totals", "site_totals", "renames", "spans")
@@ -88,7 +88,9 @@ class History:
             self._assume_renames(previous, {each.table for each in sightings})
         for each in sightings:
             self.record_move(self.path(each), each.at)
-        self._record_rename(real(table.parent) / table.name, 0)  # a link is another name for it
+        self._record_rename(
+            real_path(table.parent) / table.name, 0
+        )  # a link is another name for it
         if total and not (self.totals and self.totals[-1][1:] == (now.table, total.text)):
             self.totals.append(Total(now.at, now.table, total.text))
 
@@ -111,7 +113,7 @@ class History:
                 self.renames.remove(assumed)
             elif not gone and redirected not in self.renames:  # if gone, the two renames chain
                 self.renames.append(redirected)
-        if is_same(self.path(previous), self.path(self.last)):
+        if is_same_file(self.path(previous), self.path(self.last)):
             self._record_rename(self.path(previous), self.last.at)
         elif gone:  # the table may have been both edited and renamed, which no stamp can show
             self.renames.append(Rename(previous.table, self.last.table, self.last.at, False))

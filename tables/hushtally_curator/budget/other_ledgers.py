@@ -11,7 +11,7 @@ from hushtally_curator.budget.folder import LEDGER_FILE, has_ledger, has_lost_le
 from hushtally_curator.budget.history import History, Total
 from hushtally_curator.budget.ledger import Charge, open_ledger
 from hushtally_curator.budget.versions import Version, is_gone, stamp_of, without_gz
-from hushtally_files.paths import is_same, real
+from hushtally_files.paths import is_same_file, real_path
 
 _LOCK_WAIT = 5.0  # seconds
 
@@ -28,10 +28,16 @@ class OtherLedgers:
         # Folders that were charged for a missing table, which is not known to be this one.
         self.orphans: list[tuple[Path, str]] = []
         self._table = own.path(own.last)
-        self._is_table = cache(partial(is_same, self._table))  # asked for every rename and span
+        self._is_table = cache(
+            partial(is_same_file, self._table)
+        )  # asked for every rename and span
         self._names = {without_gz(self._table): math.inf}  # see `named_until`
-        found = {real(place) / each.name for place in places for each in place.glob("*.hushtally")}
-        others = dict(self._histories(sorted(each for each in found if real(each) != real(folder))))
+        found = {
+            real_path(place) / each.name for place in places for each in place.glob("*.hushtally")
+        }
+        others = dict(
+            self._histories(sorted(each for each in found if real_path(each) != real_path(folder)))
+        )
         for history in others.values():
             self._match_stamps(own, read, history)
         histories = [own, *others.values()]

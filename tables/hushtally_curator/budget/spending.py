@@ -20,7 +20,7 @@ from hushtally_curator.budget.other_ledgers import OtherLedgers
 from hushtally_curator.budget.versions import Version
 from hushtally_files.columns import name_key
 from hushtally_files.output import privacy_cost
-from hushtally_files.paths import is_there, real
+from hushtally_files.paths import path_exists, real_path
 
 
 class Spending:
@@ -129,7 +129,7 @@ def spending_on(
     snapshot: the version of the table that answers come from. None means the file as it is now.
     """
     home = folder.path.parent
-    places = {table.parent, *real(table).parents[:2], home, *near}
+    places = {table.parent, *real_path(table).parents[:2], home, *near}
     with suppress(FileNotFoundError):
         places.add(Path.cwd())
     with folder.ledger() as ledger:
@@ -139,7 +139,7 @@ def spending_on(
         read = snapshot or history.last
         others = OtherLedgers(history, read, folder.path, places)
         # A new `source` may be a mistake, so it is stored only by a refresh or a charge.
-        if previous in ("", history.last.table) and is_there(table):
+        if previous in ("", history.last.table) and path_exists(table):
             history.write(ledger)
         yield Spending(ledger, history, others, read)
 

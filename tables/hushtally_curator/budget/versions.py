@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from hushtally_core.clock import Clock, system_clock
-from hushtally_files.paths import is_there, real
+from hushtally_files.paths import path_exists, real_path
 
 _HASHED_BYTES = 2**16  # Size and time are not enough: files from one archive can share both.
 
@@ -20,7 +20,7 @@ class Version(NamedTuple):
 
 
 def version_of(table: Path, home: Path, clock: Clock = system_clock) -> Version:
-    return Version(os.path.relpath(real(table), home), stamp_of(table), clock())
+    return Version(os.path.relpath(real_path(table), home), stamp_of(table), clock())
 
 
 def stamp_of(table: Path) -> str:
@@ -41,4 +41,4 @@ def without_gz(table: Path) -> str:
 
 
 def is_gone(table: Path) -> bool:
-    return not any(is_there(Path(without_gz(table) + ending)) for ending in ("", ".gz"))
+    return not any(path_exists(Path(without_gz(table) + ending)) for ending in ("", ".gz"))

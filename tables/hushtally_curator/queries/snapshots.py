@@ -17,7 +17,7 @@ from hushtally_curator.budget.versions import Version, version_of
 from hushtally_curator.cells import Reading, misread, read_cells, rows_within
 from hushtally_curator.frames import read_frame
 from hushtally_curator.schema import Schema
-from hushtally_files.paths import is_same
+from hushtally_files.paths import is_same_file
 
 COUNT_NOTE = "count "  # the prefix of the ledger's notes that hold noisy row counts
 
@@ -77,7 +77,7 @@ class Snapshots:
             return schema.table, None
         read = Version(*note[3:])
         table = self._home / read.table
-        return schema.table if is_same(table, schema.table) else table, read
+        return schema.table if is_same_file(table, schema.table) else table, read
 
     def refresh(self, schema: Schema, *, only_if_none: bool = False) -> Refreshed:
         self._folder.path.mkdir(mode=0o700, exist_ok=True)

@@ -14,7 +14,7 @@ from hushtally_curator.budget.spending import Spending, spending_on
 from hushtally_curator.budget.versions import Version, version_of
 from hushtally_curator.schema import Schema, read_schema
 from hushtally_federated.notices import log
-from hushtally_files.paths import dataset_beside, is_same, real
+from hushtally_files.paths import dataset_beside, is_same_file, real_path
 
 DEFAULT_BUDGET = 10
 
@@ -125,13 +125,13 @@ def open_account(given: Path, shared: Schema | None) -> Account:
     """`given` is the table or its dataset file."""
     named = read_schema(given.resolve()) if given.suffix.lower() == ".toml" else shared
     table = table_of(given)
-    file = real(table)
-    spellings = (real(table.parent) / table.name, file)  # they differ for a link
+    file = real_path(table)
+    spellings = (real_path(table.parent) / table.name, file)  # they differ for a link
     found = {each for path in spellings for each in path.parent.glob("*.toml")}
     owners = sorted({each.resolve() for each in found if _names(each, table)})
     usual = [_usual_dataset(path, owners) for path in spellings]
     beside = next(filter(Path.is_file, usual), usual[-1])
-    if named and named.source and is_same(named.source, file):
+    if named and named.source and is_same_file(named.source, file):
         path = named.path.resolve()
     elif len(owners) > 1:
         raise InputError(
@@ -176,6 +176,6 @@ def _names(dataset: Path, table: Path) -> bool:
         return False
     source = settings.values.get("source")
     try:
-        return isinstance(source, str) and is_same(dataset.resolve().parent / source, table)
+        return isinstance(source, str) and is_same_file(dataset.resolve().parent / source, table)
     except (OSError, ValueError, RuntimeError):  # it is some other file
         return False

@@ -18,7 +18,7 @@ from hushtally_federated.sites.accounts import open_account
 from hushtally_federated.sites.federation import Federation, InProcess
 from hushtally_federated.sites.site import Holding, Site, Study, Terms
 from hushtally_federated.sites.trials import Trial, dealt, on_trial
-from hushtally_files.paths import is_same
+from hushtally_files.paths import is_same_file
 
 MAX_REMOTE_SITES = 500
 
@@ -115,7 +115,7 @@ def open_sites(
     found = [open_account(file, schema) for file in files]
     for first, second in combinations(found, 2):
         one, other = first.table, second.table
-        if is_same(one, other):
+        if is_same_file(one, other):
             raise InputError(f"{one} is given twice, which would double its ε. Give it once.")
         if first.dataset == second.dataset:
             raise InputError(f"{one} and {other} would share a ledger. Rename one.")
