@@ -8,8 +8,9 @@ from collections.abc import Sequence
 from typing import Any
 
 from hushtally_cli import (
-    choices,
+    advise,
     estimates,
+    evaluate,
     google_rappor,
     inspect_device,
     loadtests,
@@ -39,7 +40,7 @@ GROUPS = (
         stores,
         inspect_device,
     ),
-    *(table_commands, sites, choices, google_rappor),
+    *(table_commands, sites, evaluate, advise, google_rappor),
 )
 
 

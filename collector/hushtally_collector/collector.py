@@ -10,9 +10,9 @@ import grpc
 from hushtally_collector.admission import AppKeys
 from hushtally_collector.background import BackgroundTasks
 from hushtally_collector.group_commit import MAX_WAITING_CALLS, STORE_WAIT, Committer
-from hushtally_collector.listener import free_address
 from hushtally_collector.options import Options
 from hushtally_collector.submit import SubmitHandler
+from hushtally_core.endpoint import free_address
 from hushtally_core.errors import HushtallyError
 from hushtally_core.logs import event
 from hushtally_core.protocol import MAX_REQUEST_BYTES

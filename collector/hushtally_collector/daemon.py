@@ -9,11 +9,11 @@ from pathlib import Path
 
 from hushtally_collector.affinity import ADJUST_EVERY, Affinity
 from hushtally_collector.background import BackgroundTasks
-from hushtally_collector.listener import free_address
 from hushtally_collector.monitoring import MonitoredCollector, metrics_server
 from hushtally_collector.options import Options, check_retention
 from hushtally_collector.signals import Signals
 from hushtally_core.address import Address
+from hushtally_core.endpoint import free_address
 from hushtally_core.errors import HushtallyError, InputError
 from hushtally_core.logs import event
 from hushtally_core.registry import Registry, load_registry

@@ -11,8 +11,8 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 
 from hushtally_collector import health_and_reflection
 from hushtally_collector.collector import Collector
-from hushtally_collector.listener import free_address
 from hushtally_core.address import Address
+from hushtally_core.endpoint import free_address
 from hushtally_core.logs import event
 from hushtally_proto.v1 import collector_pb2 as wire
 from hushtally_store.interface import Store, StoreError

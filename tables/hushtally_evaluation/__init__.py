@@ -10,7 +10,7 @@ from hushtally_core.lazy import lazy_exports
 __all__ = ["Advice", "advise", "advise_from", "evaluate"]
 
 if TYPE_CHECKING:
-    from hushtally_evaluation.advice.evidence import advise_from
+    from hushtally_evaluation.advice.from_evaluation import advise_from
     from hushtally_evaluation.advice.rules import Advice, advise
     from hushtally_evaluation.evaluating import evaluate
 else:
@@ -19,7 +19,7 @@ else:
         {
             "Advice": "hushtally_evaluation.advice.rules",
             "advise": "hushtally_evaluation.advice.rules",
-            "advise_from": "hushtally_evaluation.advice.evidence",
+            "advise_from": "hushtally_evaluation.advice.from_evaluation",
             "evaluate": "hushtally_evaluation.evaluating",
         },
     )

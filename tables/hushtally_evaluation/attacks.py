@@ -8,8 +8,8 @@ from scipy.special import logsumexp
 from torch.nn.functional import cross_entropy
 
 from hushtally_curator.columns import Codes, Floats
+from hushtally_evaluation.layout import Layout
 from hushtally_evaluation.protections import Release
-from hushtally_evaluation.subject import Subject
 from hushtally_federated.training.features import features
 from hushtally_federated.training.modules import mlp
 
@@ -27,7 +27,7 @@ def by_loss(found: Release, cells: Floats) -> Floats:
     return np.asarray(np.log(own + _FLOOR) - np.log(others + _FLOOR))
 
 
-def shadow_judge(
+def shadow_attack(
     shadows: Sequence[tuple[Release, Floats, Floats]],
 ) -> Callable[[Release, Floats], Floats]:
     """Membership, by a judge that learned from models whose members and non-members it knew
@@ -55,15 +55,15 @@ def by_calibration(found: Release, cells: Floats, shadows: Sequence[Release]) ->
 
 
 def by_counts(
-    found: Release, steps: Codes, expected: Sequence[Floats], shadows: Sequence[Release]
+    found: Release, bins: Codes, expected: Sequence[Floats], shadows: Sequence[Release]
 ) -> Floats:
     """Membership: whether the counts that a row falls in are above what is `expected`. Each weighs
     by how little it varies, from sampling and from the noise that the shadows show.
     """
-    score = np.zeros(len(steps))
+    score = np.zeros(len(bins))
     for at, (table, usual) in enumerate(zip(found.tables, expected, strict=True)):
         noise = float(np.mean([(each.tables[at] - usual) ** 2 - usual for each in shadows]))
-        score += ((table - usual) / (usual + max(noise, 0) + 0.5))[steps[:, at], steps[:, -1]]
+        score += ((table - usual) / (usual + max(noise, 0) + 0.5))[bins[:, at], bins[:, -1]]
     return score
 
 
@@ -74,19 +74,19 @@ def by_linking(found: Release, cells: Floats, strangers: Floats) -> Floats:
     return np.concatenate([logsumexp(each, axis=1) for each in parts]).astype(float)
 
 
-class Guesser:
+class AttributeAttack:
     """Guesses a person's sensitive value from the rest of their row.
 
     It starts from what other people's rows say, and weighs that by what the release adds.
     """
 
-    def __init__(self, subject: Subject, others: Floats) -> None:
-        self._subject, self._at = subject, subject.sensitive
-        self._known = [at for at in range(len(subject.fields)) if at != self._at]
-        self._values = subject.values[self._at]
-        steps = subject.steps(others)[:, self._at]
-        self._prior = _classifier(self._inputs(others), steps, len(self._values))
-        self._shares = (np.bincount(steps, minlength=len(self._values)) + 1) / len(steps)
+    def __init__(self, layout: Layout, others: Floats) -> None:
+        self._layout, self._at = layout, layout.sensitive
+        self._known = [at for at in range(len(layout.fields)) if at != self._at]
+        self._values = layout.values[self._at]
+        bins = layout.bins(others)[:, self._at]
+        self._prior = _classifier(self._inputs(others), bins, len(self._values))
+        self._shares = (np.bincount(bins, minlength=len(self._values)) + 1) / len(bins)
 
     def by_inversion(self, found: Release, cells: Floats) -> float:
         """By the value under which the model best explains the label (Fredrikson, 2014)."""
@@ -99,8 +99,8 @@ class Guesser:
     def by_linking(self, found: Release, cells: Floats) -> float:
         """By the values in the released rows that fit best, trusted more where they fit wholly."""
         assert found.shown
-        steps = self._subject.steps(found.shown.cells)[:, self._at]
-        marks, weights = np.eye(len(self._values), dtype=np.float32)[steps], []
+        bins = self._layout.bins(found.shown.cells)[:, self._at]
+        marks, weights = np.eye(len(self._values), dtype=np.float32)[bins], []
         for count in found.shown.fits(cells, self._known):
             best = count.max(axis=1, keepdims=True)
             doubt = np.where(best == len(self._known), 1e-4, 10)
@@ -109,14 +109,14 @@ class Guesser:
 
     def _accuracy(self, weights: Floats, cells: Floats) -> float:
         guesses = ((self._prior(self._inputs(cells)) + 1e-3) * weights).argmax(axis=1)
-        return float((guesses == self._subject.steps(cells)[:, self._at]).mean())
+        return float((guesses == self._layout.bins(cells)[:, self._at]).mean())
 
     def _inputs(self, cells: Floats) -> Floats:
-        fields = [self._subject.fields[at] for at in self._known]
+        fields = [self._layout.fields[at] for at in self._known]
         return features(fields, cells[:, self._known]).astype(float)
 
 
-def property_judge(
+def property_attack(
     usual: Sequence[Release], shifted: Sequence[Release], answers: Callable[[Release], Floats]
 ) -> Callable[[Release], bool]:
     """Whether a release is of a shifted mix of rows, by which shadows its `answers` are more like.

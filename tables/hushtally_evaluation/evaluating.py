@@ -13,15 +13,15 @@ from hushtally_core.mechanisms.thresholds import MAX_EPSILON
 from hushtally_curator.columns import names_in
 from hushtally_curator.frames import read_frame
 from hushtally_curator.schema import read_schema
-from hushtally_evaluation.advice.steps import DIVERSE_K
+from hushtally_evaluation.advice.commands import DIVERSE_K
 from hushtally_evaluation.experiment import Experiment
+from hushtally_evaluation.input_table import MIN_ROWS, cells_of, data_warnings, layout_of
 from hushtally_evaluation.protections import DELTA
-from hushtally_evaluation.reading import FEWEST_ROWS, cautions, cells_of, subject_of
-from hushtally_evaluation.results import Evaluation, summarised
+from hushtally_evaluation.results import Evaluation, summarise
 from hushtally_federated.rows import Table
 from hushtally_files.page import check_page, write_page
 
-MOST_ROWS = 20_000  # in one model's training
+MAX_ROWS = 20_000  # in one model's training
 
 
 def evaluate(
@@ -43,11 +43,11 @@ def evaluate(
 ) -> Evaluation:
     """Each argument is the flag of `hushtally evaluate` with that name."""
     for name, values, low, high in (
-        ("rows", [rows], FEWEST_ROWS, MOST_ROWS),
+        ("rows", [rows], MIN_ROWS, MAX_ROWS),
         ("runs", [runs], 2, 100),
         ("shadows", [shadows], 2, 100),
-        ("canaries", [canaries], 0, MOST_ROWS),
-        ("k", k, 2, MOST_ROWS),
+        ("canaries", [canaries], 0, MAX_ROWS),
+        ("k", k, 2, MAX_ROWS),
         ("l", l, 1.0, 1e4),
         ("t", t, 0.0, 1.0),
         ("epsilon", epsilon, 0.1, MAX_EPSILON),
@@ -59,18 +59,16 @@ def evaluate(
     if page:
         check_page(Path(page))
     declared = read_schema(Path(schema))
-    subject = subject_of(declared, label, sensitive, quasi)
-    columns = tuple(each.name for each in subject.fields)
+    layout = layout_of(declared, label, sensitive, quasi)
+    columns = tuple(each.name for each in layout.fields)
     frame = table if isinstance(table, pd.DataFrame) else read_frame(table, expect=columns)
-    cells, used = cells_of(frame, subject, declared), names_in(frame, columns)
+    cells, used = cells_of(frame, layout, declared), names_in(frame, columns)
     asked, rows = rows, min(rows, len(cells) // 4)
-    experiment = Experiment(
-        subject, cells, rows=rows, runs=runs, shadows=shadows, canaries=canaries
-    )
+    experiment = Experiment(layout, cells, rows=rows, runs=runs, shadows=shadows, canaries=canaries)
     named = {"k-anonymity": k, "l-diversity": l, "t-closeness": t}
     named |= {"central": epsilon, "local": epsilon}
     wanted = [(method, each) for method, values in named.items() for each in sorted(set(values))]
-    outcomes, warnings = {}, list(cautions(subject, cells, len(frame), rows, asked))
+    outcomes, warnings = {}, list(data_warnings(layout, cells, len(frame), rows, asked))
     for method, value in tqdm(
         [("none", None), *wanted], unit=" methods", leave=False, disable=None
     ):
@@ -89,11 +87,11 @@ def evaluate(
     found = Evaluation(
         file=None if isinstance(table, pd.DataFrame) else str(table),
         schema=str(schema),
-        label=subject.problem.label.name,
-        sensitive=subject.fields[subject.sensitive].name,
-        quasi=tuple(subject.fields[place].name for place in subject.quasi),
+        label=layout.task.label.name,
+        sensitive=layout.fields[layout.sensitive].name,
+        quasi=tuple(layout.fields[place].name for place in layout.quasi),
         columns=columns,
-        categorical=tuple(each.name for each in subject.fields if each.categories),
+        categorical=tuple(each.name for each in layout.fields if each.categories),
         undeclared=tuple(str(name) for name in frame.columns if name not in used),
         person=declared.person,
         source=str(declared.source) if declared.source else None,
@@ -101,7 +99,7 @@ def evaluate(
         runs=runs,
         shadows=shadows,
         canaries=canaries,
-        methods=summarised(outcomes),
+        methods=summarise(outcomes),
         warnings=tuple(warnings),
         page=str(page) if page else None,
     )

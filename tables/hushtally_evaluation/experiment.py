@@ -14,9 +14,9 @@ import numpy as np
 
 from hushtally_curator.columns import Floats
 from hushtally_evaluation import attacks
-from hushtally_evaluation.figures import true_rate
+from hushtally_evaluation.layout import Layout
 from hushtally_evaluation.protections import Release, query_error, release
-from hushtally_evaluation.subject import Subject
+from hushtally_evaluation.significance import true_positive_rate
 from hushtally_federated.models import auc_of, score_of
 
 _PROBES = 500
@@ -44,36 +44,36 @@ class Outcome:
 
 class Experiment:
     def __init__(
-        self, subject: Subject, cells: Floats, *, rows: int, runs: int, shadows: int, canaries: int
+        self, layout: Layout, cells: Floats, *, rows: int, runs: int, shadows: int, canaries: int
     ) -> None:
-        self._subject, self._dice = subject, np.random.default_rng()
-        self._common = np.bincount(subject.steps(cells)[:, subject.sensitive]).argmax()
+        self._layout, self._dice = layout, np.random.default_rng()
+        self._common = np.bincount(layout.bins(cells)[:, layout.sensitive]).argmax()
         theirs, ours = np.array_split(self._dice.permutation(cells), 2)
         self._shadows = [self._draw(theirs, rows, canaries) for _ in range(shadows)]
         self._targets = [self._draw(ours, rows, canaries) for _ in range(runs)]
-        self._guesser, self._strangers = attacks.Guesser(subject, theirs), theirs
-        odd = subject.canaries(len(theirs), self._dice)
+        self._attribute_attack, self._strangers = attacks.AttributeAttack(layout, theirs), theirs
+        odd = layout.canaries(len(theirs), self._dice)
         self._expected = [
             (real * rows + planted * canaries) / len(theirs)
             for real, planted in zip(
-                *(subject.tables(subject.steps(c)) for c in (theirs, odd)), strict=True
+                *(layout.tables(layout.bins(c)) for c in (theirs, odd)), strict=True
             )
         ]
 
     def run(self, method: str, parameter: float | None) -> Outcome:
         def made(cells: Floats, draw: Draw) -> Release:
-            return release(self._subject, np.vstack([cells, draw.planted]), method, parameter)
+            return release(self._layout, np.vstack([cells, draw.planted]), method, parameter)
 
         shadows = [made(draw.members, draw) for draw in self._shadows]
-        judge = attacks.shadow_judge(
+        judge = attacks.shadow_attack(
             [(s, draw.members, draw.others) for s, draw in zip(shadows, self._shadows, strict=True)]
         )
         first, *rest = self._shadows[: max(len(shadows) // 2, 2)]
         traced, peak = _traced(lambda: made(first.shifted, first))
         shifted = [traced, *(made(draw.shifted, draw) for draw in rest)]
         tellers = {
-            "model": attacks.property_judge(shadows, shifted, self._probed),
-            "counts": attacks.property_judge(shadows, shifted, self._counted),
+            "model": attacks.property_attack(shadows, shifted, self._probed),
+            "counts": attacks.property_attack(shadows, shifted, self._counted),
         }
         runs, guesses = defaultdict[str, list[float]](list), defaultdict[str, list[bool]](list)
         for draw in self._targets:
@@ -96,22 +96,22 @@ class Experiment:
     def _counted(self, found: Release) -> Floats:
         """The rows that its counts give the commonest sensitive value."""
         tables = [*found.tables, found.tables[0].T]
-        return np.array([tables[self._subject.sensitive][self._common].sum()])
+        return np.array([tables[self._layout.sensitive][self._common].sum()])
 
     def _draw(self, cells: Floats, rows: int, canaries: int) -> Draw:
         members, others = np.split(self._dice.permutation(cells)[: 2 * rows], 2)
-        common = self._subject.steps(cells)[:, self._subject.sensitive] == self._common
+        common = self._layout.bins(cells)[:, self._layout.sensitive] == self._common
         kept = int(rows * common.mean() / 2)
         parts = [
             self._dice.choice(cells[side], size, replace=size > side.sum())
             for side, size in ((common, kept), (~common, rows - kept))
         ]
-        planted = np.split(self._subject.canaries(2 * canaries, self._dice), 2)
+        planted = np.split(self._layout.canaries(2 * canaries, self._dice), 2)
         return Draw(members, others, np.vstack(parts), *planted)
 
     def _utility(self, found: Release, draw: Draw) -> dict[str, float]:
         score = score_of(found.chances(draw.others), draw.others[:, -1].astype(np.intp))
-        true = self._subject.tables(self._subject.steps(np.vstack([draw.members, draw.planted])))
+        true = self._layout.tables(self._layout.bins(np.vstack([draw.members, draw.planted])))
         return ({} if found.ncp is None else {"ncp": found.ncp}) | {
             "query_error": query_error(true, found.tables),
             "accuracy": score.accuracy,
@@ -130,8 +130,8 @@ class Experiment:
         asked = np.vstack([draw.members, draw.others])
         scores = {"loss": attacks.by_loss(found, asked), "shadow": judge(found, asked)}
         scores["calibrated"] = attacks.by_calibration(found, asked, shadows)
-        steps = self._subject.steps(asked)
-        scores["counts"] = attacks.by_counts(found, steps, self._expected, shadows)
+        bins = self._layout.bins(asked)
+        scores["counts"] = attacks.by_counts(found, bins, self._expected, shadows)
         if found.shown:
             scores["linking"] = attacks.by_linking(found, asked, self._strangers)
         if len(draw.planted):
@@ -145,14 +145,14 @@ class Experiment:
             members = np.arange(len(each)) < len(each) // 2
             figures |= {
                 f"{name}_auc": auc_of(each, members),
-                f"{name}_tpr": true_rate(each, members),
+                f"{name}_tpr": true_positive_rate(each, members),
             }
         return figures
 
     def _attributes(self, found: Release, stranger: Release, members: Floats) -> dict[str, float]:
         """The baseline is the same attack on a release that never saw these rows."""
-        ways = {"inversion": self._guesser.by_inversion}
-        ways |= {"lookup": self._guesser.by_linking} if found.shown else {}
+        ways = {"inversion": self._attribute_attack.by_inversion}
+        ways |= {"lookup": self._attribute_attack.by_linking} if found.shown else {}
         return {
             f"{name}_{side}": guess(each, members)
             for name, guess in ways.items()

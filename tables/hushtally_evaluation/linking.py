@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from hushtally_curator.anonymity.dimensions import ANY, EMPTY
 from hushtally_curator.columns import Codes, Floats
 from hushtally_curator.schema import Field
-from hushtally_evaluation.subject import edges_of
+from hushtally_evaluation.layout import edges_of
 
 _PAIRS_AT_A_TIME = 2**22
 _LEAST_DOUBT = 1e-12
@@ -63,14 +63,14 @@ class Cover:
         return np.asarray(np.logical_or.reduceat(within, starts, axis=1))
 
     def draw(self) -> Floats:
-        dice, sizes = np.random.default_rng(), np.array(list(map(len, self.spans)))
-        picks = (sizes.cumsum() - sizes)[self.codes] + dice.integers(sizes[self.codes])
+        rng, sizes = np.random.default_rng(), np.array(list(map(len, self.spans)))
+        picks = (sizes.cumsum() - sizes)[self.codes] + rng.integers(sizes[self.codes])
         low, high = np.array([span for each in self.spans for span in each])[picks].T
-        return np.asarray(low + (high - low) * dice.random(len(picks)))
+        return np.asarray(low + (high - low) * rng.random(len(picks)))
 
 
 @dataclass(frozen=True)
-class Shown:
+class ReleasedRows:
     covers: list[Cover]
     cells: Floats
     """One table that fits them."""
@@ -101,14 +101,14 @@ def exact_cover(column: Floats) -> Cover:
     return Cover(codes, [[(value, value)] for value in values.tolist()])
 
 
-def step_cover(field: Field, steps: Codes, epsilon: float) -> Cover:
+def bin_cover(field: Field, bins: Codes, epsilon: float) -> Cover:
     """Under randomised response."""
     doubt = 1 / math.expm1(epsilon)
     if not field.range:
-        return Cover(steps, [[(value, value)] for value in _every_category(field)], doubt)
+        return Cover(bins, [[(value, value)] for value in _every_category(field)], doubt)
     edges = edges_of(field).tolist()
     spans = zip(edges[:-1], [*np.nextafter(edges[1:-1], -np.inf), edges[-1]], strict=True)
-    return Cover(steps, [*([span] for span in spans), [(np.nan, np.nan)]], doubt)
+    return Cover(bins, [*([span] for span in spans), [(np.nan, np.nan)]], doubt)
 
 
 def read_cover(field: Field, texts: list[str]) -> Cover:

@@ -11,11 +11,11 @@ import pandas as pd
 from hushtally_curator import anonymize, privatize
 from hushtally_curator.columns import Floats
 from hushtally_curator.noise import TICKS, laplace
-from hushtally_evaluation.advice.steps import DIVERSE_K
-from hushtally_evaluation.linking import Cover, Shown, exact_cover, read_cover, step_cover
-from hushtally_evaluation.subject import Subject
+from hushtally_evaluation.advice.commands import DIVERSE_K
+from hushtally_evaluation.layout import Layout
+from hushtally_evaluation.linking import Cover, ReleasedRows, bin_cover, exact_cover, read_cover
 from hushtally_federated.rows import Rows
-from hushtally_federated.training.running import Training, planned, trial_network
+from hushtally_federated.training.trainer import Training, make_plan, trial_network
 
 DELTA = 1e-5
 
@@ -28,78 +28,77 @@ class Release:
 
     chances: Callable[[Floats], Floats]
     tables: list[Floats]
-    shown: Shown | None = None
+    shown: ReleasedRows | None = None
     """The rows, if they are released."""
     ncp: float | None = None
 
 
-def release(subject: Subject, cells: Floats, method: str, parameter: float | None) -> Release:
+def release(layout: Layout, cells: Floats, method: str, parameter: float | None) -> Release:
     if parameter is None:
-        shown = Shown([exact_cover(column) for column in cells.T], cells)
-        return Release(_model(subject, cells), subject.tables(subject.steps(cells)), shown, 0.0)
+        shown = ReleasedRows([exact_cover(column) for column in cells.T], cells)
+        return Release(_model(layout, cells), layout.tables(layout.bins(cells)), shown, 0.0)
     if method == "central":
-        return _central(subject, cells, parameter)
+        return _central(layout, cells, parameter)
     if method == "local":
-        return _local(subject, cells, parameter)
-    return _anonymous(subject, cells, method, parameter)
+        return _local(layout, cells, parameter)
+    return _anonymous(layout, cells, method, parameter)
 
 
-def _model(subject: Subject, cells: Floats, epsilon: float = 0) -> Callable[[Floats], Floats]:
-    plan = planned(_TRAINING, epsilon or 1, DELTA)
+def _model(layout: Layout, cells: Floats, epsilon: float = 0) -> Callable[[Floats], Floats]:
+    plan = make_plan(_TRAINING, epsilon or 1, DELTA)
     plan = plan if epsilon else replace(plan, clipped=False, noised=False)
-    model = trial_network([Rows(subject.fields, cells)], subject.problem, plan, _TRAINING)
-    return lambda asked: model._chances(asked[:, :-1])
+    model = trial_network([Rows(layout.fields, cells)], layout.task, plan, _TRAINING)
+    return lambda asked: model.probabilities(asked[:, :-1])
 
 
-def _central(subject: Subject, cells: Floats, epsilon: float) -> Release:
+def _central(layout: Layout, cells: Floats, epsilon: float) -> Release:
     """The model has this ε, and so do the queries together. To publish both would cost twice."""
-    tables = subject.tables(subject.steps(cells))
+    tables = layout.tables(layout.bins(cells))
     noise = laplace(Fraction(epsilon) / len(tables), 1)
     noisy = [noise.add_to(each.astype(np.int64) * TICKS) for each in tables]
-    return Release(_model(subject, cells, epsilon), noisy)
+    return Release(_model(layout, cells, epsilon), noisy)
 
 
-def _local(subject: Subject, cells: Floats, epsilon: float) -> Release:
+def _local(layout: Layout, cells: Floats, epsilon: float) -> Release:
     """Randomised response on every cell's step, so that an empty cell is hidden too."""
-    names = [str(place) for place in range(len(subject.fields))]
-    listed = {n: list(map(str, range(len(v)))) for n, v in zip(names, subject.values, strict=True)}
-    found = privatize(pd.DataFrame(subject.steps(cells), columns=names), epsilon, categories=listed)
-    steps = found.table.to_numpy().astype(np.intp)
-    noisy = np.column_stack([v[column] for v, column in zip(subject.values, steps.T, strict=True)])
+    names = [str(place) for place in range(len(layout.fields))]
+    listed = {n: list(map(str, range(len(v)))) for n, v in zip(names, layout.values, strict=True)}
+    found = privatize(pd.DataFrame(layout.bins(cells), columns=names), epsilon, categories=listed)
+    bins = found.table.to_numpy().astype(np.intp)
+    noisy = np.column_stack([v[column] for v, column in zip(layout.values, bins.T, strict=True)])
 
     def unmixed(table: Floats, place: int) -> Floats:
         gain = math.expm1(found.columns[place].epsilon)
         return np.asarray((table * (gain + len(table)) - table.sum(axis=0)) / gain)
 
-    tables = [unmixed(unmixed(t, at).T, -1).T for at, t in enumerate(subject.tables(steps))]
+    tables = [unmixed(unmixed(t, at).T, -1).T for at, t in enumerate(layout.tables(bins))]
     covers = [
-        step_cover(f, steps[:, at], found.columns[at].epsilon)
-        for at, f in enumerate(subject.fields)
+        bin_cover(f, bins[:, at], found.columns[at].epsilon) for at, f in enumerate(layout.fields)
     ]
-    return Release(_model(subject, noisy), tables, Shown(covers, noisy))
+    return Release(_model(layout, noisy), tables, ReleasedRows(covers, noisy))
 
 
-def _anonymous(subject: Subject, cells: Floats, method: str, parameter: float) -> Release:
+def _anonymous(layout: Layout, cells: Floats, method: str, parameter: float) -> Release:
     """The analyst takes each blurred cell to be any value that it covers, at random."""
-    names = [str(place) for place in range(len(subject.fields))]
+    names = [str(place) for place in range(len(layout.fields))]
     found = anonymize(
         pd.DataFrame(cells, columns=names),
-        [names[place] for place in subject.quasi],
+        [names[place] for place in layout.quasi],
         int(parameter) if method == "k-anonymity" else DIVERSE_K,
-        sensitive=names[subject.sensitive],
+        sensitive=names[layout.sensitive],
         l=parameter if method == "l-diversity" else None,
         t=parameter if method == "t-closeness" else None,
-        categorical=[name for name, f in zip(names, subject.fields, strict=True) if not f.range],
+        categorical=[name for name, f in zip(names, layout.fields, strict=True) if not f.range],
     )
     covers: list[Cover] = [
         read_cover(field, found.table[name].tolist())
-        if place in subject.quasi
+        if place in layout.quasi
         else exact_cover(found.table[name].to_numpy(float))
-        for place, (name, field) in enumerate(zip(names, subject.fields, strict=True))
+        for place, (name, field) in enumerate(zip(names, layout.fields, strict=True))
     ]
     drawn = np.column_stack([each.draw() for each in covers])
-    tables = subject.tables(subject.steps(drawn))
-    return Release(_model(subject, drawn), tables, Shown(covers, drawn), found.ncp)
+    tables = layout.tables(layout.bins(drawn))
+    return Release(_model(layout, drawn), tables, ReleasedRows(covers, drawn), found.ncp)
 
 
 def query_error(true: list[Floats], answered: list[Floats]) -> float:

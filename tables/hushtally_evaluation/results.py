@@ -5,10 +5,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass, fields, replace
 from itertools import chain
 
-from hushtally_evaluation import figures
+from hushtally_evaluation import significance
 from hushtally_evaluation.experiment import Outcome
-from hushtally_evaluation.figures import Figure
 from hushtally_evaluation.protections import DELTA
+from hushtally_evaluation.significance import Figure
 from hushtally_files.tabular import Rows, Tabular
 
 _ON_THE_MODEL = ("loss", "shadow", "calibrated")
@@ -71,14 +71,14 @@ class Evaluation(Tabular):
         return header, [[getattr(each, name) for name in header] for each in self.methods]
 
 
-def summarised(outcomes: Mapping[tuple[str, float | None], Outcome]) -> tuple[Method, ...]:
+def summarise(outcomes: Mapping[tuple[str, float | None], Outcome]) -> tuple[Method, ...]:
     """Each p-value is corrected for the tests of the same measure on every method."""
     found = {key: _figures(each, outcomes["none", None]) for key, each in outcomes.items()}
     families = defaultdict[str, list[float]](list)
     for figure in chain(*found.values()):
         if figure.p_value is not None:
             families[figure.measure].append(figure.p_value)
-    corrected = {measure: iter(figures.holm(each)) for measure, each in families.items()}
+    corrected = {measure: iter(significance.holm(each)) for measure, each in families.items()}
     return tuple(
         _method(
             *key,
@@ -102,12 +102,12 @@ def _figures(outcome: Outcome, plain: Outcome) -> list[Figure]:
         elif attack and kind == "auc":
             against = [0.5] * len(values)
         elif kind == "tpr":
-            against = [figures.LOW_RATE] * len(values)
+            against = [significance.FALSE_POSITIVE_RATE] * len(values)
         elif attack and kind == "accuracy":
             against = outcome.runs[f"{attack}_baseline"]
         if kind != "baseline":
-            found.append(figures.mean_of(measure, values, against, 1 / outcome.rows))
-    return [*found, *(figures.share_of(*each) for each in outcome.guesses.items())]
+            found.append(significance.mean_of(measure, values, against, 1 / outcome.rows))
+    return [*found, *(significance.share_of(*each) for each in outcome.guesses.items())]
 
 
 def _method(method: str, parameter: float | None, found: list[Figure], peak: float) -> Method:
@@ -135,8 +135,8 @@ def _method(method: str, parameter: float | None, found: list[Figure], peak: flo
         membership_tpr=value[f"{strongest}_tpr"],
         model_membership_auc=max(value[f"{name}_auc"] for name in _ON_THE_MODEL),
         counts_membership_auc=value["counts_auc"],
-        most_auc=figures.most_auc(*promise) if promise else None,
-        most_tpr=figures.most_true_rate(*promise) if promise else None,
+        most_auc=significance.most_auc(*promise) if promise else None,
+        most_tpr=significance.max_true_positive_rate(*promise) if promise else None,
         canary_auc=value.get("canary_auc"),
         attribute_attack=guessed.measure.removesuffix("_accuracy"),
         attribute_accuracy=guessed.value,

@@ -8,15 +8,15 @@ from typing import TYPE_CHECKING
 from hushtally_core.lazy import lazy_exports
 
 if TYPE_CHECKING:
-    from hushtally_federated.flower.member import join
     from hushtally_federated.itemsets.mining import find_itemsets
-    from hushtally_federated.models import Model, load_model
-    from hushtally_federated.sites.accounts import site_budget
-    from hushtally_federated.sites.places import Network
-    from hushtally_federated.sites.trials import Trial
+    from hushtally_federated.joining import join
+    from hushtally_federated.model_files import load_model
+    from hushtally_federated.models import Model
+    from hushtally_federated.sites.budgets import site_budget
+    from hushtally_federated.sites.locations import Network, Trial
     from hushtally_federated.training.ablation import ablate
     from hushtally_federated.training.accounting import training_epsilon
-    from hushtally_federated.training.running import Training, train
+    from hushtally_federated.training.trainer import Training, train
     from hushtally_federated.trees.growing import grow_tree
 
 __all__ = [
@@ -38,17 +38,17 @@ __all__ = [
 __getattr__, __dir__ = lazy_exports(
     __name__,
     {
-        "join": "hushtally_federated.flower.member",
+        "join": "hushtally_federated.joining",
         "find_itemsets": "hushtally_federated.itemsets.mining",
         "Model": "hushtally_federated.models",
-        "load_model": "hushtally_federated.models",
-        "site_budget": "hushtally_federated.sites.accounts",
-        "Network": "hushtally_federated.sites.places",
-        "Trial": "hushtally_federated.sites.trials",
+        "load_model": "hushtally_federated.model_files",
+        "site_budget": "hushtally_federated.sites.budgets",
+        "Network": "hushtally_federated.sites.locations",
+        "Trial": "hushtally_federated.sites.locations",
         "ablate": "hushtally_federated.training.ablation",
         "training_epsilon": "hushtally_federated.training.accounting",
-        "Training": "hushtally_federated.training.running",
-        "train": "hushtally_federated.training.running",
+        "Training": "hushtally_federated.training.trainer",
+        "train": "hushtally_federated.training.trainer",
         "grow_tree": "hushtally_federated.trees.growing",
         "evaluate": "hushtally_evaluation",  # released from this package, so it stays importable
     },

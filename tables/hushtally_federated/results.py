@@ -8,11 +8,10 @@ from typing import Any
 from hushtally_core.errors import InputError
 from hushtally_curator.schema import Schema
 from hushtally_federated.models import Model, read_test
-from hushtally_federated.rows import Problem, Rows, Table
-from hushtally_federated.sites.accounts import table_of
+from hushtally_federated.rows import Rows, Table, Task
+from hushtally_federated.sites.budgets import table_of
 from hushtally_federated.sites.federation import Federation, Payer
-from hushtally_federated.sites.places import Sites, files_of
-from hushtally_federated.sites.trials import Trial
+from hushtally_federated.sites.locations import Sites, Trial, files_of
 from hushtally_files.paths import is_same_file
 
 
@@ -32,14 +31,14 @@ class Learned:
     warnings: tuple[str, ...]
 
 
-def held_out(test: Table | None, sites: Sites, problem: Problem) -> Rows | None:
+def read_held_out(test: Table | None, sites: Sites, task: Task) -> Rows | None:
     """Read before any ε is spent."""
     tables = map(table_of, files_of(sites))
     if isinstance(test, str | PathLike) and any(is_same_file(Path(test), each) for each in tables):
         raise InputError(
             f"{test} is also learned from, and its score would have no noise. Test on other rows."
         )
-    return None if test is None else read_test(test, problem)
+    return None if test is None else read_test(test, task)
 
 
 def row_unit(schema: Schema) -> str:
@@ -49,7 +48,7 @@ def row_unit(schema: Schema) -> str:
 def outcome(
     model: Model, test: Rows | None, sites: Sites, federation: Federation
 ) -> dict[str, Any]:
-    score = None if test is None else model._score(test)
+    score = None if test is None else model.score_rows(test)
     return vars(model.promise) | {
         "model": model,
         "accuracy": score and score.accuracy,

@@ -14,7 +14,7 @@ from hushtally_curator.cells import misread, read_cells, rows_within
 from hushtally_curator.columns import Codes, Floats
 from hushtally_curator.frames import read_frame
 from hushtally_curator.schema import Field, Schema
-from hushtally_federated.notices import log
+from hushtally_federated.log import log
 
 Table: TypeAlias = str | PathLike[str] | pd.DataFrame
 
@@ -22,7 +22,7 @@ MAX_CLASSES = 100
 
 
 @dataclass(frozen=True)
-class Problem:
+class Task:
     """What is predicted, and from what. All of it is public."""
 
     inputs: tuple[Field, ...]
@@ -63,7 +63,7 @@ class Rows:
 
     @property
     def public(self) -> dict[str, Any]:
-        return public_of(self.fields, bool(self.unit))
+        return public_schema(self.fields, bool(self.unit))
 
     def take(self, places: Codes) -> "Rows":
         return replace(self, cells=self.cells[places])
@@ -72,18 +72,18 @@ class Rows:
         names = [each.name for each in self.fields]
         return self.cells[:, [names.index(each.name) for each in fields]]
 
-    def labelled(self, problem: Problem) -> tuple[Floats, Codes]:
+    def labelled(self, task: Task) -> tuple[Floats, Codes]:
         """The inputs and the class of each row that has a class."""
-        labels = self.columns([problem.label])[:, 0]
-        return self.columns(problem.inputs)[labels >= 0], labels[labels >= 0].astype(np.intp)
+        labels = self.columns([task.label])[:, 0]
+        return self.columns(task.inputs)[labels >= 0], labels[labels >= 0].astype(np.intp)
 
 
-def public_of(fields: Sequence[Field], by_person: bool) -> dict[str, Any]:
+def public_schema(fields: Sequence[Field], by_person: bool) -> dict[str, Any]:
     """What a site and its coordinator must agree on."""
-    return {"columns": describe(fields), "by_person": by_person}
+    return {"columns": fields_to_json(fields), "by_person": by_person}
 
 
-def describe(fields: Sequence[Field]) -> list[dict[str, Any]]:
+def fields_to_json(fields: Sequence[Field]) -> list[dict[str, Any]]:
     return [
         {"name": each.name, "range": list(each.range), "bins": list(each.bins)}
         if each.range
@@ -92,7 +92,7 @@ def describe(fields: Sequence[Field]) -> list[dict[str, Any]]:
     ]
 
 
-def described(columns: Sequence[dict[str, Any]]) -> tuple[Field, ...]:
+def fields_from_json(columns: Sequence[dict[str, Any]]) -> tuple[Field, ...]:
     def field(place: int, column: dict[str, Any]) -> Field:
         if "range" not in column:
             return Field(str(column["name"]), place, None, tuple(map(str, column["categories"])))

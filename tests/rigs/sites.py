@@ -4,9 +4,11 @@ import numpy as np
 import pandas as pd
 
 from hushtally_curator.schema import read_schema
+from hushtally_federated.itemsets.responder import ItemsetResponder
 from hushtally_federated.rows import read_rows
 from hushtally_federated.sites.site import Terms
-from hushtally_federated.sites.trials import on_trial
+from hushtally_federated.sites.trials import trial_federation
+from hushtally_federated.trees.responder import TreeResponder
 
 COLUMNS = """
 [columns]
@@ -19,8 +21,8 @@ ITEMS = [f"item {number:02}" for number in range(40)]
 
 def wards(size, seed=1):
     """Ill just where the age is over 60 or the ward is c."""
-    dice = np.random.default_rng(seed)
-    age, ward = dice.integers(0, 101, size), dice.choice(list("abc"), size, p=[0.5, 0.35, 0.15])
+    rng = np.random.default_rng(seed)
+    age, ward = rng.integers(0, 101, size), rng.choice(list("abc"), size, p=[0.5, 0.35, 0.15])
     ill = np.where((age > 60) | (ward == "c"), "yes", "no")
     return pd.DataFrame({"id": np.arange(size), "age": age, "ward": ward, "ill": ill})
 
@@ -39,10 +41,10 @@ def write_sites(folder, count=3, size=2000):
 
 
 def baskets(size, seed=1):
-    dice = np.random.default_rng(seed)
-    held = dice.random((size, len(ITEMS))) < 0.5 / np.arange(1, len(ITEMS) + 1)
+    rng = np.random.default_rng(seed)
+    held = rng.random((size, len(ITEMS))) < 0.5 / np.arange(1, len(ITEMS) + 1)
     for follower in (5, 6):
-        held[:, follower] |= held[:, 0] & (dice.random(size) < 0.8)
+        held[:, follower] |= held[:, 0] & (rng.random(size) < 0.8)
     return [[ITEMS[each] for each in np.flatnonzero(row)] for row in held if row.any()]
 
 
@@ -56,7 +58,16 @@ def rows_of(frame, schema):
     return read_rows(frame, read_schema(schema).fields, ".")
 
 
-def paid_site(holding, study, **terms):
-    federation = on_trial([holding], Terms(**terms))
-    federation.begin(study | {"public": holding.public})
+def responder_of(study):
+    if study["kind"] == "train":
+        from hushtally_federated.training.responder import TrainingResponder  # needs PyTorch
+
+        return TrainingResponder
+    return {"tree": TreeResponder, "itemsets": ItemsetResponder}[study["kind"]]
+
+
+def paid_site(data, study, **terms):
+    """A trial site that has accepted `study`, so that a test can ask it questions directly."""
+    federation = trial_federation([data], Terms(responder_of(study), **terms))
+    federation.begin(study | {"public": data.public})
     return federation._sites[0]

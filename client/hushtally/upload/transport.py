@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, cast
 
 from hushtally import policy, threads
-from hushtally_core.endpoint import Endpoint
+from hushtally_core.endpoint import Endpoint, is_tls_failure
 from hushtally_core.errors import HushtallyError
 from hushtally_proto import RETRY_HINT, SUBMIT
 
@@ -14,8 +14,6 @@ if TYPE_CHECKING:
     import grpc
 
     from hushtally_proto.v1.collector_pb2 import SubmitRequest, Verdict
-
-TLS_SIGNS = ("ssl handshake", "tls handshake", "verification check", "not in peer certificate")
 
 
 @dataclass(frozen=True)
@@ -45,7 +43,7 @@ class CallError(HushtallyError):
     def __init__(self, status: str, detail: str = "", retry_after: float = 0) -> None:
         super().__init__(f"{status}: {detail[:300]!r}" if detail else status)
         self.status, self.retry_after = status, retry_after
-        self.tls_failed = any(sign in detail.lower() for sign in TLS_SIGNS)
+        self.tls_failed = is_tls_failure(detail)
         # The collector or a proxy will never take this request, but may take its parts.
         self.unfit = status == "INVALID_ARGUMENT" or any(
             sign in detail for sign in ("larger than max", "status: 413")
@@ -128,23 +126,7 @@ class Transport:
 
     def _open(self) -> "grpc.Channel":
         options = ("grpc.enable_retries", 0), ("grpc.service_config_disable_resolution", 1)
-        return open_channel(self.endpoint, *options)
-
-
-def open_channel(endpoint: Endpoint, *own: tuple[str, int]) -> "grpc.Channel":
-    import grpc
-
-    address = endpoint.address
-    options = [
-        *own,
-        # Shared subchannels would carry gRPC's own reconnection delay from call to call.
-        ("grpc.use_local_subchannel_pool", 1),
-        ("grpc.enable_http_proxy", int(not address.is_loopback)),
-    ]
-    if not endpoint.tls:
-        return grpc.insecure_channel(f"dns:///{address}", options)
-    credentials = grpc.ssl_channel_credentials(endpoint.ca)
-    return grpc.secure_channel(f"dns:///{address}", credentials, options)
+        return self.endpoint.open_channel(*options)
 
 
 def _answer(verdict: "Verdict") -> Answer:

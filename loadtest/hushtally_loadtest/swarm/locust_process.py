@@ -9,8 +9,8 @@ from typing import Any
 
 from tqdm import tqdm
 
-from hushtally_collector.listener import free_address
 from hushtally_core.address import Address
+from hushtally_core.endpoint import free_address
 from hushtally_core.errors import HushtallyError
 from hushtally_loadtest.swarm import child_processes
 from hushtally_loadtest.swarm.resource_usage import Meter

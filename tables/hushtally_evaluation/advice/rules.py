@@ -9,7 +9,7 @@ from hushtally_core.limits import require
 from hushtally_core.mechanisms.thresholds import MAX_EPSILON
 
 WANTS = ("statistics", "model", "rows")
-MOST_QUASI = 15
+MAX_QUASI = 15
 USUAL_K = 10
 LOCAL_COMMANDS = ("hushtally init", "hushtally serve metrics.toml")
 _LOCAL_LOSS = (
@@ -51,7 +51,7 @@ def advise(
     require("categories", categories, 2, 10_000)
     if not holders:
         return _local(want, people, columns, epsilon, categories)
-    if want == "rows" and columns < MOST_QUASI and people >= USUAL_K * holders:
+    if want == "rows" and columns < MAX_QUASI and people >= USUAL_K * holders:
         return _anonymous(holders, people, columns)
     return _central(holders, want, people, columns, epsilon, categories)
 
@@ -62,17 +62,17 @@ def check_case(holders: int, want: str) -> None:
         raise InputError(f"{want!r:.40} cannot be wanted. {choices(str(want), WANTS)}")
 
 
-def share_among(epsilon: float, parts: int) -> float:
+def split_epsilon(epsilon: float, parts: int) -> float:
     """Rounded down, to what prints exactly, so that the parts never add up to more."""
     return math.floor(epsilon / parts * 1000 + 1e-9) / 1000
 
 
-def local_doubts(want: str) -> tuple[str, ...]:
+def local_warnings(want: str) -> tuple[str, ...]:
     return _LOCAL_ONCE, *[_LOCAL_LOSS] * (want != "statistics")
 
 
 def _local(want: str, people: int, columns: int, epsilon: float, categories: int) -> Advice:
-    each = share_among(epsilon, columns)
+    each = split_epsilon(epsilon, columns)
     mechanism, error = best_for_list(categories, each, people)
     return Advice(
         method="local",
@@ -83,7 +83,7 @@ def _local(want: str, people: int, columns: int, epsilon: float, categories: int
         error=min(error, 1.0),
         error_means=f"the mean error of a share, in a column of {categories:,} values",
         commands=LOCAL_COMMANDS,
-        warnings=(*local_doubts(want), *_noisy(error, categories)),
+        warnings=(*local_warnings(want), *_noisy(error, categories)),
     )
 
 
@@ -93,7 +93,7 @@ def _anonymous(holders: int, people: int, columns: int) -> Advice:
     return Advice(
         method="k-anonymity",
         parameter=USUAL_K,
-        reason=f"Rows must be shared, and with fewer than {MOST_QUASI} columns that others could"
+        reason=f"Rows must be shared, and with fewer than {MAX_QUASI} columns that others could"
         " know, they can be blurred into groups and keep some detail. Every other column stays as"
         " it is, so drop names and ids." + " Each site releases its own." * (holders > 1),
         error=side * (USUAL_K - 1) / (USUAL_K + 1),
@@ -122,7 +122,7 @@ def _central(
     commands = [
         "hushtally table init FILE",
         'hushtally table query DATASET "SELECT A, COUNT(*) FROM data GROUP BY A"'
-        f" --epsilon {share_among(epsilon, columns):g}",
+        f" --epsilon {split_epsilon(epsilon, columns):g}",
     ]
     if want == "model":
         files = "FILE" if holders == 1 else "FILE FILE"
@@ -135,7 +135,7 @@ def _central(
     elif holders > 1:
         reason += " Run the query at every site, and add up the counts."
     if want == "rows":
-        why = "many columns that others could know" if columns >= MOST_QUASI else "few people"
+        why = "many columns that others could know" if columns >= MAX_QUASI else "few people"
         reason = (
             f"With so {why}, k-anonymity would leave little of the rows. Answer questions about"
             f" them instead. {reason}"

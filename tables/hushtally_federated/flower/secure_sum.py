@@ -19,7 +19,7 @@ from flwr.supercore.task_identity import TaskIdentity
 
 from hushtally_core.errors import HushtallyError
 from hushtally_curator.columns import Floats
-from hushtally_federated.flower.parcels import pack, unpack
+from hushtally_federated.flower.payloads import pack, unpack
 from hushtally_federated.sites.federation import SUM_LEVELS, SUM_MODULUS, SUM_RANGE
 from hushtally_federated.sites.site import Question, Site
 

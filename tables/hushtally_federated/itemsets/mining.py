@@ -7,12 +7,13 @@ from pathlib import Path
 
 from hushtally_core.limits import require
 from hushtally_curator.schema import read_schema
-from hushtally_federated.itemsets.baskets import BasketReader, Items
+from hushtally_federated.baskets import BasketReader, Items
+from hushtally_federated.itemsets.responder import ItemsetResponder
 from hushtally_federated.itemsets.search import SCREENS, Found, Key, Search, ranked
 from hushtally_federated.sites.federation import Payer
-from hushtally_federated.sites.places import Sites, convened
+from hushtally_federated.sites.locations import Sites, Trial
 from hushtally_federated.sites.site import Terms
-from hushtally_federated.sites.trials import Trial
+from hushtally_federated.studies import paid_sites
 from hushtally_files.tabular import Rows, Tabular
 
 MAX_TOP = 1000
@@ -72,7 +73,7 @@ def find_itemsets(
     require("min_confidence", min_confidence, 0.0, 1.0)
     read, shared = BasketReader(items, basket, item), read_schema(Path(schema)) if schema else None
     study = {"kind": "itemsets", "epsilon": epsilon, "public": read.public}
-    with convened(sites, study, read, shared, Terms()) as federation:
+    with paid_sites(sites, study, read, shared, Terms(ItemsetResponder)) as federation:
         found = Search(federation, epsilon).run(len(read.items), top, max_length)
     best, reach = ranked(found.supports)[:top], 1.96 * found.deviation
     itemsets = tuple(

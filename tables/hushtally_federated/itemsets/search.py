@@ -11,8 +11,8 @@ from itertools import combinations
 import numpy as np
 
 from hushtally_curator.columns import Floats
-from hushtally_federated.itemsets import cube
-from hushtally_federated.itemsets.counting import CAPS, MOST_WHOLE
+from hushtally_federated.itemsets import k_norm
+from hushtally_federated.itemsets.responder import CAPS, MAX_UNCAPPED
 from hushtally_federated.sites.federation import Federation
 from hushtally_federated.sites.site import PARTS
 
@@ -56,7 +56,7 @@ class Search:
         return Found(
             consistent(dict(zip(finalists, supports, strict=True))),
             baskets,
-            cube.deviation(len(finalists), self._share(parts)) * math.sqrt(len(self._sites)),
+            k_norm.deviation(len(finalists), self._share(parts)) * math.sqrt(len(self._sites)),
         )
 
     def _screen(self, keys: list[Key], parts: int) -> list[float]:
@@ -66,7 +66,7 @@ class Search:
         sizes, parts = np.where(sizes > 2 * noise, sizes, 0), parts - parts // 6
         caps = np.minimum(CAPS[1:], len(keys))
         cap = int(caps[sizes.cumsum().searchsorted(_UNCAPPED * sizes.sum())])
-        if len(keys) <= MOST_WHOLE and cube.deviation(len(keys), 1) < math.sqrt(2) * cap:
+        if len(keys) <= MAX_UNCAPPED and k_norm.deviation(len(keys), 1) < math.sqrt(2) * cap:
             return list(self._ask("whole", keys, parts)[1:])
         middles = np.minimum((CAPS[:-1] + 1 + caps) / 2, caps).clip(max=2 * CAPS[-2])
         kept = sizes @ np.minimum(middles, cap) / (sizes @ middles) if sizes.any() else 1

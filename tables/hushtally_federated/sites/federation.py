@@ -63,7 +63,7 @@ class Federation(ABC):
     def _pay(self, place: int) -> float | None: ...
 
 
-class InProcess(Federation):
+class LocalFederation(Federation):
     """Whoever runs this holds every file, so masks would hide nothing and the sum is plain."""
 
     def __init__(self, sites: Sequence[Site]) -> None:

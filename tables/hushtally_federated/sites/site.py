@@ -5,68 +5,57 @@ It adds noise by its own arithmetic, so no coordinator can get more than the ε 
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
-from importlib import import_module
+from itertools import combinations
+from pathlib import Path
 from typing import Any, Protocol
 
 from hushtally_core.errors import HushtallyError, InputError
 from hushtally_core.limits import require
 from hushtally_curator.budget.ledger import BudgetError, Cost
-from hushtally_curator.columns import Codes, Floats
-from hushtally_curator.schema import exact
-from hushtally_federated.sites.accounts import Account
+from hushtally_curator.columns import Floats
+from hushtally_curator.schema import Schema, exact
+from hushtally_federated.baskets import Baskets
+from hushtally_federated.rows import Rows, Table
+from hushtally_federated.sites.budgets import Account, open_account
+from hushtally_files.paths import is_same_file
 
-FORMAT = 1  # of studies, questions and answers
-PARTS = 10_000  # of a study's ε, in which a question's share is stated
+FORMAT = 1  # The version of studies, questions and answers. Both ends must have the same.
+PARTS = 10_000  # A question states its share of the study's ε as a number of these equal parts.
 MIN_EPSILON, MAX_EPSILON = 1e-3, 1e4
 
-Study = dict[str, Any]  # JSON: format, kind, epsilon, delta, public, and what the kind adds
-Question = dict[str, Any]  # JSON, but for `weights`, which is an array
-
-_DUTIES = {
-    "itemsets": "hushtally_federated.itemsets.counting",
-    "tree": "hushtally_federated.trees.counting",
-    "train": "hushtally_federated.training.updates",
-}
+Study = dict[str, Any]  # JSON: format, kind, epsilon, delta, public, and the keys of that kind
+Question = dict[str, Any]  # JSON, except for `weights`, which is an array
+SiteData = Rows | Baskets
+Reader = Callable[[Table, Schema | None], SiteData]  # Takes a table and its dataset file, if any.
 
 
-class Holding(Protocol):
-    """Rows or baskets."""
-
-    @property
-    def public(self) -> Any: ...
-
-    @property
-    def unit(self) -> str | None:
-        """The column of ids that gave each its own entry. None where each row or line has one."""
-
-    def __len__(self) -> int: ...
-
-    def take(self, places: Codes) -> "Holding": ...
-
-
-class Duty(Protocol):
-    """A site's part in one kind of study."""
+class Responder(Protocol):
+    """Answers the questions of one study, and refuses any that the study did not pay for."""
 
     def answer(self, question: Question, *, summed: bool) -> Floats: ...
+
+
+ResponderType = Callable[[Study, Any, "Terms"], Responder]  # The second argument is the SiteData.
 
 
 @dataclass(frozen=True)
 class Terms:
     """What a site's owner has agreed to."""
 
+    responder: ResponderType
     trial: bool = False
     """Nothing is charged, and training may go without its protections."""
     central: bool = False
     """Updates may leave without noise, into a secure sum."""
-    most_epsilon: float = MAX_EPSILON
+    max_epsilon: float = MAX_EPSILON
     remote: bool = False
     module: Callable[..., Any] | None = None
 
 
-class Meter:
+class EpsilonMeter:
     """Shares out a pure ε. Each share may depend on earlier answers, and the sum still holds."""
 
     def __init__(self, study: Study) -> None:
@@ -100,11 +89,11 @@ def _difference(theirs: Any, own: Any) -> str:
 
 
 class Site:
-    def __init__(self, name: str, holding: Holding, account: Account | None, terms: Terms) -> None:
+    def __init__(self, name: str, data: SiteData, account: Account | None, terms: Terms) -> None:
         assert terms.trial == (account is None)
-        self.name, self._holding, self._account, self._terms = name, holding, account, terms
-        self._offer: tuple[Duty, Cost, str] | None = None
-        self._paid: Duty | None = None
+        self.name, self._data, self._account, self._terms = name, data, account, terms
+        self._offer: tuple[Responder, Cost, str] | None = None
+        self._paid: Responder | None = None
 
     def consider(self, study: Study) -> None:
         """Raises if this site would refuse. It spends nothing, and depends on no row."""
@@ -113,29 +102,29 @@ class Site:
             raise HushtallyError("The two ends' versions of hushtally differ. Install the same.")
         require("epsilon", study["epsilon"], MIN_EPSILON, MAX_EPSILON)
         require("delta", study["delta"], 0.0, 0.1)
-        if study["public"] != self._holding.public:
+        if study["public"] != self._data.public:
             raise InputError(
                 f"The columns, items or person of {self.name} differ from the coordinator's. Give"
                 " both the same --schema for rows, or the same --items for baskets."
-                + _difference(study["public"], self._holding.public)
+                + _difference(study["public"], self._data.public)
             )
-        duty = import_module(_DUTIES[study["kind"]]).Duty(study, self._holding, self._terms)
+        responder = self._terms.responder(study, self._data, self._terms)
         cost = cost_of(study)
-        if cost.epsilon > exact(self._terms.most_epsilon) and self._account:
-            raise BudgetError(f"The site allows a study ε = {self._terms.most_epsilon:g} at most.")
+        if cost.epsilon > exact(self._terms.max_epsilon) and self._account:
+            raise BudgetError(f"The site allows a study ε = {self._terms.max_epsilon:g} at most.")
         named = (study.get(key) for key in ("kind", "label", "trust", "unit"))
-        entry = " ".join(map(str, filter(None, named)))
+        entry = "sites " + " ".join(map(str, filter(None, named)))[:200]
         if self._account:
-            self._account.check(cost, f"sites {entry:.200}", self._holding.unit)
-        self._offer = duty, cost, f"sites {entry:.200}"
+            self._account.check(cost, entry, self._data.unit)
+        self._offer = responder, cost, entry
 
     def pay(self) -> float | None:
         """For the study that was last considered. Returns the ε that is left."""
         if self._offer is None:
             raise HushtallyError("The coordinator has proposed no study.")
-        (duty, cost, entry), self._offer, self._paid = self._offer, None, None
-        left = self._account.pay(cost, entry, self._holding.unit) if self._account else None
-        self._paid = duty
+        (responder, cost, entry), self._offer, self._paid = self._offer, None, None
+        left = self._account.pay(cost, entry, self._data.unit) if self._account else None
+        self._paid = responder
         return float(left.epsilon) if left else None
 
     def answer(self, question: Question, *, summed: bool = False) -> Floats:
@@ -143,3 +132,16 @@ class Site:
         if self._paid is None:
             raise HushtallyError("The coordinator asked before the study was paid for.")
         return self._paid.answer(question, summed=summed)
+
+
+def open_sites(
+    files: Sequence[Path], read: Reader, schema: Schema | None, terms: Terms
+) -> list[Site]:
+    accounts = [open_account(file, schema) for file in files]
+    for first, second in combinations(accounts, 2):
+        one, other = first.table, second.table
+        if is_same_file(one, other):
+            raise InputError(f"{one} is given twice, which would double its ε. Give it once.")
+        if first.dataset == second.dataset:
+            raise InputError(f"{one} and {other} would share a ledger. Rename one.")
+    return [Site(each.name, read(each.table, each.declared), each, terms) for each in accounts]

@@ -8,12 +8,12 @@ from tqdm import tqdm
 
 from hushtally_core.errors import InputError
 from hushtally_curator.schema import read_schema
-from hushtally_federated.results import held_out
-from hushtally_federated.rows import Problem, Table, row_reader
-from hushtally_federated.sites.places import Network, Sites, files_of, read_trial
+from hushtally_federated.results import read_held_out
+from hushtally_federated.rows import Table, Task, row_reader
+from hushtally_federated.sites.locations import Network, Sites, Trial, files_of
 from hushtally_federated.sites.site import MAX_EPSILON, MIN_EPSILON
-from hushtally_federated.sites.trials import Trial, dealt
-from hushtally_federated.training.running import Training, planned, trial_network
+from hushtally_federated.sites.trials import read_trial, split_at_random
+from hushtally_federated.training.trainer import Training, make_plan, trial_network
 from hushtally_files.page import check_page, write_page
 
 _MULTIPLES = (0.03, 0.1, 0.3, 1, 3)  # of the ε that was asked for
@@ -46,14 +46,14 @@ def ablate(
     if page:
         check_page(Path(page))
     shared, how = read_schema(Path(schema)), training or Training()
-    problem, both = Problem.of(shared, label), planned(how, epsilon, delta)
-    tested, read = held_out(test, sites, problem), row_reader(shared)
+    task, both = Task.of(shared, label), make_plan(how, epsilon, delta)
+    tested, read = read_held_out(test, sites, task), row_reader(shared)
     assert tested is not None
     trials = [sites] if isinstance(sites, Trial) else list(map(Trial, files_of(sites)))
-    hands = [
-        hand
+    shards = [
+        shard
         for trial in trials
-        for hand in dealt(trial, read_trial(trial, read, shared), problem.label.name)
+        for shard in split_at_random(trial, read_trial(trial, read, shared), task.label.name)
     ]
     levels = [float(f"{epsilon * each:.6g}") for each in _MULTIPLES]
     levels = [each for each in levels if MIN_EPSILON <= each <= MAX_EPSILON]
@@ -65,7 +65,7 @@ def ablate(
     ]
     found = []
     for name, plan in tqdm(plans, unit=" models", leave=False, disable=None):
-        score = trial_network(hands, problem, plan, how)._score(tested)
+        score = trial_network(shards, task, plan, how).score_rows(tested)
         sigma, claim = plan.sigma if plan.noised else None, plan.epsilon if name == "both" else None
         found.append(Variant(name, sigma, claim, score.accuracy, score.auc))
     if page:

@@ -44,7 +44,7 @@ class Bound:
         return self.with_votes(torch.cat([self.factors(lengths) @ p for p in parts]), lengths)
 
 
-class EachRow:
+class PerRowClipping:
     """For any module. Opacus works out every row's gradient."""
 
     def __init__(self, module: nn.Module) -> None:
@@ -65,7 +65,7 @@ class EachRow:
         )
 
 
-class Ghost:
+class GhostClipping:
     """For plain linear layers, where Opacus finds each row's length without its gradient."""
 
     rows_at_a_time = _ROWS_AT_A_TIME
@@ -89,7 +89,7 @@ class Ghost:
         return bound.with_votes(gradient_of(self._module), lengths)
 
 
-class Unclipped:
+class NoClipping:
     """For trials without the protection, which need no row's own gradient."""
 
     rows_at_a_time = _ROWS_AT_A_TIME

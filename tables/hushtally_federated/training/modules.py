@@ -7,8 +7,8 @@ import torch
 from torch import nn
 
 from hushtally_core.errors import InputError
-from hushtally_federated.rows import Problem
-from hushtally_federated.training.clipping import Bound, EachRow
+from hushtally_federated.rows import Task
+from hushtally_federated.training.clipping import Bound, PerRowClipping
 from hushtally_federated.training.features import width_of
 from hushtally_federated.training.opacus import GradSampleModule, ModuleValidator
 
@@ -23,9 +23,9 @@ def mlp(inputs: int, classes: int, hidden: int = HIDDEN) -> nn.Module:
     return nn.Sequential(nn.Linear(inputs, hidden), nn.ReLU(), nn.Linear(hidden, classes))
 
 
-def built(problem: Problem, module: Factory | nn.Module | None) -> nn.Module:
+def build_module(task: Task, module: Factory | nn.Module | None) -> nn.Module:
     """A module of our own, from a factory or by copying. It is tried on made-up rows only."""
-    width, classes = width_of(problem.inputs), len(problem.classes)
+    width, classes = width_of(task.inputs), len(task.classes)
     made = (
         copy.deepcopy(module) if isinstance(module, nn.Module) else (module or mlp)(width, classes)
     )
@@ -69,7 +69,7 @@ def _check(module: nn.Module, width: int, classes: int) -> None:
     if not weights_of(module).abs().max() <= MAX_WEIGHT:
         raise InputError(f"The module has a weight beyond ±{MAX_WEIGHT:g}. Scale it down.")
     try:
-        clipper = EachRow(copy.deepcopy(module).double())
+        clipper = PerRowClipping(copy.deepcopy(module).double())
         clipper(one[:3].double(), torch.zeros(3, dtype=torch.int64), Bound(1, False, True))
     except (RuntimeError, TypeError, ValueError) as error:
         raise InputError(

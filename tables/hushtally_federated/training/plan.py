@@ -64,7 +64,7 @@ class Plan:
     def sigma(self) -> float:
         return calibrate(self.epsilon, self.delta, self.rate, self.turns)
 
-    def clarity(self, sites: int) -> float:
+    def signal_to_noise(self, sites: int) -> float:
         """Where ε covers a client: all their updates over all the noise, were they to agree."""
         updates = sites * self.turns * self.rate
         draws = sites * self.turns if self.trust == "local" else self.rounds

@@ -13,10 +13,10 @@ from tqdm import tqdm
 
 from hushtally_curator.columns import Floats
 from hushtally_federated.sites.federation import SUM_STEP, Federation
-from hushtally_federated.training import draws
+from hushtally_federated.training import randomness
 from hushtally_federated.training.modules import MAX_WEIGHT, set_weights, weights_of
 from hushtally_federated.training.plan import SLACK, Plan
-from hushtally_federated.training.updates import MAX_CLIP, MIN_CLIP
+from hushtally_federated.training.responder import MAX_CLIP, MIN_CLIP
 
 _CLIP_STEP = 0.1
 _AVERAGED = 0.4  # the last part of the rounds, whose weights are averaged
@@ -62,4 +62,4 @@ def _noisy_sum(
     total = federation.add_up([question if each else {"rest": True} for each in due])
     # The secure sum rounds each place of a site's vector, which can lengthen a change to it.
     sigma = plan.sigma * (SLACK + SUM_STEP * math.sqrt(len(total)))
-    return draws.noised(total, sigma) if plan.noised else total, sigma
+    return randomness.noised(total, sigma) if plan.noised else total, sigma

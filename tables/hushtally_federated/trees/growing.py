@@ -15,15 +15,16 @@ import numpy as np
 from hushtally_core.limits import require
 from hushtally_curator.columns import Floats
 from hushtally_curator.schema import read_schema
-from hushtally_federated.models import Promise
-from hushtally_federated.results import Learned, held_out, outcome, row_unit
-from hushtally_federated.rows import Problem, Table, public_of, row_reader
+from hushtally_federated.models import Guarantee
+from hushtally_federated.results import Learned, outcome, read_held_out, row_unit
+from hushtally_federated.rows import Table, Task, public_schema, row_reader
 from hushtally_federated.sites.federation import Federation
-from hushtally_federated.sites.places import Sites, convened
+from hushtally_federated.sites.locations import Sites
 from hushtally_federated.sites.site import PARTS, Terms
+from hushtally_federated.studies import paid_sites
 from hushtally_federated.trees import tree
-from hushtally_federated.trees.counting import MOST_SPLITS
-from hushtally_federated.trees.shaping import best_tree, margin_of
+from hushtally_federated.trees.fitting import best_tree, margin_of
+from hushtally_federated.trees.responder import MAX_SPLITS, TreeResponder
 from hushtally_federated.trees.splits import candidates
 
 _SIZING, _CHOOSING = 500, 6000  # parts of ε; the table gets the rest
@@ -52,22 +53,22 @@ def grow_tree(
     depth: int = 4,
     test: Table | None = None,
 ) -> Grown:
-    require("depth", depth, 1, MOST_SPLITS)
+    require("depth", depth, 1, MAX_SPLITS)
     shared = read_schema(Path(schema))
-    problem = Problem.of(shared, label)
-    tested, splits = held_out(test, sites, problem), candidates(problem.inputs)
-    study = {"kind": "tree", "epsilon": epsilon, "label": problem.label.name}
-    study["public"] = public_of(shared.fields, bool(shared.person))
-    with convened(sites, study, row_reader(shared), shared, Terms()) as federation:
+    task = Task.of(shared, label)
+    tested, splits = read_held_out(test, sites, task), candidates(task.inputs)
+    study = {"kind": "tree", "epsilon": epsilon, "label": task.label.name}
+    study["public"] = public_schema(shared.fields, bool(shared.person))
+    with paid_sites(sites, study, row_reader(shared), shared, Terms(TreeResponder)) as federation:
         sizes = np.array(federation.ask_all({"ask": "count", "splits": [], "parts": _SIZING}))
-        most = min(2**depth - 1, MOST_SPLITS, len(splits))
+        most = min(2**depth - 1, MAX_SPLITS, len(splits))
         chosen = _choose(federation, _turns(sizes, epsilon, most), _loss(sizes, epsilon))
         parts = PARTS - _SIZING - _CHOOSING
         tables = federation.ask_all({"ask": "count", "splits": chosen, "parts": parts})
     table = np.sum(tables, axis=0).reshape(*[2] * len(chosen), -1)
     deviation = math.sqrt(2 * len(federation)) * PARTS / (parts * epsilon)
     root = best_tree(table, [splits[each] for each in chosen], depth, deviation)
-    model = tree.Tree(problem, Promise(float(epsilon), 0.0, row_unit(shared), "local"), root)
+    model = tree.Tree(task, Guarantee(float(epsilon), 0.0, row_unit(shared), "local"), root)
     few = "There are too few rows for this ε, so the tree is mostly noise. Raise --epsilon."
     return Grown(
         **outcome(model, tested, sites, federation),

@@ -8,8 +8,8 @@ from typing import Any, Self
 import numpy as np
 
 from hushtally_curator.columns import Codes, Floats
-from hushtally_federated.models import Model, Promise
-from hushtally_federated.rows import Problem
+from hushtally_federated.models import Guarantee, Model
+from hushtally_federated.rows import Task
 from hushtally_federated.trees.splits import Split
 
 
@@ -43,21 +43,21 @@ class Path:
 class Tree(Model):
     _KIND = "tree"
 
-    def __init__(self, problem: Problem, promise: Promise, root: Node) -> None:
-        super().__init__(problem, promise)
+    def __init__(self, task: Task, promise: Guarantee, root: Node) -> None:
+        super().__init__(task, promise)
         self._root = root
 
     @classmethod
-    def restored(cls, problem: Problem, promise: Promise, kept: dict[str, Any]) -> Self:
+    def from_json(cls, task: Task, promise: Guarantee, kept: dict[str, Any]) -> Self:
         def node(each: dict[str, Any]) -> Node:
             if "chances" in each:
-                chances = np.array(each["chances"], float).reshape(len(problem.classes))
+                chances = np.array(each["chances"], float).reshape(len(task.classes))
                 return Leaf(int(each["rows"]), tuple(chances.tolist()))
             split = Split(int(each["column"]), each.get("above"), tuple(each.get("among", ())))
-            split.holds(np.zeros((1, len(problem.inputs))))
+            split.holds(np.zeros((1, len(task.inputs))))
             return Fork(split, node(each["no"]), node(each["yes"]))
 
-        return cls(problem, promise, node(kept["root"]))
+        return cls(task, promise, node(kept["root"]))
 
     def rules(self) -> tuple[Path, ...]:
         return tuple(self._paths(self._root, ()))
@@ -72,7 +72,7 @@ class Tree(Model):
         yield from self._paths(node.no, (*conditions, no))
 
     def _words(self, split: Split) -> tuple[str, str]:
-        field = self._problem.inputs[split.column]
+        field = self._task.inputs[split.column]
         if split.above is None:
             names = [field.categories[each] for each in split.among]
             named = names[0] if len(names) == 1 else f"in {{{', '.join(names)}}}"
@@ -81,7 +81,7 @@ class Tree(Model):
             return f"{field.name} ≥ {edge:.12g}", f"{field.name} < {edge:.12g}"
         return f"{field.name} > {split.above:.12g}", f"{field.name} ≤ {split.above:.12g}"
 
-    def _chances(self, cells: Floats) -> Floats:
+    def probabilities(self, cells: Floats) -> Floats:
         found = np.empty((len(cells), len(self.classes)))
         waiting: list[tuple[Node, Codes]] = [(self._root, np.arange(len(cells)))]
         while waiting:
@@ -93,7 +93,7 @@ class Tree(Model):
                 waiting += [(node.yes, places[yes]), (node.no, places[~yes])]
         return found
 
-    def _stored(self) -> dict[str, Any]:
+    def _to_json(self) -> dict[str, Any]:
         def node(each: Node) -> dict[str, Any]:
             if isinstance(each, Leaf):
                 return vars(each)

@@ -36,12 +36,12 @@ def test_the_expected_errors_are_those_of_the_methods():
     """False-alarm rate: none, since it is seeded."""
     best = min(each.mae for each in plan(10, epsilon=0.5, reports=5000).mechanisms)
     assert advise(0, "statistics", 5000, 4, epsilon=2).error == pytest.approx(best, rel=0.01)
-    dice = np.random.default_rng(1)
+    rng = np.random.default_rng(1)
     for sites in (1, 9):
-        noise = dice.laplace(0, 4 / 2, (20_000, sites)).sum(axis=1) / 5000
+        noise = rng.laplace(0, 4 / 2, (20_000, sites)).sum(axis=1) / 5000
         expected = advise(sites, "statistics", 5000, 4, epsilon=2).error
         assert expected == pytest.approx(np.abs(noise).mean(), rel=0.03)
-    rows = pd.DataFrame(dice.random((5000, 5)), columns=list("abcde"))
+    rows = pd.DataFrame(rng.random((5000, 5)), columns=list("abcde"))
     lost = anonymize(rows, list("abcde"), 10).ncp
     assert advise(1, "rows", 5000, 5).error == pytest.approx(lost, rel=0.2)
 

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from hushtally_core.errors import InputError
 from hushtally_curator.schema import read_schema
-from hushtally_evaluation import attacks, evaluate, figures, protections, reading
+from hushtally_evaluation import attacks, evaluate, input_table, protections, significance
 from hushtally_evaluation.protections import Release, release
 from hushtally_federated.models import auc_of
 from tests.rigs.browsers import PHONE, browser_page, overflows
@@ -20,10 +20,10 @@ NOTHING = {"k": [], "l": [], "t": [], "epsilon": []}
 
 def wide(folder, size):
     """Twenty numbers that mean nothing, and a label that follows the secret."""
-    dice = np.random.default_rng(1)
-    frame = pd.DataFrame(dice.normal(50, 3, (size, 20)).round(1)).add_prefix("x")
-    frame["secret"] = dice.choice(5, size, p=[0.6, 0.1, 0.1, 0.1, 0.1])
-    frame["label"] = np.where(dice.random(size) < 0.2, dice.choice(5, size), frame.secret)
+    rng = np.random.default_rng(1)
+    frame = pd.DataFrame(rng.normal(50, 3, (size, 20)).round(1)).add_prefix("x")
+    frame["secret"] = rng.choice(5, size, p=[0.6, 0.1, 0.1, 0.1, 0.1])
+    frame["label"] = np.where(rng.random(size) < 0.2, rng.choice(5, size), frame.secret)
     lines = [f"columns.x{number}.range = [0, 100]" for number in range(20)]
     lines += [f"columns.{name}.categories = [0, 1, 2, 3, 4]" for name in ("secret", "label")]
     (folder / "wide.toml").write_text("\n".join(["epsilon = 1", *lines]))
@@ -36,12 +36,12 @@ def figure(method, measure):
 
 
 @pytest.fixture
-def subject(tmp_path):
-    return reading.subject_of(read_schema(write_schema(tmp_path)), "ill", "ill", None)
+def layout(tmp_path):
+    return input_table.layout_of(read_schema(write_schema(tmp_path)), "ill", "ill", None)
 
 
-def cells_of(frame, subject, tmp_path):
-    return reading.cells_of(frame, subject, read_schema(tmp_path / "columns.toml"))
+def cells_of(frame, layout, tmp_path):
+    return input_table.cells_of(frame, layout, read_schema(tmp_path / "columns.toml"))
 
 
 def test_canaries_tell_an_unprotected_model_from_one_at_epsilon_1(tmp_path):
@@ -64,12 +64,12 @@ def test_canaries_tell_an_unprotected_model_from_one_at_epsilon_1(tmp_path):
     assert central.query_error < local.query_error
 
 
-def test_the_judge_and_the_loss_find_members_of_a_model_that_remembers_and_of_no_other(subject):
+def test_the_judge_and_the_loss_find_members_of_a_model_that_remembers_and_of_no_other(layout):
     """False-alarm rate: under 1e-9."""
-    dice = np.random.default_rng(1)
+    rng = np.random.default_rng(1)
 
     def shadow():
-        members, others = np.split(subject.canaries(2000, dice), 2)
+        members, others = np.split(layout.canaries(2000, rng), 2)
         known = dict(zip(members[:, 0], members[:, -1], strict=True))
 
         def chances(cells):
@@ -78,7 +78,7 @@ def test_the_judge_and_the_loss_find_members_of_a_model_that_remembers_and_of_no
 
         return Release(chances, []), members, others
 
-    judge, (target, *sides), (stranger, *_) = attacks.shadow_judge([shadow()]), shadow(), shadow()
+    judge, (target, *sides), (stranger, *_) = attacks.shadow_attack([shadow()]), shadow(), shadow()
     for attack in (judge, attacks.by_loss):
         scores = (attack(each, np.vstack(sides)) for each in (target, stranger))
         assert [auc_of(each, np.arange(2000) < 1000) for each in scores] == [
@@ -89,24 +89,24 @@ def test_the_judge_and_the_loss_find_members_of_a_model_that_remembers_and_of_no
 
 def test_inversion_reads_a_secret_out_of_a_model_that_remembers_it(tmp_path):
     """False-alarm rate: under 1e-9."""
-    subject = reading.subject_of(read_schema(write_schema(tmp_path)), "ill", "ward", None)
-    members, others = np.split(subject.canaries(2000, np.random.default_rng(1)), 2)
+    layout = input_table.layout_of(read_schema(write_schema(tmp_path)), "ill", "ward", None)
+    members, others = np.split(layout.canaries(2000, np.random.default_rng(1)), 2)
     known = {tuple(row[:2]): row[2] for row in members}
 
     def chances(cells):
         yes = np.array([known.get(tuple(row[:2]), 0.5) for row in cells])
         return np.column_stack([1 - yes, yes])
 
-    guess = attacks.Guesser(subject, others).by_inversion
+    guess = attacks.AttributeAttack(layout, others).by_inversion
     assert guess(Release(chances, []), members) > 0.75 > 0.55 > guess(Release(chances, []), others)
 
 
 @pytest.mark.parametrize(("method", "value"), [("k-anonymity", 7), ("t-closeness", 0.2)])
-def test_every_member_fits_k_released_rows(subject, tmp_path, monkeypatch, method, value):
+def test_every_member_fits_k_released_rows(layout, tmp_path, monkeypatch, method, value):
     monkeypatch.setattr(protections, "_model", lambda *_: None)
     frame = wards(300).assign(age=lambda rows: rows.age.mask(rows.id % 9 == 0) / 7)
-    cells = cells_of(frame.assign(ward=frame.ward.mask(frame.id % 11 == 0)), subject, tmp_path)
-    shown = release(subject, cells, method, value).shown
+    cells = cells_of(frame.assign(ward=frame.ward.mask(frame.id % 11 == 0)), layout, tmp_path)
+    shown = release(layout, cells, method, value).shown
     for asked in (cells, shown.cells):
         assert (np.vstack(list(shown.fits(asked, [0, 1]))) == 2).sum(axis=1).min() >= 5
     members, strays = (
@@ -115,50 +115,52 @@ def test_every_member_fits_k_released_rows(subject, tmp_path, monkeypatch, metho
     assert members.min() > 0 > strays.max()
 
 
-def test_linking_finds_the_members_whose_values_end_an_interval(subject, tmp_path, monkeypatch):
+def test_linking_finds_the_members_whose_values_end_an_interval(layout, tmp_path, monkeypatch):
     """False-alarm rate: none, since it is seeded."""
     monkeypatch.setattr(protections, "_model", lambda *_: None)
     frame = wards(6000).assign(age=np.random.default_rng(1).uniform(0, 100, 6000).round(3))
-    asked, strangers = np.split(cells_of(frame, subject, tmp_path), [2000])
-    scores = attacks.by_linking(release(subject, asked[:1000], "k-anonymity", 5), asked, strangers)
-    assert figures.true_rate(scores, np.arange(2000) < 1000) > 0.2
+    asked, strangers = np.split(cells_of(frame, layout, tmp_path), [2000])
+    scores = attacks.by_linking(release(layout, asked[:1000], "k-anonymity", 5), asked, strangers)
+    assert significance.true_positive_rate(scores, np.arange(2000) < 1000) > 0.2
 
 
 def test_counts_and_calibration_find_members_where_they_show_and_nowhere_else():
     """False-alarm rate: none, since it is seeded."""
-    dice, members = np.random.default_rng(1), np.arange(2000) < 1000
-    steps = np.column_stack([dice.integers(4000, size=2000), dice.integers(2, size=2000)])
-    usual = dice.normal(0, 3, 2000)
+    rng, members = np.random.default_rng(1), np.arange(2000) < 1000
+    bins = np.column_stack([rng.integers(4000, size=2000), rng.integers(2, size=2000)])
+    usual = rng.normal(0, 3, 2000)
 
     def made(held):
         table = np.zeros((4000, 2))
-        np.add.at(table, tuple(steps[held].T), 1)
-        yes = 1 / (1 + np.exp(-(usual + held) * (2 * steps[:, 1] - 1)))
+        np.add.at(table, tuple(bins[held].T), 1)
+        yes = 1 / (1 + np.exp(-(usual + held) * (2 * bins[:, 1] - 1)))
         return Release(lambda _: np.column_stack([1 - yes, yes]), [table])
 
     shadows, expected = [made(np.zeros(2000, bool))], [np.full((4000, 2), 1 / 8)]
-    for held, least, most in ((members, 0.9, 1), (dice.permutation(members), 0.45, 0.55)):
-        by_counts = attacks.by_counts(made(held), steps, expected, shadows)
-        by_model = attacks.by_calibration(made(held), steps.astype(float), shadows)
+    for held, least, most in ((members, 0.9, 1), (rng.permutation(members), 0.45, 0.55)):
+        by_counts = attacks.by_counts(made(held), bins, expected, shadows)
+        by_model = attacks.by_calibration(made(held), bins.astype(float), shadows)
         assert all(least < auc_of(each, members) <= most for each in (by_counts, by_model))
 
 
-def test_local_counts_are_unbiased(subject, tmp_path, monkeypatch):
+def test_local_counts_are_unbiased(layout, tmp_path, monkeypatch):
     """False-alarm rate: under 1e-9. The error is about 0.02, and 0.3 if left biased."""
     monkeypatch.setattr(protections, "_model", lambda *_: None)
-    cells = cells_of(wards(100_000), subject, tmp_path)
-    true, found = subject.tables(subject.steps(cells)), release(subject, cells, "local", 4)
+    cells = cells_of(wards(100_000), layout, tmp_path)
+    true, found = layout.tables(layout.bins(cells)), release(layout, cells, "local", 4)
     assert protections.query_error(true, found.tables) < 0.08
-    assert protections.query_error(true, subject.tables(subject.steps(found.shown.cells))) > 0.2
+    assert protections.query_error(true, layout.tables(layout.bins(found.shown.cells))) > 0.2
 
 
 def test_holm_and_the_rate_at_a_low_false_rate():
-    assert figures.holm([0.04, 0.01, 0.03, 0.9]) == pytest.approx([0.09, 0.04, 0.09, 0.9])
+    assert significance.holm([0.04, 0.01, 0.03, 0.9]) == pytest.approx([0.09, 0.04, 0.09, 0.9])
     members = np.arange(400) < 200
-    assert figures.true_rate(np.zeros(400), members) == pytest.approx(0.01)
-    assert figures.true_rate(1.0 * (np.arange(400) < 100), members) == pytest.approx(0.505)
+    assert significance.true_positive_rate(np.zeros(400), members) == pytest.approx(0.01)
+    assert significance.true_positive_rate(1.0 * (np.arange(400) < 100), members) == pytest.approx(
+        0.505
+    )
     guesses = np.random.default_rng(1).random((4000, 50))
-    rates = [figures.true_rate(each, np.arange(50) < 25) for each in guesses]
+    rates = [significance.true_positive_rate(each, np.arange(50) < 25) for each in guesses]
     assert np.mean(rates) == pytest.approx(0.01, abs=0.001)
 
 
@@ -167,9 +169,9 @@ def test_randomised_response_reaches_the_bounds_and_does_not_pass_them(epsilon):
     told = round(50_000 / (1 + np.exp(-epsilon)))
     scores = np.concatenate([np.arange(50_000) < told, np.arange(50_000) >= told]) * 1.0
     members = np.arange(100_000) < 50_000
-    assert auc_of(scores, members) == pytest.approx(figures.most_auc(epsilon, 0), abs=1e-4)
-    assert figures.true_rate(scores, members) == pytest.approx(
-        figures.most_true_rate(epsilon, 0),
+    assert auc_of(scores, members) == pytest.approx(significance.most_auc(epsilon, 0), abs=1e-4)
+    assert significance.true_positive_rate(scores, members) == pytest.approx(
+        significance.max_true_positive_rate(epsilon, 0),
         rel=4e-3,  # the edge is 500 others down: one rank, and rounding
     )
 
@@ -177,11 +179,11 @@ def test_randomised_response_reaches_the_bounds_and_does_not_pass_them(epsilon):
 def test_intervals_cover_and_tests_keep_their_level():
     """False-alarm rate: none, since it is seeded."""
     draws = np.random.default_rng(1).normal(0.5, 0.02, (1000, 5)).tolist()
-    found = [figures.mean_of("control_auc", each, [0.5] * 5, 1e-4) for each in draws]
+    found = [significance.mean_of("control_auc", each, [0.5] * 5, 1e-4) for each in draws]
     assert np.mean([each.low <= 0.5 <= each.high for each in found]) == pytest.approx(
         0.95, abs=0.02
     )
-    assert figures.mean_of("loss_auc", [0.52, 0.52], [0.5] * 2, 1 / 100).p_value > 0.05
+    assert significance.mean_of("loss_auc", [0.52, 0.52], [0.5] * 2, 1 / 100).p_value > 0.05
     assert all((each.p_value < 0.05) != (each.low <= 0.5 <= each.high) for each in found)
 
 
@@ -230,10 +232,10 @@ def test_the_command_writes_a_page_that_advise_reads_and_whose_advice_runs(cli, 
     assert found["undeclared"] == ["id"]
 
 
-def test_a_thin_table_gets_cautions(subject, tmp_path):
+def test_a_thin_table_gets_cautions(layout, tmp_path):
     frame = wards(400).assign(ill=lambda rows: rows.ill.where(rows.id < 30, rows.ill[0]))
-    cells = cells_of(frame.assign(ill=frame.ill.mask(frame.id % 10 == 9)), subject, tmp_path)
-    left_out, rare = reading.cautions(subject, cells, 400, 90, 90)
+    cells = cells_of(frame.assign(ill=frame.ill.mask(frame.id % 10 == 9)), layout, tmp_path)
+    left_out, rare = input_table.data_warnings(layout, cells, 400, 90, 90)
     assert (left_out[:14], "merge rare classes" in rare) == ("40 of 400 rows", True)
-    whole = cells_of(wards(4000), subject, tmp_path)
-    assert not list(reading.cautions(subject, whole, 4000, 1000, 1000))
+    whole = cells_of(wards(4000), layout, tmp_path)
+    assert not list(input_table.data_warnings(layout, whole, 4000, 1000, 1000))

@@ -8,10 +8,10 @@ from hushtally_core.errors import HushtallyError, InputError
 from hushtally_curator import BudgetError, Dataset
 from hushtally_curator.budget.ledger import Cost
 from hushtally_federated import Trial, find_itemsets, grow_tree, site_budget
-from hushtally_federated.sites.accounts import open_account
+from hushtally_federated.sites.budgets import open_account
 from hushtally_federated.sites.site import Site, Terms
-from hushtally_federated.sites.trials import dealt
-from hushtally_federated.trees import counting
+from hushtally_federated.sites.trials import split_at_random
+from hushtally_federated.trees import responder
 from tests.rigs.collectors import HUSHTALLY
 from tests.rigs.sites import (
     ITEMS,
@@ -74,14 +74,14 @@ def test_the_charge_is_on_disk_before_any_answer_and_outlasts_a_failure(tmp_path
     def failing(*_, **__):
         raise HushtallyError(f"Spent {table.budget().spent}.")
 
-    monkeypatch.setattr(counting.Duty, "answer", failing)
+    monkeypatch.setattr(responder.TreeResponder, "answer", failing)
     with pytest.raises(HushtallyError, match=r"Spent 1.5. There is no result. What was paid stays"):
         grow_tree(files, "columns.toml", "ill", epsilon=1.5)
 
 
 def test_a_site_answers_nothing_unpaid_and_one_offer_is_paid_once(tmp_path):
     rows = rows_of(wards(9), write_schema(tmp_path))
-    site = Site("s", rows, open_account(tmp_path / "s.csv", None), Terms())
+    site = Site("s", rows, open_account(tmp_path / "s.csv", None), Terms(responder.TreeResponder))
     site.consider(
         {"format": 1, "kind": "tree", "epsilon": 1, "delta": 0, "label": "ill"}
         | {"public": rows.public}
@@ -143,9 +143,9 @@ def test_dealing_keeps_every_row_once_and_dirichlet_skews_the_classes(tmp_path):
     """False-alarm rate: under 1e-9. The spreads are about 0.05 and 0.39."""
     rows = rows_of(wards(10_000), write_schema(tmp_path))
     for alpha, low, high in ((None, 0, 0.1), (0.3, 0.25, 1)):
-        hands = dealt(Trial("", 100, alpha), rows, "ill")
-        assert sorted(np.vstack([h.cells for h in hands]).tolist()) == sorted(rows.cells.tolist())
-        assert low < np.std([hand.cells[:, 1].mean() for hand in hands if len(hand)]) < high
+        shards = split_at_random(Trial("", 100, alpha), rows, "ill")
+        assert sorted(np.vstack([h.cells for h in shards]).tolist()) == sorted(rows.cells.tolist())
+        assert low < np.std([shard.cells[:, 1].mean() for shard in shards if len(shard)]) < high
 
 
 @pytest.mark.parametrize(("old", "new"), [("yes", "Yes"), ("5,", "5 years,")])

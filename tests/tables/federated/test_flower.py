@@ -14,7 +14,7 @@ import trustme
 from hushtally_core.errors import HushtallyError, InputError
 from hushtally_curator import BudgetError
 from hushtally_federated import Network, Training, find_itemsets, grow_tree, join, train
-from hushtally_federated.flower import coordinator, secure_sum
+from hushtally_federated.flower import secure_sum, server
 from hushtally_federated.sites.federation import SUM_STEP
 from tests.rigs.collectors import HUSHTALLY
 from tests.rigs.network import free_port
@@ -92,7 +92,7 @@ def test_a_site_that_dies_is_named_and_a_retry_pays_again(tmp_path, start, monke
         flags = ("--schema", "columns.toml", "--to", address, "--format", "json")
         return [start(*HUSHTALLY, "sites", "join", file, *flags) for file in files]
 
-    first, ask = sites(), coordinator.Remote.ask
+    first, ask = sites(), server.RemoteFederation.ask
 
     def ask_and_kill(*arguments):
         answers = ask(*arguments)
@@ -101,7 +101,7 @@ def test_a_site_that_dies_is_named_and_a_retry_pays_again(tmp_path, start, monke
         return answers
 
     with monkeypatch.context() as patch:
-        patch.setattr(coordinator.Remote, "ask", ask_and_kill)
+        patch.setattr(server.RemoteFederation, "ask", ask_and_kill)
         with pytest.raises(HushtallyError, match=r"s1.csv was lost.*stays spent, at 3 of 3 sites"):
             grow_tree(Network(address, 3), "columns.toml", "ill", epsilon=1)
     for survivor in first[::2]:

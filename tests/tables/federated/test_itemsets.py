@@ -15,8 +15,8 @@ from scipy.sparse import csr_array
 from hushtally_core.errors import HushtallyError, InputError
 from hushtally_curator.noise import Additive
 from hushtally_federated import Trial, find_itemsets
-from hushtally_federated.itemsets import cube
-from hushtally_federated.itemsets.baskets import BasketReader, Baskets
+from hushtally_federated.baskets import BasketReader, Baskets
+from hushtally_federated.itemsets import k_norm
 from hushtally_federated.itemsets.search import consistent
 from tests.rigs.sites import ITEMS, baskets, paid_site, write_baskets
 
@@ -45,8 +45,8 @@ def test_with_little_noise_the_top_and_its_rules_are_exact(tmp_path):
 
 
 def test_baskets_that_all_hold_many_items_still_give_long_itemsets(tmp_path):
-    dice = np.random.default_rng(1)
-    found = [[*ITEMS[:4], *dice.choice(ITEMS[4:], 12, replace=False)] for _ in range(500)]
+    rng = np.random.default_rng(1)
+    found = [[*ITEMS[:4], *rng.choice(ITEMS[4:], 12, replace=False)] for _ in range(500)]
     file = write_baskets(tmp_path / "b.txt", found)
     result = find_itemsets(Trial(file, 2), ITEMS, epsilon=10_000, top=15)
     assert {each.support for each in result.itemsets} == {500}
@@ -65,7 +65,7 @@ def test_the_cubes_noise_has_the_law_that_gives_epsilon():
     its shell. False-alarm rate: 3e-7.
     """
     draws = np.array(
-        [cube.noisy_supports(np.array([7, 2]), 9, Fraction(1, 2)) for _ in range(2500)]
+        [k_norm.noisy_supports(np.array([7, 2]), 9, Fraction(1, 2)) for _ in range(2500)]
     )
     noise = np.column_stack([draws[:, 0] - 9, 2 * draws[:, 1:] - draws[:, :1] - [5, -5]])
     largest = np.abs(noise).max(axis=1)
@@ -73,13 +73,13 @@ def test_the_cubes_noise_has_the_law_that_gives_epsilon():
     assert stats.kstest(largest, stats.gamma(3, scale=1.7).cdf).pvalue < 1e-7
     inner = (noise / largest[:, None])[np.abs(noise) < largest[:, None]]
     assert stats.kstest(inner, stats.uniform(-1, 2).cdf).pvalue > 1e-7
-    assert draws[:, 1].std() == pytest.approx(cube.deviation(2, 0.5), rel=0.12)
+    assert draws[:, 1].std() == pytest.approx(k_norm.deviation(2, 0.5), rel=0.12)
 
 
 def test_the_radius_is_exact_on_a_coarse_lattice(monkeypatch):
     """There, keeping every draw would be far out. False-alarm rate: 1e-7."""
     monkeypatch.setattr("hushtally_curator.noise.TICKS", 1)
-    seen = np.bincount([min(cube._radius(2, Fraction(1)), 6) for _ in range(1500)], minlength=7)
+    seen = np.bincount([min(k_norm._radius(2, Fraction(1)), 6) for _ in range(1500)], minlength=7)
     chances = np.array([(2 * r + 1) ** 2 * math.exp(-r) for r in range(100)])
     expected = np.append(chances[:6], chances[6:].sum()) / chances.sum() * 1500
     assert stats.chisquare(seen, expected).pvalue > 1e-7
@@ -99,7 +99,7 @@ def test_one_basket_moves_no_answer_by_more_than_its_noise_allows(found, itemset
     held = csr_array(np.array([[item in b for item in range(6)] for b in found], np.int32))
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(Additive, "in_ticks", lambda _, ticks: ticks.tolist())
-        patch.setattr(cube, "_radius", lambda *_: 0)
+        patch.setattr(k_norm, "_radius", lambda *_: 0)
         for ask, bound in (("sizes", 1), ("capped", cap), ("whole", None)):
             question = {"ask": ask, "itemsets": itemsets, "cap": cap, "parts": 1}
             with_it, without = (

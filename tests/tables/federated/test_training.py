@@ -11,13 +11,14 @@ from hushtally_core.errors import HushtallyError, InputError
 from hushtally_curator import BudgetError, noise
 from hushtally_curator.schema import read_schema
 from hushtally_federated import Training, Trial, load_model, site_budget, train, training_epsilon
-from hushtally_federated.rows import Problem
-from hushtally_federated.sites.accounts import open_account
+from hushtally_federated.rows import Task
+from hushtally_federated.sites.budgets import open_account
 from hushtally_federated.sites.site import Site, Terms
-from hushtally_federated.sites.trials import on_trial
-from hushtally_federated.training import accounting, draws, rounds
-from hushtally_federated.training.modules import built, mlp, weights_of
-from hushtally_federated.training.running import planned, study_of
+from hushtally_federated.sites.trials import trial_federation
+from hushtally_federated.training import accounting, randomness, rounds
+from hushtally_federated.training.modules import build_module, mlp, weights_of
+from hushtally_federated.training.responder import TrainingResponder
+from hushtally_federated.training.trainer import make_plan, study_of
 from tests.rigs.browsers import PHONE, browser_page, overflows
 from tests.rigs.sites import paid_site, rows_of, wards, write_schema, write_sites
 
@@ -31,15 +32,15 @@ def schema(tmp_path):
 
 def setting(schema, epsilon=1.0, **how):
     """The plan, its study and a question."""
-    problem, plan = (
-        Problem.of(read_schema(schema), "ill"),
-        planned(Training(**how), epsilon, 1e-5),
+    task, plan = (
+        Task.of(read_schema(schema), "ill"),
+        make_plan(Training(**how), epsilon, 1e-5),
     )
     torch.manual_seed(1)
-    module = built(problem, None)
+    module = build_module(task, None)
     return (
         plan,
-        study_of(plan, problem, module),
+        study_of(plan, task, module),
         {"clip": 0.01, "weights": weights_of(module).numpy()},
     )
 
@@ -79,7 +80,7 @@ def test_calibration_spends_nearly_all_of_epsilon_and_no_more(epsilon, rate, ste
 )
 def test_only_a_secret_poisson_sample_amplifies(trust, unit, turns, rate):
     batch = 0.3 if unit == "row" else None
-    plan = planned(Training(trust=trust, unit=unit, rounds=100, sample=0.1, batch=batch), 1, 1e-5)
+    plan = make_plan(Training(trust=trust, unit=unit, rounds=100, sample=0.1, batch=batch), 1, 1e-5)
     assert (plan.turns, plan.rate) == (turns, rate)
     assert set(rounds._schedule(plan, 9).sum(axis=0)) == {turns}
     assert set(rounds._schedule(plan, 30).sum(axis=1)) == {30 * turns // 100}
@@ -87,10 +88,10 @@ def test_only_a_secret_poisson_sample_amplifies(trust, unit, turns, rate):
 
 def test_the_noise_is_gaussian_on_a_grid_and_the_sample_is_poisson():
     """False-alarm rate: under 3e-7."""
-    noisy = draws.noised(np.full(50_000, math.pi), 2.0)
+    noisy = randomness.noised(np.full(50_000, math.pi), 2.0)
     assert stats.kstest(noisy, stats.norm(math.pi, 2).cdf).pvalue > 1e-8
     assert np.array_equal(noisy * 512, np.rint(noisy * 512))
-    sizes = [len(draws.poisson_sample(400, 0.1)) for _ in range(3000)]
+    sizes = [len(randomness.poisson_sample(400, 0.1)) for _ in range(3000)]
     assert (np.mean(sizes), np.var(sizes)) == (pytest.approx(40, abs=0.7), pytest.approx(36, abs=6))
 
 
@@ -115,7 +116,7 @@ def test_seeding_torch_and_numpy_does_not_repeat_the_noise(schema, how):
 
     assert (weights() - weights()).abs().max() > 0.01
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(draws, "noised", lambda values, _: values)
+        patch.setattr(randomness, "noised", lambda values, _: values)
         assert (weights() - weights()).abs().max() < 1e-3
 
 
@@ -166,10 +167,10 @@ def test_no_weights_make_an_answer_longer_or_not_finite(schema, how, module, sca
 
 def test_weights_made_to_cancel_do_not_let_one_row_move_the_others(schema):
     _, study, question = setting(schema, trust="central", batch=1.0)
-    whole, dice = rows_of(wards(70), schema), np.random.default_rng(1)
+    whole, rng = rows_of(wards(70), schema), np.random.default_rng(1)
     sites = [paid_site(whole.take(np.arange(n)), study, central=True) for n in (1, 2, 64, 65)]
     for _ in range(40):
-        weights = dice.choice([-64, 64, 63.999, 1e-6, 1e-20], len(question["weights"]))
+        weights = rng.choice([-64, 64, 63.999, 1e-6, 1e-20], len(question["weights"]))
         sums = [site.answer(question | {"weights": weights}, summed=True) for site in sites]
         assert np.linalg.norm([sums[1] - sums[0], sums[3] - sums[2]], axis=1).max() < 1.0001
 
@@ -178,9 +179,9 @@ def test_nor_do_they_in_a_deeper_module_at_a_remote_site(schema):
     def deep(inputs, classes):
         return nn.Sequential(nn.Linear(inputs, 32), nn.ReLU(), *mlp(32, classes))
 
-    problem = Problem.of(read_schema(schema), "ill")
-    plan, module = setting(schema, trust="central", batch=1.0)[0], built(problem, deep)
-    study, row = study_of(plan, problem, module) | {"sites": 2}, rows_of(wards(1), schema)
+    task = Task.of(read_schema(schema), "ill")
+    plan, module = setting(schema, trust="central", batch=1.0)[0], build_module(task, deep)
+    study, row = study_of(plan, task, module) | {"sites": 2}, rows_of(wards(1), schema)
     terms = {"central": True, "remote": True, "module": deep}
     sites = [paid_site(row.take(np.zeros(n, int)), study, **terms) for n in (1, 2, 3, 4)]
     for _ in range(20):
@@ -229,7 +230,9 @@ def test_both_ways_of_clipping_agree(schema):
 def test_the_sum_has_the_noise_that_was_accounted(schema, trust):
     """False-alarm rate: under 1e-9. The margin is over 6 standard errors."""
     plan, study, question = setting(schema, trust=trust, unit="client", rounds=20)
-    federation = on_trial([empty := rows_of(wards(0), schema)] * 4, Terms(central=True))
+    federation = trial_federation(
+        [empty := rows_of(wards(0), schema)] * 4, Terms(TrainingResponder, central=True)
+    )
     federation.begin(study | {"public": empty.public})
     sums = [rounds._noisy_sum(federation, plan, np.ones(4, bool), question)[0] for _ in range(20)]
     expected = noise.sigma(1, 1e-5) * math.sqrt(20) * (2 if trust == "local" else 1)
@@ -243,8 +246,8 @@ def test_a_site_gives_nothing_without_noise_unless_it_agreed_to_a_sum(schema, tm
     _, study, question = setting(schema, trust="central")
     study |= {"format": 1, "public": rows.public}
     with pytest.raises(InputError, match="has not agreed"):
-        Site("s", rows, owner, Terms()).consider(study)
-    site = Site("s", rows, owner, Terms(central=True))
+        Site("s", rows, owner, Terms(TrainingResponder)).consider(study)
+    site = Site("s", rows, owner, Terms(TrainingResponder, central=True))
     for switch in ("noised", "clipped"):
         with pytest.raises(InputError, match="Only a trial"):
             site.consider(study | {"plan": study["plan"] | {switch: False}})

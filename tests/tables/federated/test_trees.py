@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 from hushtally_core.errors import InputError
 from hushtally_federated import Trial, grow_tree, load_model
 from hushtally_federated.models import auc_of
-from hushtally_federated.trees import counting
-from hushtally_federated.trees.shaping import best_tree, margin_of
+from hushtally_federated.trees import responder
+from hushtally_federated.trees.fitting import best_tree, margin_of
 from hushtally_federated.trees.splits import Split
 from hushtally_federated.trees.tree import Leaf
 from tests.rigs.sites import paid_site, rows_of, wards, write_schema, write_sites
@@ -42,7 +42,7 @@ def test_a_small_table_gives_a_useful_tree(tmp_path):
 def test_a_new_row_raises_each_loss_by_between_0_and_1(counts, data):
     before, after = np.array(counts), np.array(counts)
     after[data.draw(st.integers(0, len(counts) - 1)), data.draw(st.integers(0, 2))] += 1
-    for loss in counting._LOSSES.values():
+    for loss in responder._LOSSES.values():
         assert -1e-9 <= loss(after) - loss(before) <= 1 + 1e-9
 
 

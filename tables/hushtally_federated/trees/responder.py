@@ -13,25 +13,25 @@ import numpy as np
 from hushtally_core.limits import require
 from hushtally_curator.columns import Codes, Floats
 from hushtally_curator.noise import TICKS, Chooser, laplace
-from hushtally_federated.rows import Problem, Rows
-from hushtally_federated.sites.site import Meter, Question, Study, Terms
+from hushtally_federated.rows import Rows, Task
+from hushtally_federated.sites.site import EpsilonMeter, Question, Study, Terms
 from hushtally_federated.trees.splits import candidates
 
-MOST_SPLITS = 10
+MAX_SPLITS = 10
 
 _SCORE_TICKS = 1000
 
 
-class Duty:
+class TreeResponder:
     def __init__(self, study: Study, rows: Rows, _: Terms) -> None:
-        problem = Problem.among(rows.fields, study["label"])
-        cells, self._labels = rows.labelled(problem)
-        self._cells, self._classes = np.asfortranarray(cells), len(problem.classes)
-        self._meter, self._splits = Meter(study), candidates(problem.inputs)
+        task = Task.among(rows.fields, study["label"])
+        cells, self._labels = rows.labelled(task)
+        self._cells, self._classes = np.asfortranarray(cells), len(task.classes)
+        self._meter, self._splits = EpsilonMeter(study), candidates(task.inputs)
 
     def answer(self, question: Question, *, summed: bool) -> Floats:
         epsilon, chosen = self._meter.spend(question, summed=summed), question["splits"]
-        require("The number of splits", len(chosen), 0, MOST_SPLITS)
+        require("The number of splits", len(chosen), 0, MAX_SPLITS)
         places = np.zeros(len(self._labels), np.intp)
         for each in chosen:
             places = 2 * places + self._splits[each].holds(self._cells)

@@ -22,7 +22,7 @@ from hushtally_core.textfile import normal, read_list
 from hushtally_curator.columns import Codes, as_text, is_unanswered, names_in
 from hushtally_curator.frames import read_frame
 from hushtally_curator.schema import Schema
-from hushtally_federated.notices import log
+from hushtally_federated.log import log
 from hushtally_federated.rows import Table
 from hushtally_files.columns import name_key
 from hushtally_files.headerless import text_lines

@@ -6,7 +6,7 @@ import sys
 from argparse import Namespace
 from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from hushtally_cli.arguments import Commands, Parser, add_command, between
 from hushtally_cli.printing import warn
@@ -16,7 +16,7 @@ from hushtally_files.output import counted, printable
 if TYPE_CHECKING:
     from hushtally_federated.itemsets.mining import Itemsets
     from hushtally_federated.results import Learned
-    from hushtally_federated.sites.places import Sites
+    from hushtally_federated.sites.locations import Sites
 
 
 class _ToStderr(logging.Handler):
@@ -49,7 +49,7 @@ def add_sites_command(
     return parser
 
 
-def add_places(parser: Parser) -> None:
+def add_locations(parser: Parser) -> None:
     add = parser.add_argument
     add("files", metavar="FILE", type=Path, nargs="*", help="each site's file, or its dataset file")
     add("--epsilon", metavar="E", type=between(1e-3, 1e4), required=True, help="each site pays it")
@@ -77,17 +77,22 @@ def add_baskets(parser: Parser, *, required: bool) -> None:
     add("--item", metavar="COLUMN", help="that table's column of items")
 
 
-def add_problem(parser: Parser) -> None:
+def add_task(parser: Parser) -> None:
     add = parser.add_argument
     add("--schema", metavar="S", type=Path, required=True, help="the dataset file with the columns")
     add("--label", metavar="C", required=True, help="the column to predict")
+
+
+def given(args: Namespace, *names: str) -> dict[str, Any]:
+    """Those of the named flags that have a value, as keyword arguments."""
+    return {name: getattr(args, name) for name in names if getattr(args, name) is not None}
 
 
 def site_key() -> str | None:
     return os.environ.get("HUSHTALLY_SITE_KEY") or None
 
 
-def places_of(args: Namespace) -> "Sites":
+def sites_of(args: Namespace) -> "Sites":
     from hushtally_federated import Network, Trial
 
     if args.dirichlet and not args.split:
@@ -95,8 +100,8 @@ def places_of(args: Namespace) -> "Sites":
     if args.listen or args.sites:
         if args.files or args.split or not (args.listen and args.sites):
             raise InputError("For sites on other machines, give --listen and --sites, and no FILE.")
-        options = {name: getattr(args, name) for name in ("tls_cert", "tls_key", "insecure")}
-        return Network(args.listen, args.sites, key=site_key(), timeout=args.timeout, **options)
+        options = given(args, "tls_cert", "tls_key", "insecure", "timeout")
+        return Network(args.listen, args.sites, key=site_key(), **options)
     if args.tls_cert or args.tls_key or args.insecure:
         raise InputError("TLS is for sites on other machines. Give --listen and --sites.")
     if not args.files:
@@ -106,7 +111,7 @@ def places_of(args: Namespace) -> "Sites":
     return Trial(args.files[0], args.split, args.dirichlet) if args.split else list(args.files)
 
 
-def payment(found: "Itemsets | Learned") -> str:
+def report_payment(found: "Itemsets | Learned") -> str:
     for warning in found.warnings:
         warn(warning)
     if found.trial:

@@ -7,19 +7,24 @@ from pathlib import Path
 from typing import Any
 
 from hushtally_core.errors import InputError
-from hushtally_evaluation.advice.rules import LOCAL_COMMANDS, NEEDS_DELTA, local_doubts, share_among
+from hushtally_evaluation.advice.rules import (
+    LOCAL_COMMANDS,
+    NEEDS_DELTA,
+    local_warnings,
+    split_epsilon,
+)
 from hushtally_files.paths import dataset_beside
 
 DIVERSE_K = 5  # under l and t
 
 
-def to_apply(
+def commands_for(
     found: dict[str, Any], method: str, value: float, want: str
 ) -> tuple[str, tuple[str, ...]]:
     """What to know or do first, and the commands."""
     file = _path(found["file"] or "FILE")
     if method == "local":
-        each = share_among(value, len(found["columns"]))
+        each = split_epsilon(value, len(found["columns"]))
         how = f"Declare a metric for each column, with epsilon = {each:g} and max_reports = 1."
         return how, LOCAL_COMMANDS
     if method != "central":
@@ -32,9 +37,9 @@ def to_apply(
     return how, (shlex.join(["hushtally", *words]),)
 
 
-def doubts(commands: Sequence[str], holders: int, want: str) -> Iterator[str]:
+def command_warnings(commands: Sequence[str], holders: int, want: str) -> Iterator[str]:
     if not holders:
-        yield from local_doubts(want)
+        yield from local_warnings(want)
     if holders > 1:
         yield "This is for one table. Several sites will have more error."
     if not all(map(str.isprintable, commands)):
@@ -75,7 +80,7 @@ def _query(found: dict[str, Any], epsilon: float) -> tuple[str, list[str]]:
             " that must declare the same columns."
         )
     words = ["table", "query", _path(dataset), f"SELECT {by}, COUNT(*) FROM data GROUP BY {by}"]
-    return how, [*words, "--epsilon", f"{share_among(epsilon, queries):g}"]
+    return how, [*words, "--epsilon", f"{split_epsilon(epsilon, queries):g}"]
 
 
 def _names(flag: str, names: Sequence[str]) -> list[str]:

@@ -4,7 +4,7 @@ The itemsets come from the coordinator, who knows only the public items and earl
 
 - sizes: how many baskets hold each number of them. A basket adds 1 to one count.
 - capped: their supports, where a basket that holds more than `cap` of them shares that much out.
-- whole: their supports in full, with the noise of `cube`.
+- whole: their supports in full, with the noise of `k_norm`.
 """
 
 from collections.abc import Iterator
@@ -18,24 +18,24 @@ from hushtally_core.errors import InputError
 from hushtally_core.limits import require
 from hushtally_curator.columns import Floats
 from hushtally_curator.noise import TICKS, laplace
-from hushtally_federated.itemsets import cube
-from hushtally_federated.itemsets.baskets import MAX_ITEMS, Baskets
-from hushtally_federated.sites.site import Meter, Question, Study, Terms
+from hushtally_federated.baskets import MAX_ITEMS, Baskets
+from hushtally_federated.itemsets import k_norm
+from hushtally_federated.sites.site import EpsilonMeter, Question, Study, Terms
 
 # `sizes` counts the baskets that hold up to each of these, and more than the one before.
 CAPS = np.array([0, 1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 64, 128, MAX_ITEMS])
-MOST_WHOLE = 2000
+MAX_UNCAPPED = 2000
 
 _BASKETS_AT_A_TIME = 2**14
 
 
-class Duty:
+class ItemsetResponder:
     def __init__(self, study: Study, baskets: Baskets, _: Terms) -> None:
-        self._meter, self._held = Meter(study), baskets.held
+        self._meter, self._held = EpsilonMeter(study), baskets.held
 
     def answer(self, question: Question, *, summed: bool) -> Floats:
         epsilon, itemsets = self._meter.spend(question, summed=summed), question["itemsets"]
-        most = MOST_WHOLE if question["ask"] == "whole" else MAX_ITEMS
+        most = MAX_UNCAPPED if question["ask"] == "whole" else MAX_ITEMS
         require("The number of itemsets", len(itemsets), 1, most)
         for place in chain(*itemsets):
             require("An item's place", place, 0, self._held.shape[1] - 1)
@@ -50,7 +50,7 @@ class Duty:
         if question["ask"] == "whole":
             for found in self._matches(itemsets):
                 sums += found.sum(axis=0)
-            return cube.noisy_supports(sums, self._held.shape[0], epsilon)
+            return k_norm.noisy_supports(sums, self._held.shape[0], epsilon)
         require("cap", cap := question["cap"], 1, MAX_ITEMS)
         for found in self._matches(itemsets):
             sums += found.T @ (TICKS // np.maximum(_sizes(found), cap))

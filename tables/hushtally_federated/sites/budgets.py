@@ -13,7 +13,7 @@ from hushtally_curator.budget.ledger import OWNER, BudgetError, Cost
 from hushtally_curator.budget.spending import Spending, spending_on
 from hushtally_curator.budget.versions import Version, version_of
 from hushtally_curator.schema import Schema, read_schema
-from hushtally_federated.notices import log
+from hushtally_federated.log import log
 from hushtally_files.paths import dataset_beside, is_same_file, real_path
 
 DEFAULT_BUDGET = 10

@@ -7,22 +7,22 @@ import numpy as np
 
 from hushtally_curator.columns import Codes, Floats
 from hushtally_curator.schema import Field
-from hushtally_federated.rows import Problem
+from hushtally_federated.rows import Task
 
-_STEPS = 8  # of a range with no bins
+_DEFAULT_BINS = 8  # of a range with no bins
 
 
 @dataclass(frozen=True)
-class Subject:
+class Layout:
     """Cells here have a column for each input, and then the label."""
 
-    problem: Problem
+    task: Task
     sensitive: int
     quasi: tuple[int, ...]
 
     @cached_property
     def fields(self) -> tuple[Field, ...]:
-        return (*self.problem.inputs, self.problem.label)
+        return (*self.task.inputs, self.task.label)
 
     @cached_property
     def values(self) -> list[Floats]:
@@ -31,31 +31,31 @@ class Subject:
         for field in self.fields:
             edges = edges_of(field) if field.range else None
             own = range(len(field.categories)) if edges is None else (edges[1:] + edges[:-1]) / 2
-            found.append(np.array([*own, *[np.nan] * (field != self.problem.label)]))
+            found.append(np.array([*own, *[np.nan] * (field != self.task.label)]))
         return found
 
-    def steps(self, cells: Floats) -> Codes:
+    def bins(self, cells: Floats) -> Codes:
         columns = []
         for field, values, column in zip(self.fields, self.values, cells.T, strict=True):
             own = edges_of(field)[1:-1].searchsorted(column, "right") if field.range else column
             columns.append(np.where(np.isnan(column), len(values) - 1, own))
         return np.column_stack(columns).astype(np.intp)
 
-    def tables(self, steps: Codes) -> list[Floats]:
+    def tables(self, bins: Codes) -> list[Floats]:
         """The queries: the rows in each step of each input, by class."""
-        classes = len(self.problem.classes)
+        classes = len(self.task.classes)
         return [
-            np.bincount(column * classes + steps[:, -1], minlength=len(values) * classes)
+            np.bincount(column * classes + bins[:, -1], minlength=len(values) * classes)
             .reshape(-1, classes)
             .astype(float)
-            for column, values in zip(steps.T[:-1], self.values, strict=False)
+            for column, values in zip(bins.T[:-1], self.values, strict=False)
         ]
 
-    def canaries(self, count: int, dice: np.random.Generator) -> Floats:
+    def canaries(self, count: int, rng: np.random.Generator) -> Floats:
         """Rows of values drawn evenly, whose labels can only be remembered."""
         return np.column_stack(
             [
-                dice.uniform(*f.range, count) if f.range else dice.choice(len(f.categories), count)
+                rng.uniform(*f.range, count) if f.range else rng.choice(len(f.categories), count)
                 for f in self.fields
             ]
         ).astype(float)
@@ -64,4 +64,4 @@ class Subject:
 def edges_of(field: Field) -> Floats:
     assert field.range
     (low, high), inner = field.range, field.inner_bins
-    return np.array([low, *inner, high]) if inner else np.linspace(low, high, _STEPS + 1)
+    return np.array([low, *inner, high]) if inner else np.linspace(low, high, _DEFAULT_BINS + 1)

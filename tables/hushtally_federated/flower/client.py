@@ -2,31 +2,21 @@
 
 import json
 import time
-from collections.abc import Callable
 from dataclasses import dataclass
-from os import PathLike
-from pathlib import Path
 from queue import SimpleQueue
-from typing import Any
 
 import grpc
 from flwr.common import Code, GetPropertiesRes, Status, serde
 from flwr.proto.transport_pb2 import ClientMessage
 from flwr.proto.transport_pb2_grpc import FlowerServiceStub
 
-from hushtally.upload.transport import TLS_SIGNS, open_channel
-from hushtally_core.endpoint import Endpoint
+from hushtally_core.endpoint import Endpoint, is_tls_failure
 from hushtally_core.errors import HushtallyError, InputError
-from hushtally_core.limits import require
 from hushtally_curator.budget.ledger import BudgetError, LedgerError
-from hushtally_curator.schema import read_schema
-from hushtally_federated.flower.parcels import Parcel, pack_answer, unpack
+from hushtally_federated.flower.payloads import Payload, pack_answer, unpack
 from hushtally_federated.flower.secure_sum import Masker
-from hushtally_federated.itemsets.baskets import BasketReader, Items
-from hushtally_federated.notices import log
-from hushtally_federated.rows import row_reader
-from hushtally_federated.sites.places import Reader, open_sites
-from hushtally_federated.sites.site import MAX_EPSILON, Site, Study, Terms, cost_of
+from hushtally_federated.log import log
+from hushtally_federated.sites.site import Site, Study, cost_of
 
 
 @dataclass(frozen=True)
@@ -39,7 +29,7 @@ class Joined:
     remaining: float
 
 
-class _Member:
+class Member:
     def __init__(self, site: Site, key: str | None) -> None:
         self._site, self._name, self._key = site, site.name, key
         self._study: Study = {}
@@ -48,7 +38,7 @@ class _Member:
         self.paid: Joined | None = None
         self.problem: HushtallyError | None = None
 
-    def reply(self, config: Parcel) -> Parcel | None:
+    def reply(self, config: Payload) -> Payload | None:
         """None once the coordinator has no more to ask."""
         self.reached = True
         if config.get("call") == "end":
@@ -72,12 +62,12 @@ class _Member:
             self.problem = HushtallyError(f"A question could not be answered ({error!r:.200}).")
         return {"error": "It could not answer. Its own log says why.", "kind": ""}
 
-    def _reply(self, parcel: Parcel) -> Parcel:
-        match parcel["call"]:
+    def _reply(self, payload: Payload) -> Payload:
+        match payload["call"]:
             case "hello":
                 return {"name": self._name, "key": self._key or ""}
             case "consider" if not self.paid:
-                self._study = json.loads(parcel["study"])
+                self._study = json.loads(payload["study"])
                 self._site.consider(self._study)
                 return {}
             case "pay" if not self.paid:
@@ -89,67 +79,18 @@ class _Member:
                 log.info("Taking part in `sites %s`.", study["kind"])
                 return {"remaining": left}
             case "answer":
-                return pack_answer(self._site.answer(unpack(parcel)))
+                return pack_answer(self._site.answer(unpack(payload)))
             case "mask" if self._masker:
-                return {"message": self._masker.reply(parcel["message"])}
+                return {"message": self._masker.reply(payload["message"])}
         raise HushtallyError("The coordinator asked out of turn.")
 
 
-def join(
-    file: str | PathLike[str],
-    to: str,
-    *,
-    schema: str | PathLike[str] | None = None,
-    items: Items | None = None,
-    basket: str | None = None,
-    item: str | None = None,
-    trust: str = "local",
-    max_epsilon: float = MAX_EPSILON,
-    module: Callable[..., Any] | None = None,
-    name: str | None = None,
-    ca_file: str | PathLike[str] | None = None,
-    insecure: bool = False,
-    key: str | None = None,
-    timeout: float = 600,
-) -> Joined:
-    """Offers baskets if `items` is given, and else rows. The file is read before connecting."""
-    require("timeout", timeout, 0.1, 1e6)
-    require("max_epsilon", max_epsilon, 0.0, MAX_EPSILON)
-    if trust not in ("local", "central"):
-        raise InputError(f"trust must be local or central, not {trust!r:.40}.")
-    endpoint, path = Endpoint.of(to, ca_file=ca_file, insecure=insecure), Path(file)
-    described = schema or (path if path.suffix.lower() == ".toml" else None)
-    shared = read_schema(Path(described)) if described else None
-    read: Reader
-    if items is not None:
-        read = BasketReader(items, basket, item)
-    elif shared and shared.fields:
-        read = row_reader(shared)
-    else:
-        raise InputError("Give --schema with the table's columns, or --items for baskets.")
-    terms = Terms(central=trust == "central", most_epsilon=max_epsilon, remote=True, module=module)
-    (site,) = open_sites([path], read, shared, terms)
-    site.name = name or site.name
-    member = _Member(site, key)
-    try:
-        _serve(member, endpoint, time.monotonic() + timeout)
-    except KeyboardInterrupt:
-        if member.paid:
-            log.warning("ε = %g stays spent.", member.paid.epsilon)
-        raise
-    if member.problem or not member.paid:
-        spent = f"ε = {member.paid.epsilon:g} stays spent." if member.paid else "Nothing was spent."
-        problem = member.problem or HushtallyError("The coordinator had no place for this site.")
-        raise type(problem)(f"{problem} {spent}")
-    return member.paid
-
-
-def _serve(member: _Member, endpoint: Endpoint, deadline: float) -> None:
+def take_part(member: Member, endpoint: Endpoint, deadline: float) -> None:
     """On a channel of our own: Flower's can go through a proxy to loopback, and hides errors."""
     log.info("Joining %s.", endpoint.address)
     while True:
         replies, detail = SimpleQueue[ClientMessage | None](), ""
-        with open_channel(endpoint, ("grpc.max_receive_message_length", 2**26)) as channel:
+        with endpoint.open_channel(("grpc.max_receive_message_length", 2**26)) as channel:
             try:
                 for message in FlowerServiceStub(channel).Join(iter(replies.get, None)):
                     asked = serde.get_properties_ins_from_proto(message.get_properties_ins)
@@ -160,13 +101,13 @@ def _serve(member: _Member, endpoint: Endpoint, deadline: float) -> None:
                         ClientMessage(get_properties_res=serde.get_properties_res_to_proto(answer))
                     )
             except grpc.RpcError as error:
-                detail = (error.details() or "").lower()
+                detail = error.details() or ""
             finally:
                 replies.put(None)
         if member.reached:
             member.problem = member.problem or HushtallyError("The coordinator was lost.")
             return
-        if any(sign in detail for sign in TLS_SIGNS):
+        if is_tls_failure(detail):
             raise HushtallyError(
                 f"TLS with {endpoint.address} failed, so nothing was spent. Check that it uses TLS,"
                 " that its certificate has that name, and --ca-file."

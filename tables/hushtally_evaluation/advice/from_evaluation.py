@@ -10,11 +10,11 @@ from typing import Any
 from hushtally_core.errors import InputError
 from hushtally_core.limits import require
 from hushtally_core.textfile import read_text
-from hushtally_evaluation.advice import steps
+from hushtally_evaluation.advice.commands import command_warnings, commands_for
 from hushtally_evaluation.advice.rules import ONE_ROW_EACH, Advice, check_case
 
 _EMBEDDED = re.compile(r'<script type="application/json" id="evaluation">(.*?)</script>', re.DOTALL)
-_BLURRED = ("k-anonymity", "l-diversity", "t-closeness")
+_ANONYMITY = ("k-anonymity", "l-diversity", "t-closeness")
 _LEAKS = {"model": "model_membership_auc", "statistics": "counts_membership_auc"}
 _SEEN = {
     "model_membership_auc": "its model alone",
@@ -54,15 +54,15 @@ def advise_from(
 
 
 def _best(found: dict[str, Any], holders: int, want: str, epsilon: float, most: float) -> Advice:
-    kinds = ("local",) if not holders else _BLURRED if want == "rows" else ("central",)
+    kinds = ("local",) if not holders else _ANONYMITY if want == "rows" else ("central",)
     tried = [each for each in found["methods"] if each["method"] in kinds]
-    tried = [each for each in tried if kinds == _BLURRED or each["parameter"] <= epsilon]
+    tried = [each for each in tried if kinds == _ANONYMITY or each["parameter"] <= epsilon]
     if not tried:
-        limit = "" if kinds == _BLURRED else f" with ε at most {epsilon:g}. Raise --epsilon, or"
+        limit = "" if kinds == _ANONYMITY else f" with ε at most {epsilon:g}. Raise --epsilon, or"
         raise InputError(
             f"The evaluation has no {kinds[0]} method{limit or '. Please'} run it again."
         )
-    measure = "ncp" if kinds == _BLURRED else "auc" if want == "model" else "query_error"
+    measure = "ncp" if kinds == _ANONYMITY else "auc" if want == "model" else "query_error"
     (plain,) = (each for each in found["methods"] if each["method"] == "none")
 
     def error(each: dict[str, Any]) -> float:
@@ -71,17 +71,17 @@ def _best(found: dict[str, Any], holders: int, want: str, epsilon: float, most: 
     leak = _LEAKS[want] if kinds == ("central",) else "membership_auc"
     safe = [each for each in tried if each[leak] <= most]
     # A larger ε loses less on average, whatever the luck of a few runs.
-    loss = error if kinds == _BLURRED else lambda each: -each["parameter"]
+    loss = error if kinds == _ANONYMITY else lambda each: -each["parameter"]
     best = min(safe, key=loss) if safe else min(tried, key=lambda each: each[leak])
     if len(tried) == 1:
         why = "It is the only one tried that fits this case."
     else:
         merit = "is the most useful within the limit on leaks" if safe else "leaked least"
         why = f"Of the {len(tried)} tried that fit this case, it {merit}."
-    how, commands = steps.to_apply(found, best["method"], best["parameter"], want)
+    how, commands = commands_for(found, best["method"], best["parameter"], want)
     warnings = [
-        *_doubts(best, plain, measure, best[leak] > most),
-        *steps.doubts(commands, holders, want),
+        *_warnings(best, plain, measure, best[leak] > most),
+        *command_warnings(commands, holders, want),
     ]
     return Advice(
         method=best["method"],
@@ -102,7 +102,7 @@ def _best(found: dict[str, Any], holders: int, want: str, epsilon: float, most: 
     )
 
 
-def _doubts(
+def _warnings(
     best: dict[str, Any], plain: dict[str, Any], measure: str, leaky: bool
 ) -> Iterator[str]:
     if leaky:

@@ -14,36 +14,37 @@ from flwr.server.client_proxy import ClientProxy
 from flwr.server.superlink.fleet.grpc_bidi.grpc_bridge import GrpcBridgeClosed
 from flwr.server.superlink.fleet.grpc_bidi.grpc_server import start_grpc_server
 
-from hushtally_collector.listener import Certificate, free_address
 from hushtally_core.address import Address
+from hushtally_core.endpoint import free_address, read_certificate
 from hushtally_core.errors import HushtallyError, InputError
-from hushtally_core.textfile import read_text
 from hushtally_curator.budget.ledger import BudgetError
 from hushtally_curator.columns import Floats
-from hushtally_federated.flower.parcels import Parcel, pack, unpack_answer
+from hushtally_federated.flower.payloads import Payload, pack, unpack_answer
 from hushtally_federated.flower.secure_sum import secure_sum
-from hushtally_federated.notices import log
+from hushtally_federated.log import log
 from hushtally_federated.sites.federation import Federation
-from hushtally_federated.sites.places import Network
+from hushtally_federated.sites.locations import Network
 from hushtally_federated.sites.site import Question, Study
 
 _GREETING_SECONDS = 30
 _ERRORS: dict[str, type[HushtallyError]] = {"budget": BudgetError, "input": InputError}
 
 
-class Remote(Federation):
+class RemoteFederation(Federation):
     def __init__(self, sites: Mapping[str, ClientProxy], timeout: float) -> None:
         super().__init__()
         self.names, self._proxies, self._timeout = list(sites), list(sites.values()), timeout
 
     def ask(self, questions: Mapping[int, Question]) -> list[Floats]:
-        parcels = {place: {"call": "answer"} | pack(each) for place, each in questions.items()}
-        return list(map(unpack_answer, self._call_each(parcels)))
+        payloads = {place: {"call": "answer"} | pack(each) for place, each in questions.items()}
+        return list(map(unpack_answer, self._call_each(payloads)))
 
     def add_up(self, questions: Sequence[Question]) -> Floats:
         def send(messages: Mapping[int, bytes]) -> list[bytes]:
-            parcels = {place: {"call": "mask", "message": each} for place, each in messages.items()}
-            return [reply["message"] for reply in self._call_each(parcels)]
+            payloads = {
+                place: {"call": "mask", "message": each} for place, each in messages.items()
+            }
+            return [reply["message"] for reply in self._call_each(payloads)]
 
         return secure_sum(questions, send)
 
@@ -53,15 +54,15 @@ class Remote(Federation):
     def _pay(self, place: int) -> float:
         return float(self._call(place, {"call": "pay"})["remaining"])
 
-    def _call_each(self, parcels: Mapping[int, Parcel]) -> list[Parcel]:
-        pool = ThreadPoolExecutor(len(parcels))
+    def _call_each(self, payloads: Mapping[int, Payload]) -> list[Payload]:
+        pool = ThreadPoolExecutor(len(payloads))
         try:
-            return list(pool.map(self._call, parcels, parcels.values()))
+            return list(pool.map(self._call, payloads, payloads.values()))
         finally:
             pool.shutdown(wait=False)  # after one site is lost, stopping the server frees the rest
 
-    def _call(self, place: int, parcel: Parcel) -> Parcel:
-        name, reply = self.names[place], _call(self._proxies[place], parcel, self._timeout)
+    def _call(self, place: int, payload: Payload) -> Payload:
+        name, reply = self.names[place], _call(self._proxies[place], payload, self._timeout)
         if reply is None:
             raise HushtallyError(
                 f"The site {name} was lost: it stopped, was cut off, or took over"
@@ -74,7 +75,7 @@ class Remote(Federation):
 
 
 @contextmanager
-def gathered(network: Network) -> Iterator[Federation]:
+def serve_sites(network: Network) -> Iterator[Federation]:
     address, certificates = Address.parse(network.listen), _certificates(network)
     if not (address.is_loopback or network.insecure or (certificates and network.key)):
         raise InputError(
@@ -86,7 +87,7 @@ def gathered(network: Network) -> Iterator[Federation]:
     farewell = "it was stopped."
     try:
         log.info("Waiting at %s for %d sites.", address, network.sites)
-        yield Remote(_admitted(manager, network), network.timeout)
+        yield RemoteFederation(_admitted(manager, network), network.timeout)
         farewell = ""
     except HushtallyError:
         farewell = "a site refused, was lost or did not join. Its own error says which."
@@ -134,9 +135,9 @@ def _admitted(manager: SimpleClientManager, network: Network) -> dict[str, Clien
             log.info("%s joined (%d of %d).", name, len(sites), network.sites)
 
 
-def _call(proxy: ClientProxy, parcel: Parcel, timeout: float) -> Parcel | None:
+def _call(proxy: ClientProxy, payload: Payload, timeout: float) -> Payload | None:
     try:
-        return proxy.get_properties(GetPropertiesIns(parcel), timeout, None).properties
+        return proxy.get_properties(GetPropertiesIns(payload), timeout, None).properties
     except GrpcBridgeClosed:
         return None
 
@@ -151,7 +152,5 @@ def _certificates(network: Network) -> tuple[bytes, bytes, bytes] | None:
         return None
     if not (network.tls_cert and network.tls_key) or network.insecure:
         raise InputError("For TLS, give both --tls-cert and --tls-key, and not --insecure.")
-    files = Path(network.tls_cert), Path(network.tls_key)
-    Certificate(*files)  # which refuses a pair that does not match
-    chain, key = (read_text(each).encode() for each in files)
+    chain, key = read_certificate(Path(network.tls_cert), Path(network.tls_key))
     return chain, chain, key

@@ -4,9 +4,16 @@ from argparse import Namespace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from hushtally_cli import site_flags
 from hushtally_cli.arguments import Commands, Parser, between
 from hushtally_cli.printing import page_line, show, show_rows
+from hushtally_cli.sites.flags import (
+    add_locations,
+    add_sites_command,
+    add_task,
+    given,
+    report_payment,
+    sites_of,
+)
 from hushtally_cli.table.files import fields_of
 from hushtally_core.errors import InputError
 from hushtally_files.output import as_table, printable, privacy_cost
@@ -14,7 +21,7 @@ from hushtally_files.output import as_table, printable, privacy_cost
 if TYPE_CHECKING:
     from hushtally_federated import Training
     from hushtally_federated.results import Learned
-    from hushtally_federated.sites.places import Sites
+    from hushtally_federated.sites.locations import Sites
     from hushtally_federated.trees.growing import Grown
 
 PREDICTION_ROWS = 20
@@ -26,12 +33,12 @@ _TRAINING = (
 
 
 def register(group: Commands) -> None:
-    parser = site_flags.add_sites_command(group, "tree", _tree, "grow a decision tree")
+    parser = add_sites_command(group, "tree", _tree, "grow a decision tree")
     _add_shared(parser, "FILE", "for the model, as JSON")
     parser.add_argument("--depth", type=between(1, 10), default=4, help="at most (default 4)")
 
     summary = "train a neural network, by DP-SGD or federated averaging"
-    parser = site_flags.add_sites_command(group, "train", _train, summary)
+    parser = add_sites_command(group, "train", _train, summary)
     _add_shared(parser, "DIR", "for model.json, or with --ablate for ablation.html")
     add = parser.add_argument
     add("--delta", type=between(1e-15, 0.1), default=1e-5, help="each site pays it (default 1e-5)")
@@ -53,7 +60,7 @@ def register(group: Commands) -> None:
     )
 
     summary = "apply a tree or a network to a table"
-    parser = site_flags.add_sites_command(group, "predict", _predict, summary, rows=True)
+    parser = add_sites_command(group, "predict", _predict, summary, rows=True)
     add = parser.add_argument
     add("model", metavar="MODEL", type=Path, help="the --out of `sites tree` or `sites train`")
     add("file", metavar="FILE", type=Path, nargs="?", help="the rows to predict for")
@@ -63,28 +70,28 @@ def register(group: Commands) -> None:
 
 
 def _add_shared(parser: Parser, out: str, purpose: str) -> None:
-    site_flags.add_places(parser)
-    site_flags.add_problem(parser)
+    add_locations(parser)
+    add_task(parser)
     parser.add_argument("--test", metavar="FILE", type=Path, help="other rows, to score it on")
     parser.add_argument("--out", metavar=out, type=Path, required=True, help=purpose)
 
 
 def _tree(args: Namespace) -> None:
     from hushtally_federated import grow_tree
-    from hushtally_federated.models import check_model_path
+    from hushtally_federated.model_files import check_model_path
 
-    sites = site_flags.places_of(args)
+    sites = sites_of(args)
     check_model_path(args.out)
-    options = {name: getattr(args, name) for name in ("epsilon", "depth", "test")}
+    options = given(args, "epsilon", "depth", "test")
     found = grow_tree(sites, args.schema, args.label, **options)
     _finish(args, found, args.out, _rules(found))
 
 
 def _train(args: Namespace) -> None:
     from hushtally_federated import Training, train
-    from hushtally_federated.models import FILE_NAME, check_model_path
+    from hushtally_federated.model_files import FILE_NAME, check_model_path
 
-    sites = site_flags.places_of(args)
+    sites = sites_of(args)
     how = Training(**{n: getattr(args, n) for n in _TRAINING if getattr(args, n) is not None})
     if args.out.is_file() or not args.out.absolute().parent.is_dir():
         raise InputError(f"{args.out} is a file, or has no parent. Give --out a folder.")
@@ -95,7 +102,7 @@ def _train(args: Namespace) -> None:
             _ablate(args, sites, how)
             return
         check_model_path(args.out / FILE_NAME)
-        options = {name: getattr(args, name) for name in ("epsilon", "delta", "test")}
+        options = given(args, "epsilon", "delta", "test")
         found = train(sites, args.schema, args.label, training=how, **options)
         text = f"Trained for {found.rounds:,} rounds, with noise of σ = {found.sigma:.3g}."
         _finish(args, found, args.out / FILE_NAME, text)
@@ -110,7 +117,7 @@ def _ablate(args: Namespace, sites: "Sites", how: "Training") -> None:
     if not args.test:
         raise InputError("--ablate scores each model. Give --test too.")
     page = args.out / "ablation.html"
-    options = {name: getattr(args, name) for name in ("epsilon", "delta", "test")}
+    options = given(args, "epsilon", "delta", "test")
     found = ablate(sites, args.schema, args.label, training=how, page=page, **options)
     rows = [[v.variant, v.sigma, v.epsilon, _figure(v.accuracy), _figure(v.auc)] for v in found]
     parts = [
@@ -128,7 +135,7 @@ def _finish(args: Namespace, found: "Learned", path: Path, text: str) -> None:
         f"{privacy_cost(found.epsilon, found.delta)}"
         f" cover{'s' * (not found.delta)} one {found.unit}, against {whom}.",
         *["A ledger counts rows, for which that is twice the ε."] * (found.unit == "client"),
-        site_flags.payment(found),
+        report_payment(found),
         *[_scores(found.accuracy, found.auc)] * bool(args.test),
         printable(f"Wrote {path}."),
     ]

@@ -12,22 +12,25 @@ from torch import nn
 from hushtally_core.errors import InputError
 from hushtally_core.limits import require
 from hushtally_curator.schema import read_schema
-from hushtally_federated.models import Promise
-from hushtally_federated.results import Learned, held_out, outcome, row_unit
-from hushtally_federated.rows import Problem, Table, public_of, row_reader
-from hushtally_federated.sites.places import Sites, convened, count_of
-from hushtally_federated.sites.site import MAX_EPSILON, MIN_EPSILON, Holding, Study, Terms
-from hushtally_federated.sites.trials import on_trial
-from hushtally_federated.training.modules import Factory, built
-from hushtally_federated.training.network import Net
+from hushtally_federated.models import Guarantee
+from hushtally_federated.results import Learned, outcome, read_held_out, row_unit
+from hushtally_federated.rows import Table, Task, public_schema, row_reader
+from hushtally_federated.sites.locations import Sites
+from hushtally_federated.sites.site import MAX_EPSILON, MIN_EPSILON, SiteData, Study, Terms
+from hushtally_federated.sites.trials import trial_federation
+from hushtally_federated.studies import paid_sites
+from hushtally_federated.training.modules import Factory, build_module
+from hushtally_federated.training.neural_net import NeuralNet
 from hushtally_federated.training.plan import MAX_ROUNDS, Plan, turns_of
+from hushtally_federated.training.responder import MAX_CLIP, MIN_CLIP, TrainingResponder
 from hushtally_federated.training.rounds import fit
-from hushtally_federated.training.updates import MAX_CLIP, MIN_CLIP
 
 _ROUNDS = {"row": 300, "client": 150}
 _PASSES = 24  # over each row, on average
 _LOCAL_STEPS = 4
-_LEAST_CLARITY = 50  # as with about 200 clients under central trust at ε = 1, or 35,000 under local
+_MIN_SIGNAL_TO_NOISE = (
+    50  # as with about 200 clients under central trust at ε = 1, or 35,000 under local
+)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -72,17 +75,17 @@ def train(
     training: Training | None = None,
 ) -> Trained:
     shared, how = read_schema(Path(schema)), training or Training()
-    problem, count = Problem.of(shared, label), count_of(sites)
-    plan = planned(how, epsilon, delta)
-    tested, module = held_out(test, sites, problem), built(problem, how.module)
-    study = study_of(plan, problem, module) | {
-        "public": public_of(shared.fields, bool(shared.person))
+    task, plan = Task.of(shared, label), make_plan(how, epsilon, delta)
+    tested, module = read_held_out(test, sites, task), build_module(task, how.module)
+    study = study_of(plan, task, module) | {
+        "public": public_schema(shared.fields, bool(shared.person))
     }
-    with convened(sites, study, row_reader(shared), shared, terms_of(how, module)) as federation:
-        clip = fit(federation, plan, module, how.clip, _pace(how, plan))
+    with paid_sites(sites, study, row_reader(shared), shared, terms_of(how, module)) as federation:
+        clip = fit(federation, plan, module, how.clip, _learning_rate(how, plan))
+    count = len(federation)
     unit = row_unit(shared) if plan.unit == "row" else "client"
-    promise = Promise(plan.epsilon, plan.delta, unit, plan.trust)
-    model = Net(problem, promise, module, own=how.module is not None)
+    promise = Guarantee(plan.epsilon, plan.delta, unit, plan.trust)
+    model = NeuralNet(task, promise, module, own=how.module is not None)
     few = (
         f"The noise that hides a whole client drowns what {count:,} of them can say."
         " With --unit row, ε covers a row and the model is far better."
@@ -94,20 +97,20 @@ def train(
         rate=plan.rate,
         sigma=plan.sigma,
         clip=clip,
-        warnings=(few,) * (unit == "client" and plan.clarity(count) < _LEAST_CLARITY),
+        warnings=(few,) * (unit == "client" and plan.signal_to_noise(count) < _MIN_SIGNAL_TO_NOISE),
     )
 
 
-def trial_network(hands: Sequence[Holding], problem: Problem, plan: Plan, how: Training) -> Net:
+def trial_network(shards: Sequence[SiteData], task: Task, plan: Plan, how: Training) -> NeuralNet:
     """For measuring only. Its plan may lack a protection, so it promises nothing."""
-    module = built(problem, how.module)
-    federation = on_trial(hands, terms_of(how, module))
-    federation.begin(study_of(plan, problem, module) | {"public": hands[0].public})
-    fit(federation, plan, module, how.clip, _pace(how, plan))
-    return Net(problem, Promise(math.inf, 1.0, plan.unit, plan.trust), module, own=True)
+    module = build_module(task, how.module)
+    federation = trial_federation(shards, terms_of(how, module))
+    federation.begin(study_of(plan, task, module) | {"public": shards[0].public})
+    fit(federation, plan, module, how.clip, _learning_rate(how, plan))
+    return NeuralNet(task, Guarantee(math.inf, 1.0, plan.unit, plan.trust), module, own=True)
 
 
-def planned(how: Training, epsilon: float, delta: float) -> Plan:
+def make_plan(how: Training, epsilon: float, delta: float) -> Plan:
     require("epsilon", epsilon, MIN_EPSILON, MAX_EPSILON)
     require("delta", delta, 1e-15, 0.1)
     require("clip", how.clip, MIN_CLIP, MAX_CLIP)
@@ -135,16 +138,16 @@ def planned(how: Training, epsilon: float, delta: float) -> Plan:
     )
 
 
-def _pace(how: Training, plan: Plan) -> float:
+def _learning_rate(how: Training, plan: Plan) -> float:
     """Fewer rounds need longer steps."""
     return how.learning_rate or min(max(0.01 * _ROUNDS[plan.unit] / plan.rounds, 0.003), 0.05)
 
 
-def study_of(plan: Plan, problem: Problem, module: nn.Module) -> Study:
+def study_of(plan: Plan, task: Task, module: nn.Module) -> Study:
     terms: dict[str, Any] = asdict(plan)
     return {key: terms.pop(key) for key in ("epsilon", "delta", "trust", "unit")} | {
         "kind": "train",
-        "label": problem.label.name,
+        "label": task.label.name,
         "plan": terms,
         "shapes": [list(each.shape) for each in module.parameters()],
     }
@@ -152,4 +155,4 @@ def study_of(plan: Plan, problem: Problem, module: nn.Module) -> Study:
 
 def terms_of(how: Training, module: nn.Module) -> Terms:
     """For sites in this process, whose owner is the one who chose how to train."""
-    return Terms(central=True, module=None if how.module is None else module)
+    return Terms(TrainingResponder, central=True, module=None if how.module is None else module)

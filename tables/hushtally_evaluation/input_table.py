@@ -9,22 +9,22 @@ from hushtally_core.errors import InputError
 from hushtally_core.limits import require
 from hushtally_curator.columns import Floats
 from hushtally_curator.schema import Schema
-from hushtally_evaluation.subject import Subject
-from hushtally_federated.rows import Problem, read_rows
+from hushtally_evaluation.layout import Layout
+from hushtally_federated.rows import Task, read_rows
 
-FEWEST_ROWS = 25  # in one model's training
+MIN_ROWS = 25  # in one model's training
 MAX_COLUMNS = 100
 
 _RARE = 20  # rows of a class in a release
 
 
-def subject_of(schema: Schema, label: str, sensitive: str, quasi: Iterable[str] | None) -> Subject:
-    problem = Problem.of(schema, label)
+def layout_of(schema: Schema, label: str, sensitive: str, quasi: Iterable[str] | None) -> Layout:
+    task = Task.of(schema, label)
     require("The number of declared columns", len(schema.fields), 2, MAX_COLUMNS)
-    fields = [*problem.inputs, problem.label]
+    fields = [*task.inputs, task.label]
     secret = fields.index(schema.field(sensitive))
     if quasi is None:
-        known = [place for place in range(len(problem.inputs)) if place != secret]
+        known = [place for place in range(len(task.inputs)) if place != secret]
     else:
         names = [quasi] if isinstance(quasi, str) else quasi
         known = sorted({fields.index(schema.field(name)) for name in names})
@@ -36,31 +36,31 @@ def subject_of(schema: Schema, label: str, sensitive: str, quasi: Iterable[str] 
             "The quasi-identifiers must be one column or more, besides the label and the sensitive"
             " one. Declare more columns, or change --quasi."
         )
-    return Subject(problem, secret, tuple(known))
+    return Layout(task, secret, tuple(known))
 
 
-def cells_of(frame: pd.DataFrame, subject: Subject, schema: Schema) -> Floats:
-    cells = read_rows(frame, subject.fields, schema.decimal, schema.person).cells
-    for field, column in zip(subject.fields, cells.T, strict=True):
+def cells_of(frame: pd.DataFrame, layout: Layout, schema: Schema) -> Floats:
+    cells = read_rows(frame, layout.fields, schema.decimal, schema.person).cells
+    for field, column in zip(layout.fields, cells.T, strict=True):
         column[:] = (
             column.clip(*field.range) if field.range else np.where(column < 0, np.nan, column)
         )
-    cells = cells[~np.isnan(cells[:, [subject.sensitive, -1]]).any(axis=1)]
-    if len(cells) < 4 * FEWEST_ROWS:
+    cells = cells[~np.isnan(cells[:, [layout.sensitive, -1]]).any(axis=1)]
+    if len(cells) < 4 * MIN_ROWS:
         raise InputError(
             f"Only {len(cells):,} rows have both a label and a sensitive value. Give a table with"
-            f" {4 * FEWEST_ROWS} or more."
+            f" {4 * MIN_ROWS} or more."
         )
-    for place in (subject.sensitive, -1):
-        if len(set(subject.steps(cells)[:, place].tolist())) < 2:
-            name = subject.fields[place].name
+    for place in (layout.sensitive, -1):
+        if len(set(layout.bins(cells)[:, place].tolist())) < 2:
+            name = layout.fields[place].name
             raise InputError(
                 f"{name} is alike in every row. Choose another column, or give it bins."
             )
     return cells
 
 
-def cautions(subject: Subject, cells: Floats, read: int, rows: int, asked: int) -> Iterator[str]:
+def data_warnings(layout: Layout, cells: Floats, read: int, rows: int, asked: int) -> Iterator[str]:
     """The table had `read` rows, and each release has `rows` where the user `asked` for more."""
     if len(cells) < read:
         yield (
@@ -71,7 +71,7 @@ def cautions(subject: Subject, cells: Floats, read: int, rows: int, asked: int) 
         yield f"Each release has {rows:,} rows and not {asked:,}: a quarter of those that are left."
     counts = np.bincount(cells[:, -1].astype(np.intp)) * rows / len(cells)
     if (fewest := counts[counts > 0].min()) < _RARE:
-        name = subject.problem.classes[counts.tolist().index(fewest)]
+        name = layout.task.classes[counts.tolist().index(fewest)]
         yield (
             f"A release has only about {fewest:.2g} rows labelled {name!r:.60}, so a model's AUC is"
             " unsure. Use more rows, or merge rare classes."

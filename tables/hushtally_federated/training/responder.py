@@ -17,20 +17,20 @@ import torch
 from hushtally_core.errors import HushtallyError, InputError
 from hushtally_core.limits import require
 from hushtally_curator.columns import Floats
-from hushtally_federated.rows import Problem, Rows
+from hushtally_federated.rows import Rows, Task
 from hushtally_federated.sites.site import Question, Study, Terms
-from hushtally_federated.training import draws
+from hushtally_federated.training import randomness
 from hushtally_federated.training.clipping import (
     Bound,
-    EachRow,
-    Ghost,
-    Unclipped,
+    GhostClipping,
+    NoClipping,
+    PerRowClipping,
     backward,
     gradient_of,
     losses_of,
 )
 from hushtally_federated.training.features import features
-from hushtally_federated.training.modules import MAX_WEIGHT, built, set_weights
+from hushtally_federated.training.modules import MAX_WEIGHT, build_module, set_weights
 from hushtally_federated.training.plan import SLACK, Plan
 
 MIN_CLIP, MAX_CLIP = 0.01, 1e4  # a smaller one would magnify rounding errors
@@ -39,7 +39,7 @@ _WEIGHT_GRID, _INPUT_GRID = 2**20, 2**10
 _LOCAL_RATE, _LOCAL_BATCH = 0.1, 256
 
 
-class Duty:
+class TrainingResponder:
     def __init__(self, study: Study, rows: Rows, terms: Terms) -> None:
         paid = {key: study[key] for key in ("epsilon", "delta", "trust", "unit")}
         self._plan, self._terms = (plan := Plan(**study["plan"] | paid)), terms
@@ -54,16 +54,22 @@ class Duty:
             raise InputError("A sum of under two sites hides nothing. Raise --sample or --sites.")
         self._sigma = plan.sigma * SLACK
         self._left = {"turn": plan.turns, "rest": plan.rounds - plan.turns}
-        problem = Problem.among(rows.fields, study["label"])
-        self._module = built(problem, terms.module).double()
+        task = Task.among(rows.fields, study["label"])
+        self._module = build_module(task, terms.module).double()
         if [list(each.shape) for each in self._module.parameters()] != study["shapes"]:
             raise InputError("The site's module is not the coordinator's. Give both the same.")
         self._size = sum(each.numel() for each in self._module.parameters())
-        kind = Unclipped if not plan.clipped else Ghost if terms.module is None else EachRow
+        kind = (
+            NoClipping
+            if not plan.clipped
+            else GhostClipping
+            if terms.module is None
+            else PerRowClipping
+        )
         self._by_row = kind(self._module) if plan.unit == "row" else None
         self._alone = terms.remote and terms.module is not None
-        cells, labels = rows.labelled(problem)
-        self._inputs = torch.from_numpy(features(problem.inputs, cells))
+        cells, labels = rows.labelled(task)
+        self._inputs = torch.from_numpy(features(task.inputs, cells))
         self._inputs.mul_(_INPUT_GRID).round_().div_(_INPUT_GRID)
         self._labels = torch.from_numpy(labels)
 
@@ -80,7 +86,7 @@ class Duty:
         require("clip", clip := question["clip"], MIN_CLIP, MAX_CLIP)
         given = np.array(question["weights"], float).reshape(self._size)
         require("The largest weight", float(np.abs(given).max()), 0.0, MAX_WEIGHT)
-        absent = plan.secret_sample and not len(draws.poisson_sample(1, plan.sample))
+        absent = plan.secret_sample and not len(randomness.poisson_sample(1, plan.sample))
         # On a network it works even so, or the time that a round takes would show who is absent.
         if absent and not self._terms.remote:
             return nothing
@@ -89,12 +95,12 @@ class Duty:
         bound = Bound(clip, plan.adaptive, plan.clipped)
         found = self._row_sum(bound) if self._by_row else self._client_change(weights, bound)
         if plan.trust == "local" and plan.noised:
-            return draws.noised(found, self._sigma)
+            return randomness.noised(found, self._sigma)
         return nothing if absent else found
 
     def _row_sum(self, bound: Bound) -> Floats:
         total = np.zeros(self._size + 1)
-        sample = draws.poisson_sample(len(self._labels), self._plan.batch)
+        sample = randomness.poisson_sample(len(self._labels), self._plan.batch)
         assert self._by_row
         step = 1 if self._alone else self._by_row.rows_at_a_time
         for at in range(0, len(sample), step):

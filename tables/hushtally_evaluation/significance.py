@@ -8,10 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import stats
 
-from hushtally_analysis.intervals import student_margin
 from hushtally_curator.columns import Floats
 
-LOW_RATE = 0.01  # of false positives
+FALSE_POSITIVE_RATE = 0.01  # of false positives
 
 
 @dataclass(frozen=True)
@@ -34,7 +33,8 @@ def mean_of(
     One row moves a value by about `step`, so runs that happen to tie are no surer than that.
     """
     mean, runs = float(np.mean(values)), len(values)
-    reach = student_margin(values, 0 if against is None else step)
+    spread = max(float(np.std(values, ddof=1)), 0 if against is None else step)
+    reach = float(stats.t.ppf(0.975, runs - 1)) * spread / math.sqrt(runs)
     top = math.inf if measure == "seconds" else 1.0
     ends = max(mean - reach, 0.0), min(mean + reach, top)
     if against is None:
@@ -59,7 +59,7 @@ def holm(chances: Sequence[float]) -> list[float]:
     return list(raised.clip(max=1)[np.argsort(order)].tolist())
 
 
-def true_rate(scores: Floats, members: NDArray[np.bool_]) -> float:
+def true_positive_rate(scores: Floats, members: NDArray[np.bool_]) -> float:
     """Of members found, where LOW_RATE of the others are accused.
 
     Each is ranked among the others, with ties settled at random. So a guess gives LOW_RATE on
@@ -67,7 +67,7 @@ def true_rate(scores: Floats, members: NDArray[np.bool_]) -> float:
     """
     others = np.sort(scores[~members])
     below, through = (others.searchsorted(scores[members], side) for side in ("left", "right"))
-    room = LOW_RATE * (len(others) + 1) - (len(others) - through)
+    room = FALSE_POSITIVE_RATE * (len(others) + 1) - (len(others) - through)
     return float((room / (through - below + 1)).clip(0, 1).mean())
 
 
@@ -75,7 +75,9 @@ def most_auc(epsilon: float, delta: float) -> float:
     return min(1 / (1 + math.exp(-epsilon)) + delta, 1.0)
 
 
-def most_true_rate(epsilon: float, delta: float) -> float:
+def max_true_positive_rate(epsilon: float, delta: float) -> float:
     return min(
-        math.exp(epsilon) * LOW_RATE + delta, 1 - math.exp(-epsilon) * (1 - LOW_RATE - delta), 1.0
+        math.exp(epsilon) * FALSE_POSITIVE_RATE + delta,
+        1 - math.exp(-epsilon) * (1 - FALSE_POSITIVE_RATE - delta),
+        1.0,
     )

@@ -1,0 +1,48 @@
+"""`hushtally sites join`: takes part, as one site, in a study on another machine."""
+
+from argparse import Namespace
+from pathlib import Path
+
+from hushtally_cli.arguments import Commands, between
+from hushtally_cli.printing import show
+from hushtally_cli.sites.flags import (
+    add_baskets,
+    add_sites_command,
+    add_timeout,
+    given,
+    site_key,
+)
+from hushtally_files.output import printable, privacy_cost
+
+
+def register(group: Commands) -> None:
+    summary = "take part, as one site, in a study on another machine"
+    parser = add_sites_command(group, "join", _join, summary)
+    add = parser.add_argument
+    add("file", metavar="FILE", type=Path, help="this site's file, or its dataset file")
+    add("--to", metavar="HOST:PORT", required=True, help="the coordinator's --listen")
+    add("--schema", metavar="S", type=Path, help="the dataset file with the columns")
+    add_baskets(parser, required=False)
+    add(
+        "--trust",
+        choices=("local", "central"),
+        default="local",
+        help="central lets updates leave with no noise, into a secure sum (default local)",
+    )
+    add("--max-epsilon", metavar="E", type=between(1e-3, 1e4), default=1e4, help="for the study")
+    add("--name", help="what the coordinator calls this site (default: its file's name)")
+    add("--ca-file", metavar="FILE", type=Path, help="to check the coordinator's certificate")
+    add("--insecure", action="store_true", help="allow plaintext beyond loopback")
+    add_timeout(add, "for the coordinator to start")
+
+
+def _join(args: Namespace) -> None:
+    from hushtally_federated import join
+
+    names = ("schema", "items", "basket", "item", "trust", "name", "ca_file", "insecure", "timeout")
+    options = given(args, *names)
+    done = join(args.file, args.to, key=site_key(), max_epsilon=args.max_epsilon, **options)
+    cost = privacy_cost(done.epsilon, done.delta)
+    text = f"{done.name} paid {cost} for `sites {done.study}`, under {done.trust} trust."
+    text += f" ε left: {done.remaining:.10g}."
+    show(args.format, done, printable(text))
