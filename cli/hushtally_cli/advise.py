@@ -39,9 +39,12 @@ def register(commands: Commands) -> None:
         add(f"--{name}", metavar="WHAT" if name == "want" else "N", type=kind, help=question)
     text = "the most to spend, on one answer for every column (default 1)"
     add("--epsilon", metavar="E", type=between(0.1, 100.0), default=1.0, help=text)
-    add("--categories", metavar="D", type=between(2, 10_000), help="in a column (default 10)")
+    add(
+        "--categories", metavar="D", type=between(2, 10_000), help="values in a column (default 10)"
+    )
     add("--evaluation", metavar="FILE", type=Path, help="decide by this page or JSON of `evaluate`")
-    add("--max-membership", metavar="AUC", type=between(0.5, 1.0), help="with that (default 0.6)")
+    text = "with --evaluation, the most that a membership attack may score (default 0.6)"
+    add("--max-membership", metavar="AUC", type=between(0.5, 1.0), help=text)
 
 
 def _advise(args: Namespace) -> None:

@@ -1,4 +1,4 @@
-"""evaluate and advise."""
+"""`hushtally evaluate`: measures what each protection costs on a table, and what still leaks."""
 
 import shlex
 from argparse import Namespace
@@ -16,11 +16,11 @@ from hushtally_files.output import as_table, printable
 
 _LEGEND = """\
 NCP          the detail lost from the rows, from 0 to 1
-query error  the part of the rows that counts put in the wrong cell
+query error  the fraction of the rows that are counted in the wrong cell
 AUC          the model's quality; 0.5 is guessing
 member       the AUC of the best attack on who was in the rows; by model: with the model alone
 attribute    the gain in guessing a member's {sensitive}
-property     how often a shift in that column's mix was told; 0.5 is guessing"""
+property     how often a shift in that column's distribution was detected; 0.5 is guessing"""
 
 
 def register(commands: Commands) -> None:
@@ -30,7 +30,12 @@ def register(commands: Commands) -> None:
     add("file", metavar="FILE", type=Path, help="CSV, TSV or Parquet; may be gzipped")
     add_task(parser)
     add("--sensitive", metavar="C", required=True, help="the column that should stay unknown")
-    add("--quasi", metavar="A,B", action="append", help="that others could know (all the rest)")
+    add(
+        "--quasi",
+        metavar="A,B",
+        action="append",
+        help="columns that others could know (default: the rest)",
+    )
     for flag, parse, text in (
         ("--k", between(2, 20_000), "for k-anonymity (default 5,25,100)"),
         ("--l", between(1.0, 1e4), "for l-diversity (default 2)"),
@@ -38,10 +43,10 @@ def register(commands: Commands) -> None:
         ("--epsilon", between(0.1, 100.0), "for central and local noise (default 0.3,1,3,10,30)"),
     ):
         add(flag, metavar=f"{flag[2].upper()},…", help=text, **several(parse, spaces=False))
-    add("--rows", metavar="N", type=between(25, 20_000), help="in each release (default 2000)")
-    add("--runs", metavar="N", type=between(2, 100), help="default 5")
+    add("--rows", metavar="N", type=between(25, 20_000), help="rows in each release (default 2000)")
+    add("--runs", metavar="N", type=between(2, 100), help="runs to average over (default 5)")
     add("--shadows", metavar="N", type=between(2, 100), help="the attacker's models (default 10)")
-    add("--canaries", metavar="N", type=between(0, 20_000), help="odd rows to plant (default 0)")
+    add("--canaries", metavar="N", type=between(0, 20_000), help="random rows to add (default 0)")
     text = "the page of plots (default %(default)s)"
     add("--out", metavar="FILE", type=Path, default="hushtally-evaluation.html", help=text)
 
@@ -59,11 +64,8 @@ def _evaluate(args: Namespace) -> None:
     rows = []
     for each in found.methods:
         values = [each.ncp, each.query_error, each.auc, each.membership_auc]
-        values += [
-            each.model_membership_auc,
-            each.most_auc,
-            *[each.canary_auc] * bool(found.canaries),
-        ]
+        values += [each.model_membership_auc, each.most_auc]
+        values += [each.canary_auc] if found.canaries else []
         rows.append(
             [
                 each.method + ("" if each.parameter is None else f" {each.parameter:g}"),

@@ -1,6 +1,6 @@
 """Helps to choose a protection for a table: advice, and measurements of cost and leakage.
 
-Each name loads on first use, because `evaluate` needs PyTorch and `advise` does not.
+Each name is imported on first use, because `evaluate` needs PyTorch and `advise` does not.
 """
 
 from typing import TYPE_CHECKING

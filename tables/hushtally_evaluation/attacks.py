@@ -1,4 +1,9 @@
-"""The attacks. Each sees a release, the rows that it asks about, and others like them."""
+"""Membership, attribute and property inference attacks on a release.
+
+The attacker has the release, the target rows, and other rows from the same population. A shadow is
+a release that the attacker made from those other rows. A membership attack returns a score for each
+target row: the higher, the more likely that the row was in the released table.
+"""
 
 from collections.abc import Callable, Sequence
 
@@ -20,7 +25,7 @@ _FLOOR = 1e-30
 
 
 def by_loss(found: Release, cells: Floats) -> Floats:
-    """Membership: a model tends to be surer of the rows that it was trained on."""
+    """The log-odds of each row's true label. A model is surer of the rows it was trained on."""
     chances = found.chances(cells)
     own = chances[np.arange(len(cells)), cells[:, -1].astype(np.intp)]
     others = np.where(np.arange(chances.shape[1]) == cells[:, -1:], 0, chances).sum(axis=1)
@@ -30,8 +35,9 @@ def by_loss(found: Release, cells: Floats) -> Floats:
 def shadow_attack(
     shadows: Sequence[tuple[Release, Floats, Floats]],
 ) -> Callable[[Release, Floats], Floats]:
-    """Membership, by a judge that learned from models whose members and non-members it knew
-    (Shokri and others, 2017).
+    """Trains a classifier to recognise members (Shokri and others, 2017).
+
+    Each of `shadows` is a release, its members and its non-members.
     """
 
     def seen(found: Release, cells: Floats) -> Floats:
@@ -49,7 +55,7 @@ def shadow_attack(
 
 
 def by_calibration(found: Release, cells: Floats, shadows: Sequence[Release]) -> Floats:
-    """Membership: how much surer the model is of a row than models that never saw it."""
+    """How much surer the model is of each row than the shadow models, which never saw it."""
     usual = np.mean([by_loss(each, cells) for each in shadows], axis=0)
     return np.asarray((by_loss(found, cells) - usual) / (np.abs(usual) + 1))
 
@@ -57,8 +63,9 @@ def by_calibration(found: Release, cells: Floats, shadows: Sequence[Release]) ->
 def by_counts(
     found: Release, bins: Codes, expected: Sequence[Floats], shadows: Sequence[Release]
 ) -> Floats:
-    """Membership: whether the counts that a row falls in are above what is `expected`. Each weighs
-    by how little it varies, from sampling and from the noise that the shadows show.
+    """How far the counts that a row falls in exceed the `expected` counts.
+
+    Each count is weighted by its inverse variance, from sampling and from the shadows' noise.
     """
     score = np.zeros(len(bins))
     for at, (table, usual) in enumerate(zip(found.tables, expected, strict=True)):
@@ -68,7 +75,7 @@ def by_counts(
 
 
 def by_linking(found: Release, cells: Floats, strangers: Floats) -> Floats:
-    """Membership: the evidence that some released row is this person's, and not a stranger's."""
+    """The log likelihood ratio that some released row is this person's and not a stranger's."""
     assert found.shown
     parts = found.shown.evidence(cells, strangers)
     return np.concatenate([logsumexp(each, axis=1) for each in parts]).astype(float)
@@ -77,7 +84,8 @@ def by_linking(found: Release, cells: Floats, strangers: Floats) -> Floats:
 class AttributeAttack:
     """Guesses a person's sensitive value from the rest of their row.
 
-    It starts from what other people's rows say, and weighs that by what the release adds.
+    A prior learned from other people's rows is multiplied by the evidence in the release. Each
+    method returns the fraction of its guesses that were right.
     """
 
     def __init__(self, layout: Layout, others: Floats) -> None:
@@ -89,7 +97,7 @@ class AttributeAttack:
         self._shares = (np.bincount(bins, minlength=len(self._values)) + 1) / len(bins)
 
     def by_inversion(self, found: Release, cells: Floats) -> float:
-        """By the value under which the model best explains the label (Fredrikson, 2014)."""
+        """Favours the value with which the model best predicts the label (Fredrikson, 2014)."""
         weights, tried = [], cells.copy()
         for value in self._values:
             tried[:, self._at] = value
@@ -97,7 +105,7 @@ class AttributeAttack:
         return self._accuracy(np.column_stack(weights), cells)
 
     def by_linking(self, found: Release, cells: Floats) -> float:
-        """By the values in the released rows that fit best, trusted more where they fit wholly."""
+        """Favours the values in the best-matching released rows, strongly if all columns match."""
         assert found.shown
         bins = self._layout.bins(found.shown.cells)[:, self._at]
         marks, weights = np.eye(len(self._values), dtype=np.float32)[bins], []
@@ -119,9 +127,9 @@ class AttributeAttack:
 def property_attack(
     usual: Sequence[Release], shifted: Sequence[Release], answers: Callable[[Release], Floats]
 ) -> Callable[[Release], bool]:
-    """Whether a release is of a shifted mix of rows, by which shadows its `answers` are more like.
+    """Returns a test of whether a release came from a shifted population or the usual one.
 
-    Each answer counts by how little it varies among shadows of one kind.
+    This is diagonal linear discriminant analysis of the `answers` of the two groups of shadows.
     """
     kinds = [np.array(list(map(answers, each))) for each in (usual, shifted)]
     one, other = (each.mean(axis=0) for each in kinds)

@@ -1,4 +1,4 @@
-"""Tries each protection on one table, for its owner. It reads true rows and charges nothing."""
+"""`evaluate`: tries each protection on one table. It reads true rows and charges no budget."""
 
 from collections.abc import Iterable, Sequence
 from os import PathLike
@@ -21,7 +21,7 @@ from hushtally_evaluation.results import Evaluation, summarise
 from hushtally_federated.rows import Table
 from hushtally_files.page import check_page, write_page
 
-MAX_ROWS = 20_000  # in one model's training
+MAX_ROWS = 20_000  # The most rows in one release.
 
 
 def evaluate(
@@ -41,7 +41,7 @@ def evaluate(
     canaries: int = 0,
     page: str | PathLike[str] | None = None,
 ) -> Evaluation:
-    """Each argument is the flag of `hushtally evaluate` with that name."""
+    """Measures each protection's cost and leakage. The arguments are the command's flags."""
     for name, values, low, high in (
         ("rows", [rows], MIN_ROWS, MAX_ROWS),
         ("runs", [runs], 2, 100),

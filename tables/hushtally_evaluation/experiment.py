@@ -1,7 +1,7 @@
 """Draws the rows for each run, and measures one protection on them.
 
-Half the table is the attacker's, for shadow models. Each run draws members and as many non-members
-from the other half. Every protection gets the same draws, so they can be compared run for run.
+The attacker gets half the table, to make shadow releases. Each run draws members, and as many
+non-members, from the other half. Every protection gets the same draws, so comparisons are paired.
 """
 
 import time
@@ -29,15 +29,16 @@ class Draw:
     shifted: Floats
     """As many rows as `members`, among which the commonest sensitive value is half as common."""
     planted: Floats
+    """Canaries that go into the release. `unplanted` has as many that do not."""
     unplanted: Floats
 
 
 @dataclass(frozen=True)
 class Outcome:
     runs: dict[str, list[float]]
-    """By measure, its value in each run."""
+    """Each measure's value in each run."""
     guesses: dict[str, list[bool]]
-    """By attack, whether each guess at a property was right."""
+    """For each property attack, whether each of its guesses was right."""
     peak_mib: float
     rows: int
 
@@ -46,18 +47,16 @@ class Experiment:
     def __init__(
         self, layout: Layout, cells: Floats, *, rows: int, runs: int, shadows: int, canaries: int
     ) -> None:
-        self._layout, self._dice = layout, np.random.default_rng()
+        self._layout, self._rng = layout, np.random.default_rng()
         self._common = np.bincount(layout.bins(cells)[:, layout.sensitive]).argmax()
-        theirs, ours = np.array_split(self._dice.permutation(cells), 2)
+        theirs, ours = np.array_split(self._rng.permutation(cells), 2)
         self._shadows = [self._draw(theirs, rows, canaries) for _ in range(shadows)]
         self._targets = [self._draw(ours, rows, canaries) for _ in range(runs)]
         self._attribute_attack, self._strangers = attacks.AttributeAttack(layout, theirs), theirs
-        odd = layout.canaries(len(theirs), self._dice)
+        odd = layout.canaries(len(theirs), self._rng)
+        real, planted = (layout.tables(layout.bins(each)) for each in (theirs, odd))
         self._expected = [
-            (real * rows + planted * canaries) / len(theirs)
-            for real, planted in zip(
-                *(layout.tables(layout.bins(c)) for c in (theirs, odd)), strict=True
-            )
+            (a * rows + b * canaries) / len(theirs) for a, b in zip(real, planted, strict=True)
         ]
 
     def run(self, method: str, parameter: float | None) -> Outcome:
@@ -71,7 +70,7 @@ class Experiment:
         first, *rest = self._shadows[: max(len(shadows) // 2, 2)]
         traced, peak = _traced(lambda: made(first.shifted, first))
         shifted = [traced, *(made(draw.shifted, draw) for draw in rest)]
-        tellers = {
+        property_attacks = {
             "model": attacks.property_attack(shadows, shifted, self._probed),
             "counts": attacks.property_attack(shadows, shifted, self._counted),
         }
@@ -86,7 +85,7 @@ class Experiment:
             for measure, value in figures.items():
                 runs[measure].append(value)
             other = made(draw.shifted, draw)
-            for name, is_shifted in tellers.items():
+            for name, is_shifted in property_attacks.items():
                 guesses[f"property_{name}"] += [not is_shifted(found), is_shifted(other)]
         return Outcome(dict(runs), dict(guesses), peak, len(first.members))
 
@@ -94,19 +93,19 @@ class Experiment:
         return found.chances(self._strangers[:_PROBES]).reshape(-1)
 
     def _counted(self, found: Release) -> Floats:
-        """The rows that its counts give the commonest sensitive value."""
+        """How many rows have the commonest sensitive value, according to the release's counts."""
         tables = [*found.tables, found.tables[0].T]
         return np.array([tables[self._layout.sensitive][self._common].sum()])
 
     def _draw(self, cells: Floats, rows: int, canaries: int) -> Draw:
-        members, others = np.split(self._dice.permutation(cells)[: 2 * rows], 2)
+        members, others = np.split(self._rng.permutation(cells)[: 2 * rows], 2)
         common = self._layout.bins(cells)[:, self._layout.sensitive] == self._common
         kept = int(rows * common.mean() / 2)
         parts = [
-            self._dice.choice(cells[side], size, replace=size > side.sum())
+            self._rng.choice(cells[side], size, replace=size > side.sum())
             for side, size in ((common, kept), (~common, rows - kept))
         ]
-        planted = np.split(self._layout.canaries(2 * canaries, self._dice), 2)
+        planted = np.split(self._layout.canaries(2 * canaries, self._rng), 2)
         return Draw(members, others, np.vstack(parts), *planted)
 
     def _utility(self, found: Release, draw: Draw) -> dict[str, float]:
@@ -126,7 +125,7 @@ class Experiment:
         judge: Callable[[Release, Floats], Floats],
         shadows: list[Release],
     ) -> dict[str, float]:
-        """`opposite` is the release of the non-members."""
+        """Each membership attack's AUC and true positive rate. `opposite` releases non-members."""
         asked = np.vstack([draw.members, draw.others])
         scores = {"loss": attacks.by_loss(found, asked), "shadow": judge(found, asked)}
         scores["calibrated"] = attacks.by_calibration(found, asked, shadows)
@@ -136,17 +135,15 @@ class Experiment:
             scores["linking"] = attacks.by_linking(found, asked, self._strangers)
         if len(draw.planted):
             scores["canary"] = attacks.by_loss(found, np.vstack([draw.planted, draw.unplanted]))
-        # Each row changes sides at random, by being judged on the opposite release. An attack that
-        # still told the sides apart would be reading something other than membership.
-        swapped = self._dice.random(len(asked)) < 0.5
+        # The control judges a random half of the rows on the opposite release, which swaps their
+        # membership. If it still beats chance, the attack is detecting something else.
+        swapped = self._rng.random(len(asked)) < 0.5
         scores["control"] = np.where(swapped, judge(opposite, asked), scores["shadow"])
         figures: dict[str, float] = {}
         for name, each in scores.items():
             members = np.arange(len(each)) < len(each) // 2
-            figures |= {
-                f"{name}_auc": auc_of(each, members),
-                f"{name}_tpr": true_positive_rate(each, members),
-            }
+            figures[f"{name}_auc"] = auc_of(each, members)
+            figures[f"{name}_tpr"] = true_positive_rate(each, members)
         return figures
 
     def _attributes(self, found: Release, stranger: Release, members: Floats) -> dict[str, float]:
@@ -161,7 +158,7 @@ class Experiment:
 
 
 def _traced(make: Callable[[], Release]) -> tuple[Release, float]:
-    """With the most MiB that Python and NumPy held for it. PyTorch's tensors are not seen."""
+    """Also returns the peak MiB that Python and NumPy allocated. PyTorch's are not traced."""
     tracing = tracemalloc.is_tracing()
     tracemalloc.start()
     try:

@@ -1,4 +1,4 @@
-"""Reads the table under test, and says where it is too thin to judge by."""
+"""Reads the table to evaluate, and warns if it has too few rows to judge by."""
 
 from collections.abc import Iterable, Iterator
 
@@ -12,10 +12,10 @@ from hushtally_curator.schema import Schema
 from hushtally_evaluation.layout import Layout
 from hushtally_federated.rows import Task, read_rows
 
-MIN_ROWS = 25  # in one model's training
+MIN_ROWS = 25  # The fewest rows in one release.
 MAX_COLUMNS = 100
 
-_RARE = 20  # rows of a class in a release
+_RARE = 20  # Warn if a release has fewer rows of some class than this.
 
 
 def layout_of(schema: Schema, label: str, sensitive: str, quasi: Iterable[str] | None) -> Layout:
@@ -55,13 +55,13 @@ def cells_of(frame: pd.DataFrame, layout: Layout, schema: Schema) -> Floats:
         if len(set(layout.bins(cells)[:, place].tolist())) < 2:
             name = layout.fields[place].name
             raise InputError(
-                f"{name} is alike in every row. Choose another column, or give it bins."
+                f"{name} is the same in every row. Choose another column, or give it bins."
             )
     return cells
 
 
 def data_warnings(layout: Layout, cells: Floats, read: int, rows: int, asked: int) -> Iterator[str]:
-    """The table had `read` rows, and each release has `rows` where the user `asked` for more."""
+    """`read` is the table's size, `rows` each release's, and `asked` the size the user wanted."""
     if len(cells) < read:
         yield (
             f"{read - len(cells):,} of {read:,} rows are left out. Each lacks a label or a"

@@ -1,4 +1,4 @@
-"""The table under test, and its cells as a few steps each, which queries and attacks count by."""
+"""The columns of the evaluated table: their roles, and the bins that queries and attacks count."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -9,12 +9,12 @@ from hushtally_curator.columns import Codes, Floats
 from hushtally_curator.schema import Field
 from hushtally_federated.rows import Task
 
-_DEFAULT_BINS = 8  # of a range with no bins
+_DEFAULT_BINS = 8  # For a range that declares no bins of its own.
 
 
 @dataclass(frozen=True)
 class Layout:
-    """Cells here have a column for each input, and then the label."""
+    """The columns are the inputs and then the label. `sensitive` and `quasi` are their indices."""
 
     task: Task
     sensitive: int
@@ -26,7 +26,7 @@ class Layout:
 
     @cached_property
     def values(self) -> list[Floats]:
-        """For each column, a cell that stands for each step. The last step is for empty cells."""
+        """For each column, a typical value of each bin. An input's last bin is for empty cells."""
         found = []
         for field in self.fields:
             edges = edges_of(field) if field.range else None
@@ -42,7 +42,7 @@ class Layout:
         return np.column_stack(columns).astype(np.intp)
 
     def tables(self, bins: Codes) -> list[Floats]:
-        """The queries: the rows in each step of each input, by class."""
+        """For each input column, a table of the number of rows in each bin and class."""
         classes = len(self.task.classes)
         return [
             np.bincount(column * classes + bins[:, -1], minlength=len(values) * classes)
@@ -52,7 +52,7 @@ class Layout:
         ]
 
     def canaries(self, count: int, rng: np.random.Generator) -> Floats:
-        """Rows of values drawn evenly, whose labels can only be remembered."""
+        """Rows of uniformly random values. A model can predict their labels only by memorising."""
         return np.column_stack(
             [
                 rng.uniform(*f.range, count) if f.range else rng.choice(len(f.categories), count)

@@ -1,4 +1,4 @@
-"""Which true values a released cell could stand for, and so which released rows fit a person."""
+"""Record linkage: which true values a released cell may stand for, and which rows fit a person."""
 
 import math
 from collections.abc import Iterator
@@ -15,7 +15,7 @@ from hushtally_evaluation.layout import edges_of
 
 _PAIRS_AT_A_TIME = 2**22
 _LEAST_DOUBT = 1e-12
-# Rows that are taken to share a span, since several classes may show the same one.
+# A cap on the rows assumed to share a span, since several equivalence classes may show one span.
 _MOST_SHARING = 10
 
 Span = tuple[float, float]  # both ends included; NaN for an empty cell
@@ -23,29 +23,27 @@ Span = tuple[float, float]  # both ends included; NaN for an empty cell
 
 @dataclass(frozen=True)
 class Cover:
-    """Released row i could be any value in `spans[codes[i]]`."""
+    """One released column. The true value of row i may be any value in `spans[codes[i]]`."""
 
     codes: Codes
     spans: list[list[Span]]
     doubt: float = 0
-    """Under noise, a value outside them is doubt / (1 + doubt) times as likely to be shown so."""
+    """With noise, other values are doubt / (1 + doubt) times as likely to give the same cell."""
     tight: bool = False
-    """Each end of a span is some member's true value."""
+    """Whether each end of a span is some member's true value."""
 
     def fits(self, cells: Floats) -> NDArray[np.bool_]:
-        """For each of these true cells and each released row."""
+        """A matrix that says whether each true cell fits each released row."""
         values, places = np.unique(cells, return_inverse=True)
         return np.asarray(self._holds(values)[:, self.codes][places])
 
     def evidence(self, cells: Floats, strangers: Floats) -> NDArray[np.float32]:
-        """For each of these true cells and each released row: the log of how much likelier that
-        row's cell is if it is this person's than if it is a stranger's.
-        """
+        """For each true cell and released row, the log likelihood ratio of person to stranger."""
         values, places = np.unique(cells, return_inverse=True)
         usual, counts = np.unique(strangers, return_counts=True)
         fitting, doubt = counts @ self._holds(usual) + 1, max(self.doubt, _LEAST_DOUBT)
         odds = (doubt + self._holds(values)) / (doubt + fitting / (len(strangers) + 1))
-        if self.tight:  # a rare value at an end is more likely to be the member's who set it
+        if self.tight:  # Someone with a rare value at a span's end is probably the member there.
             at = usual.searchsorted(values).clip(max=len(usual) - 1)
             same = (usual[at] == values) | (np.isnan(usual[at]) & np.isnan(values))
             sharing = np.bincount(self.codes, minlength=len(self.spans)).clip(1, _MOST_SHARING)
@@ -54,7 +52,7 @@ class Cover:
         return np.asarray(np.log(odds).astype(np.float32)[:, self.codes][places])
 
     def _holds(self, values: Floats, *, ends: bool = False) -> NDArray[np.bool_]:
-        """For each value and each list of spans."""
+        """Whether each value is inside each list of spans or, with `ends`, at an end of one."""
         low, high = np.array([span for each in self.spans for span in each]).T
         asked = values[:, None]
         within = (asked == low) | (asked == high) if ends else (asked >= low) & (asked <= high)
@@ -73,10 +71,10 @@ class Cover:
 class ReleasedRows:
     covers: list[Cover]
     cells: Floats
-    """One table that fits them."""
+    """One table of values that is consistent with `covers`."""
 
     def fits(self, cells: Floats, known: list[int]) -> Iterator[NDArray[np.int16]]:
-        """For some people at a time and each released row, how many `known` columns fit."""
+        """How many `known` columns fit, for each person and released row, in blocks of people."""
         for some in self._parts(cells):
             count = np.zeros((len(some), len(self.cells)), np.int16)
             for place in known:
@@ -84,7 +82,7 @@ class ReleasedRows:
             yield count
 
     def evidence(self, cells: Floats, strangers: Floats) -> Iterator[NDArray[np.float32]]:
-        """Likewise, the sum of every column's evidence."""
+        """The evidence of all the columns together, in the same blocks as `fits`."""
         for some in self._parts(cells):
             total = np.zeros((len(some), len(self.cells)), np.float32)
             for place, cover in enumerate(self.covers):
@@ -102,7 +100,7 @@ def exact_cover(column: Floats) -> Cover:
 
 
 def bin_cover(field: Field, bins: Codes, epsilon: float) -> Cover:
-    """Under randomised response."""
+    """The cover of a column whose bins went through randomised response."""
     doubt = 1 / math.expm1(epsilon)
     if not field.range:
         return Cover(bins, [[(value, value)] for value in _every_category(field)], doubt)
@@ -112,7 +110,7 @@ def bin_cover(field: Field, bins: Codes, epsilon: float) -> Cover:
 
 
 def read_cover(field: Field, texts: list[str]) -> Cover:
-    """From what `anonymize` wrote for a column of numbers, or of categories' places."""
+    """Parses the cells that `anonymize` wrote for a column of numbers or of category indices."""
 
     def spans(text: str) -> list[Span]:
         if text == ANY:

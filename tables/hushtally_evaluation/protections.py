@@ -1,4 +1,4 @@
-"""Applies each protection by the product's own code, and makes of it what an analyst would."""
+"""Applies each protection with the product's own code, and derives a model and counts from it."""
 
 import math
 from collections.abc import Callable
@@ -27,7 +27,9 @@ class Release:
     """All that an attacker is given."""
 
     chances: Callable[[Floats], Floats]
+    """The model: each row's class probabilities."""
     tables: list[Floats]
+    """The counts: each input column's bins against the classes."""
     shown: ReleasedRows | None = None
     """The rows, if they are released."""
     ncp: float | None = None
@@ -52,7 +54,7 @@ def _model(layout: Layout, cells: Floats, epsilon: float = 0) -> Callable[[Float
 
 
 def _central(layout: Layout, cells: Floats, epsilon: float) -> Release:
-    """The model has this ε, and so do the queries together. To publish both would cost twice."""
+    """The model spends this ε, and so do the counts together. Publishing both would cost 2ε."""
     tables = layout.tables(layout.bins(cells))
     noise = laplace(Fraction(epsilon) / len(tables), 1)
     noisy = [noise.add_to(each.astype(np.int64) * TICKS) for each in tables]
@@ -60,18 +62,18 @@ def _central(layout: Layout, cells: Floats, epsilon: float) -> Release:
 
 
 def _local(layout: Layout, cells: Floats, epsilon: float) -> Release:
-    """Randomised response on every cell's step, so that an empty cell is hidden too."""
+    """Randomised response on every cell's bin, so that an empty cell is hidden too."""
     names = [str(place) for place in range(len(layout.fields))]
     listed = {n: list(map(str, range(len(v)))) for n, v in zip(names, layout.values, strict=True)}
     found = privatize(pd.DataFrame(layout.bins(cells), columns=names), epsilon, categories=listed)
     bins = found.table.to_numpy().astype(np.intp)
     noisy = np.column_stack([v[column] for v, column in zip(layout.values, bins.T, strict=True)])
 
-    def unmixed(table: Floats, place: int) -> Floats:
+    def debiased(table: Floats, place: int) -> Floats:
         gain = math.expm1(found.columns[place].epsilon)
         return np.asarray((table * (gain + len(table)) - table.sum(axis=0)) / gain)
 
-    tables = [unmixed(unmixed(t, at).T, -1).T for at, t in enumerate(layout.tables(bins))]
+    tables = [debiased(debiased(t, at).T, -1).T for at, t in enumerate(layout.tables(bins))]
     covers = [
         bin_cover(f, bins[:, at], found.columns[at].epsilon) for at, f in enumerate(layout.fields)
     ]
@@ -79,7 +81,7 @@ def _local(layout: Layout, cells: Floats, epsilon: float) -> Release:
 
 
 def _anonymous(layout: Layout, cells: Floats, method: str, parameter: float) -> Release:
-    """The analyst takes each blurred cell to be any value that it covers, at random."""
+    """Anonymises the rows. For the model and counts, a generalised cell takes a random value."""
     names = [str(place) for place in range(len(layout.fields))]
     found = anonymize(
         pd.DataFrame(cells, columns=names),
@@ -102,7 +104,7 @@ def _anonymous(layout: Layout, cells: Floats, method: str, parameter: float) -> 
 
 
 def query_error(true: list[Floats], answered: list[Floats]) -> float:
-    """The part of the rows that an answer puts in the wrong cell, over all the queries."""
+    """The fraction of rows counted in the wrong cell (total variation), averaged over queries."""
     kept = [each.clip(min=0) if (each > 0).any() else np.ones_like(each) for each in answered]
     gaps = (np.abs(a / a.sum() - b / b.sum()).sum() for a, b in zip(true, kept, strict=True))
     return float(sum(gaps) / (2 * len(true)))

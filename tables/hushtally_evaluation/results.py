@@ -26,11 +26,11 @@ class Method:
     seconds: float
     peak_mib: float
     membership_attack: str
-    """The strongest on real rows, whose figures the next two are."""
+    """The strongest attack, canaries aside. The next two fields are its results."""
     membership_auc: float
     membership_tpr: float
     model_membership_auc: float
-    """The strongest on the model alone."""
+    """The AUC of the strongest attack that uses only the model."""
     counts_membership_auc: float
     most_auc: float | None
     most_tpr: float | None
@@ -50,7 +50,7 @@ class Evaluation(Tabular):
     sensitive: str
     quasi: tuple[str, ...]
     columns: tuple[str, ...]
-    """Those that the schema declares."""
+    """The columns that the schema declares."""
     categorical: tuple[str, ...]
     undeclared: tuple[str, ...]
     """The table's other columns. No release had them, so a real one must drop them."""
@@ -78,16 +78,13 @@ def summarise(outcomes: Mapping[tuple[str, float | None], Outcome]) -> tuple[Met
     for figure in chain(*found.values()):
         if figure.p_value is not None:
             families[figure.measure].append(figure.p_value)
-    corrected = {measure: iter(significance.holm(each)) for measure, each in families.items()}
+    adjusted = {measure: iter(significance.holm(each)) for measure, each in families.items()}
+
+    def adjust(each: Figure) -> Figure:
+        return each if each.p_value is None else replace(each, p_value=next(adjusted[each.measure]))
+
     return tuple(
-        _method(
-            *key,
-            [
-                f if f.p_value is None else replace(f, p_value=next(corrected[f.measure]))
-                for f in each
-            ],
-            outcomes[key].peak_mib,
-        )
+        _method(*key, list(map(adjust, each)), outcomes[key].peak_mib)
         for key, each in found.items()
     )
 

@@ -1,4 +1,4 @@
-"""Means over runs with their intervals, tests of them, and the most that an ε allows."""
+"""Confidence intervals and tests for the measures, and the best attack that an ε allows."""
 
 import math
 from collections.abc import Sequence
@@ -10,7 +10,7 @@ from scipy import stats
 
 from hushtally_curator.columns import Floats
 
-FALSE_POSITIVE_RATE = 0.01  # of false positives
+FALSE_POSITIVE_RATE = 0.01
 
 
 @dataclass(frozen=True)
@@ -21,16 +21,17 @@ class Figure:
     """With `high`, a 95% interval over the runs."""
     high: float
     against: float | None = None
-    """What it is tested against: chance, a baseline, or no protection."""
+    """The value that `p_value` compares it with: chance, a baseline, or no protection."""
     p_value: float | None = None
 
 
 def mean_of(
     measure: str, values: Sequence[float], against: Sequence[float] | None, step: float
 ) -> Figure:
-    """With a t-test against `against`, run for run.
+    """The mean of `values` with its Student interval, and a paired t-test against `against`.
 
-    One row moves a value by about `step`, so runs that happen to tie are no surer than that.
+    One row moves a value by about `step`, which is a floor on the spread. Without that floor, runs
+    that happened to tie would look certain.
     """
     mean, runs = float(np.mean(values)), len(values)
     spread = max(float(np.std(values, ddof=1)), 0 if against is None else step)
@@ -46,24 +47,24 @@ def mean_of(
 
 
 def share_of(measure: str, right: Sequence[bool]) -> Figure:
-    """Of guesses that had an even chance."""
+    """The fraction of guesses that were right, with an exact binomial test against one half."""
     test = stats.binomtest(sum(right), len(right))
     ends = map(float, test.proportion_ci())
     return Figure(measure, float(test.statistic), next(ends), next(ends), 0.5, float(test.pvalue))
 
 
 def holm(chances: Sequence[float]) -> list[float]:
-    """p-values that keep the chance of any false alarm among them, however they are related."""
+    """Holm's adjusted p-values, which bound the chance of any false alarm under any dependence."""
     order = np.argsort(chances)
     raised = np.maximum.accumulate(np.array(chances)[order] * np.arange(len(order), 0, -1))
     return list(raised.clip(max=1)[np.argsort(order)].tolist())
 
 
 def true_positive_rate(scores: Floats, members: NDArray[np.bool_]) -> float:
-    """Of members found, where LOW_RATE of the others are accused.
+    """The fraction of members that an attack finds at FALSE_POSITIVE_RATE.
 
-    Each is ranked among the others, with ties settled at random. So a guess gives LOW_RATE on
-    average, however few the rows.
+    Each member is ranked among the non-members, with ties broken at random. So guessing gives
+    FALSE_POSITIVE_RATE on average, however few the rows.
     """
     others = np.sort(scores[~members])
     below, through = (others.searchsorted(scores[members], side) for side in ("left", "right"))
@@ -76,8 +77,5 @@ def most_auc(epsilon: float, delta: float) -> float:
 
 
 def max_true_positive_rate(epsilon: float, delta: float) -> float:
-    return min(
-        math.exp(epsilon) * FALSE_POSITIVE_RATE + delta,
-        1 - math.exp(-epsilon) * (1 - FALSE_POSITIVE_RATE - delta),
-        1.0,
-    )
+    rate, ratio = FALSE_POSITIVE_RATE, math.exp(epsilon)
+    return min(ratio * rate + delta, 1 - (1 - rate - delta) / ratio, 1.0)

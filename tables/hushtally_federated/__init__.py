@@ -1,6 +1,8 @@
 """Learn from several sites without pooling their rows.
 
-Each name loads on first use, since PyTorch and Flower are slow to import and few need both.
+A coordinator runs a study (`itemsets`, `trees` or `training`) by putting questions to the sites.
+Each site pays for the study from its own budget, and answers through that study's `responder`.
+Each name is imported on first use, because PyTorch and Flower are slow to import.
 """
 
 from typing import TYPE_CHECKING

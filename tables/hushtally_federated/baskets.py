@@ -1,4 +1,4 @@
-"""Reads baskets. Each is read on its own, against the public list of items."""
+"""Reads baskets of items. Each basket is matched independently against the public item list."""
 
 import csv
 import hashlib
@@ -36,10 +36,11 @@ Items = str | PathLike[str] | Sequence[str]
 @dataclass(frozen=True)
 class Baskets:
     public: str
-    """A digest of the items."""
+    """A digest of the item list, which a site and its coordinator must agree on."""
     held: csr_array
-    """A row for each basket, with 1 under each of its items."""
+    """A row for each basket and a column for each item, with 1 where the basket has the item."""
     unit: str | None = None
+    """The column of basket ids, or None if each line of the file is a basket."""
 
     def __len__(self) -> int:
         return int(self.held.shape[0])
@@ -49,7 +50,7 @@ class Baskets:
 
 
 class BasketReader:
-    """A basket on each line; or with `basket` and `item`, a table with a row for each item."""
+    """Reads one basket per line or, given `basket` and `item` columns, one item per table row."""
 
     def __init__(self, items: Items, basket: str | None, item: str | None) -> None:
         if (basket is None) != (item is None):
@@ -86,14 +87,14 @@ class BasketReader:
                 slots.append(slot)
             elif name:
                 unlisted[name] += 1
-        self._review(where, len(rows), unlisted)
+        self._check_unlisted(where, len(rows), unlisted)
         ones = np.ones(len(rows), np.int32)
         held = csr_array((ones, (rows, slots)), shape=(size, len(self.items)))
-        held.data[:] = 1  # an item that a basket repeats was added up
+        held.data[:] = 1  # `csr_array` summed the entries of an item that a basket repeats.
         return Baskets(self.public, held, self._columns[0] if self._columns else None)
 
-    def _review(self, where: str, listed: int, unlisted: Counter[str]) -> None:
-        """Before any ε is spent on a file that was misread."""
+    def _check_unlisted(self, where: str, listed: int, unlisted: Counter[str]) -> None:
+        """Refuses or warns of a file with many unlisted items, before any ε is spent on it."""
         folded = {name.casefold(): name for name in self.items}
         near = Counter({name: n for name, n in unlisted.items() if name.casefold() in folded})
         if near.total() > listed / 20:
@@ -107,7 +108,7 @@ class BasketReader:
             raise InputError(
                 f"{where}: none of its items{example} is in the list, which begins with"
                 f" {self.items[0]!r:.60}. The list must have one item a line."
-                + " For a table with a row to each item, give --basket and --item."
+                + " For a table with a row for each item, give --basket and --item."
                 * (not self._columns)
             )
         if unlisted.total() > listed / 20:
@@ -134,7 +135,7 @@ class BasketReader:
                 yield row, name
 
     def _split(self, line: str) -> list[str]:
-        """By the marks that find the most listed items in this line, whatever other lines hold."""
+        """Uses the delimiter that finds the most listed items. No other line affects the choice."""
         if normal(line) in self._slots:
             return [line]
         marks = [mark for mark in ",;\t| " if mark in line]
@@ -144,7 +145,7 @@ class BasketReader:
         return max(cleaned, key=lambda names: sum(normal(name) in self._slots for name in names))
 
     def _refuse_table(self, lines: list[list[str]], table: Table) -> None:
-        """Read as a basket a line, a row for each item would make ε cover a row, not a basket."""
+        """Refuses a table with one item per row. Read as baskets, ε would protect only one item."""
         if len(lines) < 3 or len({*map(len, lines)}) > 1 or len(lines[0]) < 2:
             return
         listed = np.array([[normal(name) in self._slots for name in names] for names in lines])

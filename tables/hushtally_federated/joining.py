@@ -44,7 +44,7 @@ def join(
     key: str | None = None,
     timeout: float = 600,
 ) -> Joined:
-    """Offers baskets if `items` is given, and else rows. The file is read before connecting."""
+    """Offers the file's baskets if `items` is given, or else its rows. Reads it, then connects."""
     require("timeout", timeout, 0.1, 1e6)
     require("max_epsilon", max_epsilon, 0.0, MAX_EPSILON)
     if trust not in ("local", "central"):

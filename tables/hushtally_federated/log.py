@@ -1,4 +1,4 @@
-"""The log for whoever runs a site. It may hold true counts, so none of it goes into a result."""
+"""The log for a site's operator. It may hold true counts, so none of it goes into a result."""
 
 import logging
 

@@ -19,7 +19,7 @@ FILE_NAME = "model.json"
 
 
 def check_model_path(path: Path) -> None:
-    """Before any ε is spent. It may replace only another model."""
+    """Refuses, before any ε is spent, a path that is not writable or holds some other file."""
     if path.is_dir() or not path.parent.is_dir() or not os.access(path.parent, os.W_OK):
         raise InputError(f"{path} cannot be written. Name a file, in a folder that exists.")
     if path.exists() and path.stat().st_size:
@@ -29,26 +29,26 @@ def check_model_path(path: Path) -> None:
 
 
 def load_model(path: str | PathLike[str], module: Callable[..., Any] | None = None) -> Model:
-    """From a model's file or folder. `module` is the one that it was trained with, if any."""
+    """Loads a model from its file or folder. Give `module` if it was trained with your own."""
     file = Path(path) / FILE_NAME if Path(path).is_dir() else Path(path)
     text = read_text(file)
     try:
-        kept = json.loads(text)
-        if kept["format"] != FORMAT:
+        stored = json.loads(text)
+        if stored["format"] != FORMAT:
             raise HushtallyError(
-                f"{file} has format {kept['format']!r:.20}, and this hushtally reads format"
+                f"{file} has format {stored['format']!r:.20}, and this hushtally reads format"
                 f" {FORMAT}. Upgrade hushtally."
             )
-        *inputs, label = fields_from_json([*kept["inputs"], kept["label"]])
-        task = Task(tuple(inputs), label, {".": ".", ",": ","}[kept["decimal"]])
+        *inputs, label = fields_from_json([*stored["inputs"], stored["label"]])
+        task = Task(tuple(inputs), label, {".": ".", ",": ","}[stored["decimal"]])
         model: Model
-        if kept["kind"] == "tree":
-            model = Tree.from_json(task, Guarantee(**kept["promise"]), kept)
+        if stored["kind"] == "tree":
+            model = Tree.from_json(task, Guarantee(**stored["promise"]), stored)
         else:
-            from hushtally_federated.training.neural_net import NeuralNet  # slow to load
+            from hushtally_federated.training.neural_net import NeuralNet  # needs PyTorch
 
-            model = NeuralNet.from_json(task, Guarantee(**kept["promise"]), kept, module)
-        model.probabilities(np.full((1, len(inputs)), np.nan))
+            model = NeuralNet.from_json(task, Guarantee(**stored["promise"]), stored, module)
+        model.probabilities(np.full((1, len(inputs)), np.nan))  # A damaged model fails here.
     except HushtallyError:
         raise
     except (ValueError, LookupError, TypeError, RecursionError):

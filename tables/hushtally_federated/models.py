@@ -1,4 +1,4 @@
-"""What trees and networks share: predicting, scoring, and their file."""
+"""What trees and neural networks share: predicting, scoring and saving."""
 
 import json
 from abc import ABC, abstractmethod
@@ -9,14 +9,14 @@ from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
-from scipy.stats import rankdata
+from scipy.stats import mannwhitneyu
 
 from hushtally_core.errors import InputError
 from hushtally_curator.columns import Codes, Floats
 from hushtally_federated.rows import Rows, Table, Task, fields_to_json, read_rows
 from hushtally_files.paths import replacing
 
-FORMAT = 1
+FORMAT = 1  # The version of the model file, which docs/contributors/formats.md describes.
 
 
 @dataclass(frozen=True)
@@ -24,9 +24,9 @@ class Guarantee:
     epsilon: float
     delta: float
     unit: str
-    """What ε covers: a row, a person or a client."""
+    """What ε protects: "row", "person" or "client"."""
     trust: str
-    """local: against everyone outside the site. central: against all but the coordinator."""
+    """With "local", ε holds against all outsiders. With "central", the coordinator is trusted."""
 
 
 @dataclass(frozen=True)
@@ -34,11 +34,11 @@ class Score:
     rows: int
     accuracy: float
     auc: float | None
-    """For more than two classes, the mean of each against the rest. None if only one occurs."""
+    """The mean of each class's AUC against the rest. None if the rows have only one class."""
 
 
 class Model(ABC):
-    """It holds nothing but the dataset file's columns and what `promise` covers."""
+    """A classifier. It holds only the public columns and what was learned under `promise`."""
 
     _KIND: ClassVar[str]
 
@@ -58,7 +58,7 @@ class Model(ABC):
         return self._task.classes
 
     def predict(self, table: Table, decimal: str | None = None) -> pd.DataFrame:
-        """For each row, `prediction`, and the chance of each class as `p_CLASS`."""
+        """A frame with each row's `prediction`, and the probability of each class as `p_CLASS`."""
         rows = read_rows(table, self._task.inputs, decimal or self._task.decimal)
         chances = self.probabilities(rows.cells)
         found = pd.DataFrame(chances, columns=[f"p_{name}" for name in self.classes])
@@ -66,13 +66,13 @@ class Model(ABC):
         return found.set_axis(table.index) if isinstance(table, pd.DataFrame) else found
 
     def score(self, table: Table, decimal: str | None = None) -> Score:
-        """On the rows that have a label. No ε covers these figures."""
+        """Scores the model on the rows that have a label. The figures are exact, with no noise."""
         return self.score_rows(read_test(table, self._task, decimal))
 
     def save(self, path: str | PathLike[str]) -> None:
-        """As JSON, all or nothing."""
+        """Writes the model as JSON, replacing the file atomically."""
         task = self._task
-        kept = {
+        stored = {
             "format": FORMAT,
             "kind": self._KIND,
             "promise": vars(self.promise),
@@ -81,14 +81,15 @@ class Model(ABC):
             "decimal": task.decimal,
         }
         with replacing(Path(path)) as file:
-            file.write(json.dumps(kept | self._to_json(), allow_nan=False).encode() + b"\n")
+            file.write(json.dumps(stored | self._to_json(), allow_nan=False).encode() + b"\n")
 
     def score_rows(self, rows: Rows) -> Score:
         cells, labels = rows.labelled(self._task)
         return score_of(self.probabilities(cells), labels)
 
     @abstractmethod
-    def probabilities(self, cells: Floats) -> Floats: ...
+    def probabilities(self, cells: Floats) -> Floats:
+        """For each row of input cells, the probability of each class."""
 
     @abstractmethod
     def _to_json(self) -> dict[str, Any]: ...
@@ -97,7 +98,7 @@ class Model(ABC):
 def read_test(table: Table, task: Task, decimal: str | None = None) -> Rows:
     rows = read_rows(table, (*task.inputs, task.label), decimal or task.decimal)
     if not len(rows.labelled(task)[1]):
-        raise InputError(f"No row to test on has a {task.label.name}. Give some that do.")
+        raise InputError(f"No row to test on has a {task.label.name}. Give labelled rows.")
     return rows
 
 
@@ -109,6 +110,6 @@ def score_of(chances: Floats, labels: Codes) -> Score:
 
 
 def auc_of(scores: Floats, truth: np.ndarray) -> float:
-    """The chance that a true case outscores a false one. A tie counts as half."""
-    true, false = int(truth.sum()), int((~truth).sum())
-    return float((rankdata(scores)[truth].sum() - true * (true + 1) / 2) / (true * false))
+    """The probability that a true case scores above a false one. A tie counts as half."""
+    wins = mannwhitneyu(scores[truth], scores[~truth], method="asymptotic").statistic
+    return float(wins / (truth.sum() * (~truth).sum()))

@@ -1,4 +1,4 @@
-"""What growing a tree or training a network gives."""
+"""The result of growing a tree or training a network, and its score on held-out rows."""
 
 from dataclasses import dataclass, field
 from os import PathLike
@@ -23,7 +23,7 @@ class Learned:
     unit: str
     trust: str
     accuracy: float | None
-    """On the test rows, which no ε covers."""
+    """Measured on the test rows, with no noise."""
     auc: float | None
     sites: int
     trial: bool
@@ -32,7 +32,7 @@ class Learned:
 
 
 def read_held_out(test: Table | None, sites: Sites, task: Task) -> Rows | None:
-    """Read before any ε is spent."""
+    """Reads the test rows. Call it before the study, so that a bad file wastes no ε."""
     tables = map(table_of, files_of(sites))
     if isinstance(test, str | PathLike) and any(is_same_file(Path(test), each) for each in tables):
         raise InputError(
@@ -48,6 +48,7 @@ def row_unit(schema: Schema) -> str:
 def outcome(
     model: Model, test: Rows | None, sites: Sites, federation: Federation
 ) -> dict[str, Any]:
+    """The fields of `Learned`, except `warnings`."""
     score = None if test is None else model.score_rows(test)
     return vars(model.promise) | {
         "model": model,

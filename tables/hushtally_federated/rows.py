@@ -1,4 +1,4 @@
-"""A table as numbers. Each cell is read on its own, so one row can change no other."""
+"""Reads a table as numbers. Each cell is read independently, so one row can change no other."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -23,7 +23,7 @@ MAX_CLASSES = 100
 
 @dataclass(frozen=True)
 class Task:
-    """What is predicted, and from what. All of it is public."""
+    """The column to predict and the columns to predict it from. All of this is public."""
 
     inputs: tuple[Field, ...]
     label: Field
@@ -55,8 +55,9 @@ class Task:
 class Rows:
     fields: tuple[Field, ...]
     cells: Floats
-    """A number, or a category's place. NaN if empty, and -1 if not listed."""
+    """Each is a number or a category's index: NaN if empty, and -1 for an unlisted category."""
     unit: str | None = None
+    """The column that identifies a person, if ε protects people and not rows."""
 
     def __len__(self) -> int:
         return len(self.cells)
@@ -79,7 +80,7 @@ class Rows:
 
 
 def public_schema(fields: Sequence[Field], by_person: bool) -> dict[str, Any]:
-    """What a site and its coordinator must agree on."""
+    """The description of the table that a site and its coordinator must agree on."""
     return {"columns": fields_to_json(fields), "by_person": by_person}
 
 
@@ -105,7 +106,7 @@ def fields_from_json(columns: Sequence[dict[str, Any]]) -> tuple[Field, ...]:
 def read_rows(
     table: Table, fields: Sequence[Field], decimal: str, person: str | None = None
 ) -> Rows:
-    """With `person`, each keeps one of their rows, drawn at random. ε then covers the person."""
+    """With a `person` column, one random row of each person is kept, so ε protects the person."""
     names = [each.name for each in fields]
     if isinstance(table, pd.DataFrame):
         frame, where = table, "The table"
@@ -128,7 +129,7 @@ def read_rows(
 
 
 def row_reader(schema: Schema) -> Callable[[Table, Schema | None], Rows]:
-    """A site's own dataset file, if it has one, says how its numbers are written."""
+    """Reads the columns of `schema`. A site's own dataset file sets its decimal mark and person."""
 
     def read(table: Table, own: Schema | None) -> Rows:
         return read_rows(table, schema.fields, (own or schema).decimal, (own or schema).person)

@@ -1,4 +1,4 @@
-"""What the commands under `sites` share: where the sites are, and what they paid."""
+"""What the `sites` commands share: flags for where the sites are, and the report of payments."""
 
 import logging
 import os
@@ -35,6 +35,8 @@ def add_sites_command(
     *,
     rows: bool = False,
 ) -> Parser:
+    """Adds a command that needs the `sites` extra, and prints the sites' log to standard error."""
+
     def logged(args: Namespace) -> None:
         log, handler = logging.getLogger("hushtally.sites"), _ToStderr()
         log.setLevel(logging.INFO)
@@ -54,14 +56,19 @@ def add_locations(parser: Parser) -> None:
     add("files", metavar="FILE", type=Path, nargs="*", help="each site's file, or its dataset file")
     add("--epsilon", metavar="E", type=between(1e-3, 1e4), required=True, help="each site pays it")
     add = parser.add_argument_group("a trial, which charges no ledger").add_argument
-    add("--split", metavar="N", type=between(1, 10_000), help="deal one file into N sites")
-    add("--dirichlet", metavar="ALPHA", type=between(0.01, 1e6), help="unevenly; 0.3 is very much")
+    add("--split", metavar="N", type=between(1, 10_000), help="divide one file into N sites")
+    add(
+        "--dirichlet",
+        metavar="ALPHA",
+        type=between(0.01, 1e6),
+        help="skew the classes; 0.3 is high",
+    )
     add = parser.add_argument_group("sites on other machines, in place of FILE").add_argument
-    add("--listen", metavar="HOST:PORT", help="where they join")
-    add("--sites", metavar="N", type=between(1, 500), help="how many to wait for")
+    add("--listen", metavar="HOST:PORT", help="the address that the sites join")
+    add("--sites", metavar="N", type=between(1, 500), help="how many sites to wait for")
     add("--tls-cert", metavar="FILE", type=Path, help="the certificate chain, in PEM form")
     add("--tls-key", metavar="FILE", type=Path, help="its private key")
-    add("--insecure", action="store_true", help="allow plaintext, and anyone, beyond loopback")
+    add("--insecure", action="store_true", help="beyond loopback, require neither TLS nor a key")
     add_timeout(add, "for them to join, and for each answer")
 
 
@@ -96,7 +103,7 @@ def sites_of(args: Namespace) -> "Sites":
     from hushtally_federated import Network, Trial
 
     if args.dirichlet and not args.split:
-        raise InputError("--dirichlet says how --split deals. Give --split too.")
+        raise InputError("--dirichlet sets how unevenly a file is split. Give --split too.")
     if args.listen or args.sites:
         if args.files or args.split or not (args.listen and args.sites):
             raise InputError("For sites on other machines, give --listen and --sites, and no FILE.")
@@ -107,7 +114,7 @@ def sites_of(args: Namespace) -> "Sites":
     if not args.files:
         raise InputError("Give each site's FILE, or --listen and --sites.")
     if args.split and len(args.files) > 1:
-        raise InputError("--split deals out one file. Give only one, or leave --split out.")
+        raise InputError("--split divides one file. Give only one, or leave --split out.")
     return Trial(args.files[0], args.split, args.dirichlet) if args.split else list(args.files)
 
 

@@ -1,4 +1,4 @@
-"""sites itemsets and sites join."""
+"""`hushtally sites itemsets`: finds frequent itemsets and association rules."""
 
 from argparse import Namespace
 from pathlib import Path
@@ -24,15 +24,10 @@ def register(group: Commands) -> None:
     add_locations(parser)
     add_baskets(parser, required=True)
     add = parser.add_argument
-    add("--top", metavar="K", type=between(1, 1000), default=20, help="how many (default 20)")
-    add("--max-length", metavar="N", type=between(1, 8), default=8, help="of one (default 8)")
-    add(
-        "--min-confidence",
-        metavar="P",
-        type=between(0.0, 1.0),
-        default=0.5,
-        help="of a rule (default 0.5)",
-    )
+    add("--top", metavar="K", type=between(1, 1000), default=20, help="sets to find (default 20)")
+    add("--max-length", metavar="N", type=between(1, 8), default=8, help="most items in a set (8)")
+    text = "the lowest confidence of a rule that is shown (default 0.5)"
+    add("--min-confidence", metavar="P", type=between(0.0, 1.0), default=0.5, help=text)
     add("--schema", metavar="S", type=Path, help="a dataset file, for its budget")
 
 

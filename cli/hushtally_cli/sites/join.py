@@ -23,13 +23,9 @@ def register(group: Commands) -> None:
     add("--to", metavar="HOST:PORT", required=True, help="the coordinator's --listen")
     add("--schema", metavar="S", type=Path, help="the dataset file with the columns")
     add_baskets(parser, required=False)
-    add(
-        "--trust",
-        choices=("local", "central"),
-        default="local",
-        help="central lets updates leave with no noise, into a secure sum (default local)",
-    )
-    add("--max-epsilon", metavar="E", type=between(1e-3, 1e4), default=1e4, help="for the study")
+    text = "central lets updates leave with no noise, into a secure sum (default local)"
+    add("--trust", choices=("local", "central"), default="local", help=text)
+    add("--max-epsilon", metavar="E", type=between(1e-3, 1e4), default=1e4, help="most to pay")
     add("--name", help="what the coordinator calls this site (default: its file's name)")
     add("--ca-file", metavar="FILE", type=Path, help="to check the coordinator's certificate")
     add("--insecure", action="store_true", help="allow plaintext beyond loopback")

@@ -1,4 +1,4 @@
-"""sites tree, sites train and sites predict."""
+"""`hushtally sites tree`, `train` and `predict`: the commands that make and apply a model."""
 
 from argparse import Namespace
 from pathlib import Path
@@ -35,7 +35,7 @@ _TRAINING = (
 def register(group: Commands) -> None:
     parser = add_sites_command(group, "tree", _tree, "grow a decision tree")
     _add_shared(parser, "FILE", "for the model, as JSON")
-    parser.add_argument("--depth", type=between(1, 10), default=4, help="at most (default 4)")
+    parser.add_argument("--depth", type=between(1, 10), default=4, help="most levels (default 4)")
 
     summary = "train a neural network, by DP-SGD or federated averaging"
     parser = add_sites_command(group, "train", _train, summary)
@@ -47,17 +47,13 @@ def register(group: Commands) -> None:
     add("--trust", choices=("local", "central"), help="who adds the noise (default local)")
     add("--unit", choices=("row", "client"), help="what ε covers (default row)")
     add("--rounds", metavar="N", type=between(1, 100_000), help="300 for rows, 150 for clients")
-    add("--sample", metavar="P", type=between(1e-4, 1.0), help="of the sites, each round (1)")
-    add("--batch", metavar="P", type=between(1e-6, 1.0), help="of a site's rows, each round")
-    add("--local-steps", metavar="N", type=between(1, 1000), help="of a client, each round (4)")
+    add("--sample", metavar="P", type=between(1e-4, 1.0), help="fraction of sites per round (1)")
+    add("--batch", metavar="P", type=between(1e-6, 1.0), help="fraction of rows per round")
+    add("--local-steps", metavar="N", type=between(1, 1000), help="client steps per round (4)")
     add("--clip", metavar="C", type=between(0.01, 1e4), help="the clipping norm (1)")
-    add("--adaptive-clip", action="store_true", help="move it toward the median length")
-    add(
-        "--learning-rate",
-        metavar="R",
-        type=between(1e-9, 100.0),
-        help="Adam's (0.01 at the usual rounds)",
-    )
+    add("--adaptive-clip", action="store_true", help="move that norm toward the gradients' median")
+    text = "for Adam (0.01 with the default rounds)"
+    add("--learning-rate", metavar="R", type=between(1e-9, 100.0), help=text)
 
     summary = "apply a tree or a network to a table"
     parser = add_sites_command(group, "predict", _predict, summary, rows=True)
@@ -65,7 +61,7 @@ def register(group: Commands) -> None:
     add("model", metavar="MODEL", type=Path, help="the --out of `sites tree` or `sites train`")
     add("file", metavar="FILE", type=Path, nargs="?", help="the rows to predict for")
     add("--test", metavar="FILE", type=Path, help="rows with labels, to score it on")
-    add("--id", metavar="COLUMN", help="of FILE, to copy beside each prediction")
+    add("--id", metavar="COLUMN", help="a column of FILE to copy beside each prediction")
     parser.add_decimal()
 
 
@@ -82,8 +78,7 @@ def _tree(args: Namespace) -> None:
 
     sites = sites_of(args)
     check_model_path(args.out)
-    options = given(args, "epsilon", "depth", "test")
-    found = grow_tree(sites, args.schema, args.label, **options)
+    found = grow_tree(sites, args.schema, args.label, **given(args, "epsilon", "depth", "test"))
     _finish(args, found, args.out, _rules(found))
 
 
@@ -92,7 +87,7 @@ def _train(args: Namespace) -> None:
     from hushtally_federated.model_files import FILE_NAME, check_model_path
 
     sites = sites_of(args)
-    how = Training(**{n: getattr(args, n) for n in _TRAINING if getattr(args, n) is not None})
+    how = Training(**given(args, *_TRAINING))
     if args.out.is_file() or not args.out.absolute().parent.is_dir():
         raise InputError(f"{args.out} is a file, or has no parent. Give --out a folder.")
     made = not args.out.exists()
@@ -134,7 +129,7 @@ def _finish(args: Namespace, found: "Learned", path: Path, text: str) -> None:
     lines = [
         f"{privacy_cost(found.epsilon, found.delta)}"
         f" cover{'s' * (not found.delta)} one {found.unit}, against {whom}.",
-        *["A ledger counts rows, for which that is twice the ε."] * (found.unit == "client"),
+        *["A ledger's ε is for one row, which costs twice this ε."] * (found.unit == "client"),
         report_payment(found),
         *[_scores(found.accuracy, found.auc)] * bool(args.test),
         printable(f"Wrote {path}."),
@@ -149,10 +144,9 @@ def _rules(found: "Grown") -> str:
             if rule.conditions[: level + 1] != before[: level + 1]:
                 lines.append(f"{'    ' * level}if {condition}:")
         lines, before = lines or ["always:"], rule.conditions
-        lines[-1] += (
-            f" {rule.prediction} ({rule.chance:.0%} of {rule.rows:,} ± {rule.margin:,} rows"
-        )
-        lines[-1] += ")" if rule.rows > rule.margin else "; may be only noise)"
+        rows = f"{rule.rows:,} ± {rule.margin:,} rows"
+        doubt = "" if rule.rows > rule.margin else "; may be only noise"
+        lines[-1] += f" {rule.prediction} ({rule.chance:.0%} of {rows}{doubt})"
     return "\n".join(map(printable, lines))
 
 

@@ -1,4 +1,4 @@
-"""The commands that make the release that an evaluation measured."""
+"""Writes the commands that apply a protection that an evaluation measured."""
 
 import json
 import shlex
@@ -15,13 +15,13 @@ from hushtally_evaluation.advice.rules import (
 )
 from hushtally_files.paths import dataset_beside
 
-DIVERSE_K = 5  # under l and t
+DIVERSE_K = 5  # The k that goes with l-diversity and t-closeness.
 
 
 def commands_for(
     found: dict[str, Any], method: str, value: float, want: str
 ) -> tuple[str, tuple[str, ...]]:
-    """What to know or do first, and the commands."""
+    """Returns a note on what to do first, and the commands. `found` is the evaluation's JSON."""
     file = _path(found["file"] or "FILE")
     if method == "local":
         each = split_epsilon(value, len(found["columns"]))

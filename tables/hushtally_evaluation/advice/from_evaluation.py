@@ -1,4 +1,4 @@
-"""Which protection suits a table, by what `hushtally evaluate` measured on it."""
+"""Recommends a protection from what `hushtally evaluate` measured on the table."""
 
 import json
 import re
@@ -21,10 +21,8 @@ _SEEN = {
     "counts_membership_auc": "its counts alone",
     "membership_auc": "all that it releases",
 }
-_REVEALING = 0.02  # as a gain in accuracy
-_NEAR_CHANCE = 0.55  # as an AUC
-_MOSTLY_LOST = 0.5  # as NCP
-_MOSTLY_NOISE = 0.25  # as query error
+# The thresholds of the warnings.
+_MAX_ACCURACY_GAIN, _MIN_AUC, _MAX_NCP, _MAX_QUERY_ERROR = 0.02, 0.55, 0.5, 0.25
 
 
 def advise_from(
@@ -35,8 +33,10 @@ def advise_from(
     epsilon: float = 1,
     max_membership: float = 0.6,
 ) -> Advice:
-    """From an evaluation's page or JSON: the most useful protection of the kind that the case
-    calls for, whose ε is at most `epsilon` and whose membership AUC at most `max_membership`.
+    """Recommends a protection, given the path of an evaluation's page or JSON.
+
+    `holders` and `want` decide the kind of protection, as in `advise`. The most useful one of that
+    kind is chosen, with ε at most `epsilon` and a membership AUC at most `max_membership`.
     """
     check_case(holders, want := want or ("model" if holders else "statistics"))
     require("epsilon", epsilon, 0.0, 1e4)
@@ -93,7 +93,7 @@ def _best(found: dict[str, Any], holders: int, want: str, epsilon: float, most: 
         error_means={
             "ncp": "the detail lost (NCP)",
             "auc": f"the AUC lost, from {plain['auc']:.3f} with no protection",
-            "query_error": "the part of the rows that counts put in the wrong cell",
+            "query_error": "the fraction of the rows that are counted in the wrong cell",
         }[measure]
         + f", on {found['rows']:,} rows. More rows lose less. These figures come from"
         " the true rows, so they are for the owner only",
@@ -107,18 +107,18 @@ def _warnings(
 ) -> Iterator[str]:
     if leaky:
         yield (
-            "None that fits kept the attack within --max-membership, so this is only the least"
-            " leaky. Evaluate stronger settings, or release statistics in place of rows."
+            "No suitable method kept the attack within --max-membership, so this is only the"
+            " least leaky. Evaluate stronger settings, or release statistics in place of rows."
         )
     if measure == "ncp":
         yield f"This has no ε, so a stronger attack may do better. {ONE_ROW_EACH}"
-        if (gain := best["attribute_accuracy"] - best["attribute_baseline"]) > _REVEALING:
+        if (gain := best["attribute_accuracy"] - best["attribute_baseline"]) > _MAX_ACCURACY_GAIN:
             yield f"It let the sensitive value be guessed for {gain:.0%} more of its members."
-    if measure == "auc" and plain["auc"] < _NEAR_CHANCE:
+    if measure == "auc" and plain["auc"] < _MIN_AUC:
         yield "Even with no protection the model only guesses, so its loss says nothing."
     elif {
-        "auc": best["auc"] < _NEAR_CHANCE,
-        "ncp": (best["ncp"] or 0) > _MOSTLY_LOST,
-        "query_error": best["query_error"] > _MOSTLY_NOISE,
+        "auc": best["auc"] < _MIN_AUC,
+        "ncp": (best["ncp"] or 0) > _MAX_NCP,
+        "query_error": best["query_error"] > _MAX_QUERY_ERROR,
     }[measure]:
         yield "Little of use was left. It needs more rows, fewer columns or weaker protection."

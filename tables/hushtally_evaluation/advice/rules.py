@@ -1,4 +1,4 @@
-"""Which protection suits a case, by rule of thumb. It reads no rows."""
+"""Recommends a protection by rule of thumb, without reading any rows."""
 
 import math
 from dataclasses import dataclass
@@ -22,7 +22,7 @@ _LOCAL_ONCE = (
 ONE_ROW_EACH = "It needs one row for each person, or someone's own rows can make up their group."
 NEEDS_DELTA = "Training also spends δ = 1e-5, so the dataset file needs a delta to pay from."
 
-_TOO_NOISY = 0.5  # of an even share
+_TOO_NOISY = 0.5  # Warn if the error exceeds this fraction of an average category's share.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -40,9 +40,10 @@ class Advice:
 def advise(
     holders: int, want: str, people: int, columns: int, *, epsilon: float = 1, categories: int = 10
 ) -> Advice:
-    """`holders` may see raw data: 0 for no one, 1 for one trusted holder, or the number of sites.
+    """Recommends a protection. `want` is "statistics", "model" or "rows".
 
-    `epsilon` is for all the columns together, and each column has about `categories` values.
+    `holders` is who may see the raw data: 0 for no one, 1 for one trusted holder, or the number of
+    sites. `epsilon` is for all the columns together, and a column has about `categories` values.
     """
     check_case(holders, want)
     require("people", people, 1, MAX_PLANNED_REPORTS)
@@ -59,11 +60,11 @@ def advise(
 def check_case(holders: int, want: str) -> None:
     require("holders", holders, 0, 10_000)
     if want not in WANTS:
-        raise InputError(f"{want!r:.40} cannot be wanted. {choices(str(want), WANTS)}")
+        raise InputError(f"Unknown value {want!r:.40} for want. {choices(str(want), WANTS)}")
 
 
 def split_epsilon(epsilon: float, parts: int) -> float:
-    """Rounded down, to what prints exactly, so that the parts never add up to more."""
+    """An equal share of ε, rounded down to 3 decimals so that printed shares never exceed it."""
     return math.floor(epsilon / parts * 1000 + 1e-9) / 1000
 
 
@@ -88,7 +89,7 @@ def _local(want: str, people: int, columns: int, epsilon: float, categories: int
 
 
 def _anonymous(holders: int, people: int, columns: int) -> Advice:
-    # A class is a box with k rows in it, and they span (k − 1) / (k + 1) of each of its sides.
+    # An equivalence class is a box of k uniform rows, which span (k − 1) / (k + 1) of each side.
     side = (USUAL_K * holders / people) ** (1 / columns)
     return Advice(
         method="k-anonymity",

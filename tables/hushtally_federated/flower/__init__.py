@@ -1,7 +1,7 @@
 """Sites on other machines, over Flower's gRPC stream and its secure aggregation.
 
 Flower's SuperLink sends each site the code that it is to run, which would put the site's ledger and
-noise in the coordinator's hands. Its direct stream sends only messages, so that is the one used.
+noise in the coordinator's hands. We use its direct stream, which sends only messages.
 """
 
 import logging
@@ -10,7 +10,7 @@ import warnings
 
 os.environ["FLWR_TELEMETRY_ENABLED"] = "0"
 
-with warnings.catch_warnings(action="ignore", category=DeprecationWarning):  # of its own imports
+with warnings.catch_warnings(action="ignore", category=DeprecationWarning):  # from Flower's imports
     from flwr.supercore import telemetry
 
 telemetry.FLWR_TELEMETRY_ENABLED = "0"  # in case the host imported Flower first

@@ -1,4 +1,4 @@
-"""A site that joins a coordinator, takes part in one study, and leaves."""
+"""A site's end of the connection: answers the coordinator's calls until the study ends."""
 
 import json
 import time
@@ -30,6 +30,8 @@ class Joined:
 
 
 class Member:
+    """Turns the coordinator's calls into calls on a `Site`, and records how the study went."""
+
     def __init__(self, site: Site, key: str | None) -> None:
         self._site, self._name, self._key = site, site.name, key
         self._study: Study = {}
@@ -39,7 +41,7 @@ class Member:
         self.problem: HushtallyError | None = None
 
     def reply(self, config: Payload) -> Payload | None:
-        """None once the coordinator has no more to ask."""
+        """The reply to one call, or None once the coordinator has ended the study."""
         self.reached = True
         if config.get("call") == "end":
             if config.get("problem") and not self.problem:
@@ -47,7 +49,7 @@ class Member:
             return None
         try:
             return self._reply(config)
-        except BudgetError as error:  # this and the next name the owner's files
+        except BudgetError as error:  # Budget and ledger errors name files, so they are not sent.
             self.problem = error
             return {
                 "error": "Its budget does not allow this. Its own log says why.",
@@ -58,7 +60,7 @@ class Member:
         except HushtallyError as error:
             self.problem = error
             return {"error": str(error), "kind": "input" * isinstance(error, InputError)}
-        except Exception as error:  # its text could hold anything, so it stays here
+        except Exception as error:  # Its text could hold private data, so it is not sent.
             self.problem = HushtallyError(f"A question could not be answered ({error!r:.200}).")
         return {"error": "It could not answer. Its own log says why.", "kind": ""}
 
@@ -86,7 +88,7 @@ class Member:
 
 
 def take_part(member: Member, endpoint: Endpoint, deadline: float) -> None:
-    """On a channel of our own: Flower's can go through a proxy to loopback, and hides errors."""
+    """Uses our own channel, because Flower's hides errors and may reach loopback by a proxy."""
     log.info("Joining %s.", endpoint.address)
     while True:
         replies, detail = SimpleQueue[ClientMessage | None](), ""

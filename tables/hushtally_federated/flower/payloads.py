@@ -1,4 +1,4 @@
-"""Questions and answers as the flat records that Flower carries."""
+"""Encodes questions and answers as the flat dictionaries that Flower carries."""
 
 import json
 from typing import Any

@@ -1,4 +1,4 @@
-"""Both ends of Flower's SecAgg+. Every site must stay, so a sum is of all of them or of none."""
+"""Both ends of Flower's SecAgg+. No site may drop out, so a sum always includes every site."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from types import SimpleNamespace
@@ -27,7 +27,7 @@ _FIRST_NODE = 10  # Flower keeps the lowest ids for itself
 
 
 class Masker:
-    """A site's end."""
+    """A site's end of the secure sum. It masks the site's answer, and refuses weaker settings."""
 
     def __init__(self, site: Site, sites: int) -> None:
         self._site, self._context = site, Context(0, 0, {}, RecordDict(), {})
@@ -55,12 +55,12 @@ class Masker:
     def _addend(self, message: Message, _: Context) -> Message:
         question = unpack(records.recorddict_to_fitins(message.content, True).config)
         vector = ndarrays_to_parameters([self._site.answer(question, summed=True)])
-        result = FitRes(Status(Code.OK, ""), vector, 1, {})  # the weight goes unmasked
+        result = FitRes(Status(Code.OK, ""), vector, 1, {})  # The weight is not masked, so it is 1.
         return Message(records.fitres_to_recorddict(result, False), reply_to=message)
 
 
 class _Round(FedAvg):
-    """The strategy and the grid that Flower's workflow calls, for one sum."""
+    """Acts as both the strategy and the grid that Flower's workflow calls, for one sum."""
 
     def __init__(
         self, questions: Sequence[Question], send: Callable[[Mapping[int, bytes]], list[bytes]]
@@ -90,7 +90,7 @@ class _Round(FedAvg):
 def secure_sum(
     questions: Sequence[Question], send: Callable[[Mapping[int, bytes]], list[bytes]]
 ) -> Floats:
-    """`send` delivers to the sites at these places, and raises if any is lost."""
+    """The coordinator's end. `send` delivers messages by site index, and raises if one is lost."""
     TaskIdentity.run_id, TaskIdentity.task_id, TaskIdentity.node_id = 0, 0, 1
     state = RecordDict(
         {

@@ -1,4 +1,4 @@
-"""Waits for sites to join, and then calls them."""
+"""The coordinator's end of the connection: waits for the sites to join, then calls them."""
 
 import hmac
 import json
@@ -59,7 +59,9 @@ class RemoteFederation(Federation):
         try:
             return list(pool.map(self._call, payloads, payloads.values()))
         finally:
-            pool.shutdown(wait=False)  # after one site is lost, stopping the server frees the rest
+            pool.shutdown(
+                wait=False
+            )  # If a site is lost, stopping the server ends the other calls.
 
     def _call(self, place: int, payload: Payload) -> Payload:
         name, reply = self.names[place], _call(self._proxies[place], payload, self._timeout)
@@ -76,6 +78,7 @@ class RemoteFederation(Federation):
 
 @contextmanager
 def serve_sites(network: Network) -> Iterator[Federation]:
+    """Yields the sites once enough have joined. On exit, tells each site how the study ended."""
     address, certificates = Address.parse(network.listen), _certificates(network)
     if not (address.is_loopback or network.insecure or (certificates and network.key)):
         raise InputError(
@@ -143,7 +146,7 @@ def _call(proxy: ClientProxy, payload: Payload, timeout: float) -> Payload | Non
 
 
 def _dismiss(proxy: ClientProxy, problem: str) -> None:
-    with suppress(ValueError):  # it is still busy with a call
+    with suppress(ValueError):  # The site is still busy with an earlier call.
         _call(proxy, {"call": "end", "problem": problem}, 5)
 
 
@@ -153,4 +156,4 @@ def _certificates(network: Network) -> tuple[bytes, bytes, bytes] | None:
     if not (network.tls_cert and network.tls_key) or network.insecure:
         raise InputError("For TLS, give both --tls-cert and --tls-key, and not --insecure.")
     chain, key = read_certificate(Path(network.tls_cert), Path(network.tls_key))
-    return chain, chain, key
+    return chain, chain, key  # In Flower's order: the CA's certificate, the server's, and the key.

@@ -1,1 +1,1 @@
-"""The sets of items that are most often found together."""
+"""Frequent itemsets: the sets of items that most often occur together in a basket."""

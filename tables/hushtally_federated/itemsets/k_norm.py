@@ -1,12 +1,13 @@
-"""Noise for many counts that one basket may all raise at once.
+"""Noise for many counts that one basket may all change at once.
 
-This is the K-norm mechanism for the largest coordinate (Hardt and Talwar, 2010), on integers.
-Draw a radius R with a chance in proportion to (2R + 1)^d × x^R, then a point evenly from the cube
-of that radius. The point z then has a chance in proportion to x^max|z|, so moving every coordinate
-by up to TICKS changes it by at most x^-TICKS, which is e^ε.
+This is the K-norm mechanism for the maximum norm (Hardt and Talwar, 2010), on integers. With d
+counts and x = e^(-ε / TICKS), draw a radius R with probability proportional to (2R + 1)^d × x^R,
+then a point uniformly from the cube of that radius. A point z then has probability proportional to
+x^max|z|, so moving every coordinate by up to TICKS changes that probability by at most e^ε times.
 
-A basket adds ±1 to each count, for holding the itemset or not, and 1 to the number of baskets. Half
-the sum of the two is the support, with about 0.3 times the error of Laplace noise on each count.
+A basket adds 1 to an itemset's count if it contains the itemset, and −1 if not. It also adds 1 to
+the number of baskets. The mean of those two counts is the support, and has about 0.3 times the
+error that Laplace noise on each support would have.
 """
 
 import math
@@ -21,7 +22,7 @@ from hushtally_curator.noise import TICKS, laplace
 
 
 def noisy_supports(supports: NDArray[np.int64], baskets: int, epsilon: Fraction) -> Floats:
-    """The number of baskets, and then the supports."""
+    """Returns the noisy number of baskets, followed by the noisy supports."""
     true = [baskets, *(2 * supports - baskets).tolist()]
     radius = _radius(len(true), epsilon)
     ticks = [each * TICKS + secrets.randbelow(2 * radius + 1) - radius for each in true]
@@ -29,13 +30,14 @@ def noisy_supports(supports: NDArray[np.int64], baskets: int, epsilon: Fraction)
 
 
 def deviation(count: int, epsilon: float) -> float:
-    """Of each of `count` supports, at one site."""
+    """The standard deviation of one site's noise in each of `count` supports."""
     return math.sqrt((count + 2) * (count + 3) / 6) / epsilon
 
 
 def _radius(size: int, epsilon: Fraction) -> int:
-    """A sum of d + 1 geometric draws has a chance in proportion to (R + 1)…(R + d) × x^R. Keeping
-    it with the chance below leaves the one that is wanted, and nearly always keeps it.
+    """Draws R by rejection sampling, which nearly always accepts its first proposal.
+
+    A proposal is a sum of d + 1 geometric draws, with probability ∝ (R + 1)…(R + d) × x^R.
     """
     while True:
         # A discrete Laplace draw that is not negative is geometric.

@@ -23,7 +23,7 @@ MAX_TOP = 1000
 class Itemset:
     items: tuple[str, ...]
     support: int
-    """The baskets that hold all of `items`."""
+    """The noisy number of baskets with all of `items`. `low` to `high` is its 95% interval."""
     low: int
     high: int
 
@@ -34,9 +34,9 @@ class Rule:
     then: str
     support: int
     confidence: float
-    """Of the baskets with `given`, the part that hold `then` too."""
+    """The fraction of the baskets with `given` that also contain `then`."""
     lift: float
-    """That, over the part of all baskets that hold `then`."""
+    """The confidence divided by the fraction of all baskets that contain `then`."""
 
 
 @dataclass(frozen=True)
@@ -67,7 +67,7 @@ def find_itemsets(
     min_confidence: float = 0.5,
     schema: str | PathLike[str] | None = None,
 ) -> Itemsets:
-    """`items` is the public list, or its file. `schema` gives only a budget and people here."""
+    """`items` is the public item list, or its file. `schema` sets only the budget and person."""
     require("top", top, 1, MAX_TOP)
     require("max_length", max_length, 1, len(SCREENS))
     require("min_confidence", min_confidence, 0.0, 1.0)
@@ -98,7 +98,7 @@ def find_itemsets(
 
 
 def _rules(found: Found, keys: list[Key], names: list[str], least: float) -> tuple[Rule, ...]:
-    """Only from itemsets that stand clear of the noise."""
+    """Association rules, from the itemsets whose support exceeds three standard deviations."""
     rules, baskets = [], max(found.baskets, *found.supports.values())
     for key in keys:
         support = found.supports[key]

@@ -2,9 +2,11 @@
 
 The itemsets come from the coordinator, who knows only the public items and earlier noisy answers.
 
-- sizes: how many baskets hold each number of them. A basket adds 1 to one count.
-- capped: their supports, where a basket that holds more than `cap` of them shares that much out.
-- whole: their supports in full, with the noise of `k_norm`.
+An itemset's support is the number of baskets that contain it. There are three questions:
+
+- sizes: a histogram of how many of the itemsets each basket contains. A basket adds 1 to one bin.
+- capped: the supports, where each basket contributes at most `cap` in all. Laplace noise.
+- whole: the supports with no cap. Noise from the K-norm mechanism.
 """
 
 from collections.abc import Iterator
@@ -22,7 +24,7 @@ from hushtally_federated.baskets import MAX_ITEMS, Baskets
 from hushtally_federated.itemsets import k_norm
 from hushtally_federated.sites.site import EpsilonMeter, Question, Study, Terms
 
-# `sizes` counts the baskets that hold up to each of these, and more than the one before.
+# The inclusive upper edges of the bins of the `sizes` histogram.
 CAPS = np.array([0, 1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 64, 128, MAX_ITEMS])
 MAX_UNCAPPED = 2000
 
@@ -39,7 +41,7 @@ class ItemsetResponder:
         require("The number of itemsets", len(itemsets), 1, most)
         for place in chain(*itemsets):
             require("An item's place", place, 0, self._held.shape[1] - 1)
-        if len({*map(frozenset, itemsets)}) < len(itemsets):  # or its time would show a support
+        if len({*map(frozenset, itemsets)}) < len(itemsets):  # Timing could reveal a support.
             raise InputError("The coordinator asked for one itemset twice.")
         if question["ask"] == "sizes":
             counts = np.zeros(len(CAPS), np.int64)
@@ -57,7 +59,7 @@ class ItemsetResponder:
         return np.asarray(cap * laplace(epsilon, 1).add_to(sums))
 
     def _matches(self, itemsets: list[list[int]]) -> Iterator[csr_array]:
-        """For some baskets at a time, 1 where a basket holds an itemset."""
+        """Yields a matrix for each block of baskets, with 1 where a basket contains an itemset."""
         lengths = np.array([len(each) for each in itemsets])
         places = ([i for each in itemsets for i in each], np.arange(len(lengths)).repeat(lengths))
         shape = (self._held.shape[1], len(itemsets))

@@ -1,7 +1,7 @@
-"""The coordinator's search, which sees only noisy answers.
+"""The coordinator's search for frequent itemsets, which sees only noisy answers.
 
-It screens single items, then pairs of the promising ones, and so on, cheaply and with some bias.
-Then it spends the rest of ε on measuring the finalists afresh, without bias.
+Like Apriori, it screens single items, then pairs of the best items, and so on. Screening is cheap
+but biased, so the rest of ε goes on measuring the finalists again, without bias.
 """
 
 import math
@@ -16,12 +16,12 @@ from hushtally_federated.itemsets.responder import CAPS, MAX_UNCAPPED
 from hushtally_federated.sites.federation import Federation
 from hushtally_federated.sites.site import PARTS
 
-Key = tuple[int, ...]  # the places of an itemset's items, rising
+Key = tuple[int, ...]  # An itemset, as the sorted indices of its items.
 
-# For screening single items, pairs, and so on. What a length does not use goes to the finalists.
+# The PARTS of ε for screening single items, pairs, and so on. Unused parts go to the finalists.
 SCREENS = (1300, 1700, 800, 600, 400, 300, 200, 200)
 _MOST_SCREENED = 20_000
-_UNCAPPED = 0.9  # of the baskets that hold any candidate
+_UNCAPPED = 0.9  # The cap is chosen to spare this fraction of the baskets with any candidate.
 
 
 @dataclass(frozen=True)
@@ -29,7 +29,7 @@ class Found:
     supports: dict[Key, float]
     baskets: float
     deviation: float
-    """Of the noise in each support."""
+    """The standard deviation of the noise in each support."""
 
 
 class Search:
@@ -45,7 +45,7 @@ class Search:
                 measured = self._screen(list(candidates), parts)
                 pairs = zip(candidates.items(), measured, strict=True)
                 candidates = {key: min(most, found) for (key, most), found in pairs}
-            elif not guesses:  # so few items that all are finalists, but pairs need their order
+            elif not guesses:  # Every item is a finalist, but choosing pairs needs their ranking.
                 candidates = dict(zip(candidates, self._screen(list(candidates), 400), strict=True))
             guesses |= candidates
             leading = {key: guesses[key] for key in ranked(guesses)[:room]}
@@ -60,7 +60,7 @@ class Search:
         )
 
     def _screen(self, keys: list[Key], parts: int) -> list[float]:
-        """Each support, by whichever noise is less for the sizes that these baskets have."""
+        """Estimates the supports, capped or whole: whichever is less noisy for these baskets."""
         sizes = self._ask("sizes", keys, parts // 6)[1:]
         noise = math.sqrt(2 * len(self._sites)) / self._share(parts // 6)
         sizes, parts = np.where(sizes > 2 * noise, sizes, 0), parts - parts // 6
@@ -82,12 +82,12 @@ class Search:
 
 
 def ranked(supports: dict[Key, float]) -> list[Key]:
-    """Where supports tie, a subset comes first. So any leading part holds all its subsets."""
+    """Highest support first. A subset wins a tie, so an itemset never precedes its subsets."""
     return sorted(supports, key=lambda key: (-supports[key], len(key), key))
 
 
 def _longer(leading: dict[Key, float], length: int) -> dict[Key, float]:
-    """One item longer, with every subset among the leaders, and the most support that allows."""
+    """The itemsets one item longer whose subsets are all `leading`, with their highest support."""
     found = {}
     for one, other in combinations(sorted(key for key in leading if len(key) == length), 2):
         if one[:-1] == other[:-1]:

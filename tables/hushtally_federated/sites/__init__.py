@@ -1,1 +1,1 @@
-"""A site and its budget, and the ways to reach several."""
+"""A site and its budget, and the coordinator's view of a group of sites."""

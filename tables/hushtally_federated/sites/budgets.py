@@ -1,4 +1,4 @@
-"""Finds the ledger and the budget of a site's file."""
+"""Finds the ledger and the total budget of a site's table, and charges studies to them."""
 
 import os
 from contextlib import AbstractContextManager, suppress
@@ -39,8 +39,9 @@ class Account:
     own: Schema | None
     """The table's own dataset file."""
     shared: Schema | None
+    """The dataset file that all the sites share, given as --schema."""
     read: Version
-    """The table when its rows were read. It may move while the site waits for a study."""
+    """The table's version when its rows were read. The file may move while the site waits."""
 
     @property
     def name(self) -> str:
@@ -64,11 +65,11 @@ class Account:
         return SiteBudget(self.name, epsilon, delta, spent, spent_delta, left, left_delta, warnings)
 
     def check(self, cost: Cost, study: str, unit: str | None) -> None:
-        """`unit` is the column whose ids the study covers, or None for a row."""
+        """Raises if the budget is too small. `unit` is the protected id column; None for rows."""
         self._settle(cost, study, unit, charge=False)
 
     def pay(self, cost: Cost, study: str, unit: str | None) -> Cost:
-        """What is left. The charge is on disk when this returns."""
+        """Returns the budget that remains. The charge is on disk by then."""
         return self._settle(cost, study, unit, charge=True)
 
     def _spending(self) -> AbstractContextManager[Spending]:
@@ -77,7 +78,10 @@ class Account:
         return spending_on(self.table, LedgerFolder(self.dataset), total, *near, snapshot=self.read)
 
     def _total(self, spending: Spending) -> tuple[Cost, Schema | None]:
-        """With the file that sets it. To lose a dataset file, or leave it out, raises nothing."""
+        """The total budget, and the dataset file that sets it, if one does.
+
+        Totals from the ledger precede the default, so losing a dataset file never raises a budget.
+        """
         if self.own:
             return self.own.total, self.own
         if spending.total:
@@ -111,7 +115,7 @@ class Account:
         )
         raise BudgetError(
             f"This costs {name} = {asked:g}, and {self.name} has {there:g} left. {fix}"
-            " A larger total is a weaker promise."
+            " A larger total means weaker privacy."
         )
 
 
@@ -122,13 +126,13 @@ def site_budget(file: str | PathLike[str], schema: str | PathLike[str] | None = 
 
 
 def open_account(given: Path, shared: Schema | None) -> Account:
-    """`given` is the table or its dataset file."""
+    """Finds the account of a table. `given` is the table's path, or its dataset file's."""
     named = read_schema(given.resolve()) if given.suffix.lower() == ".toml" else shared
     table = table_of(given)
     file = real_path(table)
-    spellings = (real_path(table.parent) / table.name, file)  # they differ for a link
+    spellings = (real_path(table.parent) / table.name, file)  # They differ for a symbolic link.
     found = {each for path in spellings for each in path.parent.glob("*.toml")}
-    owners = sorted({each.resolve() for each in found if _names(each, table)})
+    owners = sorted({each.resolve() for each in found if _has_source(each, table)})
     usual = [_usual_dataset(path, owners) for path in spellings]
     beside = next(filter(Path.is_file, usual), usual[-1])
     if named and named.source and is_same_file(named.source, file):
@@ -145,7 +149,7 @@ def open_account(given: Path, shared: Schema | None) -> Account:
 
 
 def _usual_dataset(table: Path, owners: list[Path]) -> Path:
-    """north.toml for north.csv, unless that is another table's."""
+    """north.toml for north.csv, or north.csv.toml if north.toml belongs to another table."""
     beside = dataset_beside(table)
     if not beside.is_file() or beside.resolve() in owners:
         return beside
@@ -163,11 +167,12 @@ def table_of(given: Path) -> Path:
     return read_schema(given.resolve()).table if given.suffix.lower() == ".toml" else given
 
 
-def _names(dataset: Path, table: Path) -> bool:
+def _has_source(dataset: Path, table: Path) -> bool:
+    """Whether `table` is the `source` of this dataset file."""
     try:
         settings = read_settings(dataset, "hushtally table init")
     except InputError as error:
-        # It may be this table's, and a typo must not buy a new budget.
+        # The broken file may belong to this table, and a typo must not start a fresh budget.
         mentioned = False
         with suppress(OSError), dataset.open("rb") as file:
             mentioned = os.fsencode(table.name) in file.read(2**20)
@@ -177,5 +182,5 @@ def _names(dataset: Path, table: Path) -> bool:
     source = settings.values.get("source")
     try:
         return isinstance(source, str) and is_same_file(dataset.resolve().parent / source, table)
-    except (OSError, ValueError, RuntimeError):  # it is some other file
+    except (OSError, ValueError, RuntimeError):  # Not a usable path, so not this table's.
         return False

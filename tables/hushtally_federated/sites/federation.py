@@ -1,4 +1,4 @@
-"""The coordinator's view of the sites, wherever they are."""
+"""The coordinator's view of the sites, which is the same whether they are local or remote."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
@@ -10,7 +10,7 @@ from hushtally_core.errors import HushtallyError
 from hushtally_curator.columns import Floats
 from hushtally_federated.sites.site import FORMAT, Question, Site, Study
 
-# A secure sum clamps each place of a site's vector to ±SUM_RANGE, and rounds it to SUM_STEP.
+# A secure sum clamps each entry of a site's vector to ±SUM_RANGE, and rounds it to SUM_STEP.
 SUM_RANGE, SUM_LEVELS = 4096.0, 2**30
 SUM_MODULUS = 2**40  # room for 1,024 sites
 SUM_STEP = 2 * SUM_RANGE / SUM_LEVELS
@@ -33,7 +33,7 @@ class Federation(ABC):
         return len(self.names)
 
     def begin(self, study: Study) -> None:
-        """No site pays until all have agreed."""
+        """Proposes the study to every site. Only when all have agreed does each one pay."""
         study = {"format": FORMAT, "delta": 0.0, "sites": len(self)} | study
         study["epsilon"] = float(study["epsilon"])
         try:
@@ -50,11 +50,11 @@ class Federation(ABC):
 
     @abstractmethod
     def ask(self, questions: Mapping[int, Question]) -> list[Floats]:
-        """The noisy answers of the sites at these places, in order."""
+        """Asks each site, by its index, one question. Returns the noisy answers in order."""
 
     @abstractmethod
     def add_up(self, questions: Sequence[Question]) -> Floats:
-        """The sum of every site's answer to its question, and nothing more."""
+        """Asks every site one question, and returns only the sum of their answers."""
 
     @abstractmethod
     def _consider(self, place: int, study: Study) -> None: ...
@@ -64,7 +64,7 @@ class Federation(ABC):
 
 
 class LocalFederation(Federation):
-    """Whoever runs this holds every file, so masks would hide nothing and the sum is plain."""
+    """Sites in this process. Whoever runs it can read every file, so the sum needs no masks."""
 
     def __init__(self, sites: Sequence[Site]) -> None:
         super().__init__()

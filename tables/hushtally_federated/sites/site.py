@@ -1,7 +1,7 @@
-"""All that runs where the rows are. It is the same in one process and on Flower.
+"""A site: the code that runs beside the private rows, in the coordinator's process or its own.
 
-A site pays for a whole study before it answers anything, and then answers only what that paid for.
-It adds noise by its own arithmetic, so no coordinator can get more than the ε that was charged.
+A site pays for a whole study before it answers anything, and then answers only what it paid for.
+It works out its own noise, so no coordinator can learn more than the ε that was charged.
 """
 
 import math
@@ -47,16 +47,16 @@ class Terms:
 
     responder: ResponderType
     trial: bool = False
-    """Nothing is charged, and training may go without its protections."""
+    """Nothing is charged, and training may skip clipping or noise."""
     central: bool = False
-    """Updates may leave without noise, into a secure sum."""
+    """Training updates may leave the site without noise, but only into a secure sum."""
     max_epsilon: float = MAX_EPSILON
     remote: bool = False
     module: Callable[..., Any] | None = None
 
 
 class EpsilonMeter:
-    """Shares out a pure ε. Each share may depend on earlier answers, and the sum still holds."""
+    """Tracks what remains of a study's pure ε. Shares add up even if chosen adaptively."""
 
     def __init__(self, study: Study) -> None:
         self._epsilon, self._left = exact(study["epsilon"]), PARTS
@@ -70,8 +70,10 @@ class EpsilonMeter:
 
 
 def cost_of(study: Study) -> Cost:
-    """A ledger's promise is for a row. A new row changes a client, which is to remove it and add
-    another. So a study that covers clients costs what two such steps do.
+    """What a study costs in a ledger, whose ε and δ are for adding or removing one row.
+
+    Adding a row to a client is the same as removing that client and adding another. So by group
+    privacy, a study that protects clients costs 2ε and at most (2 + ⌊e^ε⌋)δ.
     """
     epsilon, delta = exact(study["epsilon"]), exact(study["delta"])
     if study.get("unit") != "client":
@@ -99,7 +101,7 @@ class Site:
         """Raises if this site would refuse. It spends nothing, and depends on no row."""
         self._offer = None
         if study["format"] != FORMAT:
-            raise HushtallyError("The two ends' versions of hushtally differ. Install the same.")
+            raise HushtallyError("The site and coordinator need the same version of hushtally.")
         require("epsilon", study["epsilon"], MIN_EPSILON, MAX_EPSILON)
         require("delta", study["delta"], 0.0, 0.1)
         if study["public"] != self._data.public:
@@ -119,7 +121,7 @@ class Site:
         self._offer = responder, cost, entry
 
     def pay(self) -> float | None:
-        """For the study that was last considered. Returns the ε that is left."""
+        """Pays for the study last considered. Returns the remaining ε, or None in a trial."""
         if self._offer is None:
             raise HushtallyError("The coordinator has proposed no study.")
         (responder, cost, entry), self._offer, self._paid = self._offer, None, None
@@ -128,7 +130,7 @@ class Site:
         return float(left.epsilon) if left else None
 
     def answer(self, question: Question, *, summed: bool = False) -> Floats:
-        """`summed` is for the caller to vouch that the answer goes only into a secure sum."""
+        """With `summed`, the caller guarantees that the answer goes only into a secure sum."""
         if self._paid is None:
             raise HushtallyError("The coordinator asked before the study was paid for.")
         return self._paid.answer(question, summed=summed)

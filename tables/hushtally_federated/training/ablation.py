@@ -1,4 +1,4 @@
-"""What clipping and noise each cost. Only both together protect, so this is for the owner."""
+"""Measures what clipping and noise each cost. Most variants are not private: for the owner only."""
 
 from dataclasses import dataclass, replace
 from os import PathLike
@@ -40,9 +40,9 @@ def ablate(
     training: Training | None = None,
     page: str | PathLike[str] | None = None,
 ) -> tuple[Variant, ...]:
-    """Always a trial: it charges nothing, and keeps no model. Each variant is trained once."""
+    """Trains and scores each variant once. It charges no ledger and keeps no model."""
     if isinstance(sites, Network):
-        raise InputError("A site never answers without its protections. Ablate on files here.")
+        raise InputError("A remote site always clips and adds noise. Ablate on local files.")
     if page:
         check_page(Path(page))
     shared, how = read_schema(Path(schema)), training or Training()

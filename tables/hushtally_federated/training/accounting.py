@@ -1,4 +1,4 @@
-"""The ε of Gaussian noise on Poisson samples, over many steps, by Opacus's accountants."""
+"""Privacy accounting for many steps of the Poisson-subsampled Gaussian mechanism, by Opacus."""
 
 import math
 import warnings
@@ -16,17 +16,17 @@ from hushtally_curator.columns import Floats
 from hushtally_federated.training.opacus import PRVAccountant, RDPAccountant, prv
 
 _ORDERS = (*RDPAccountant.DEFAULT_ALPHAS, 11, 96, 128, 192, 256, 512, 1024)
-_MOST_POINTS = 2**22
-_LEAST_SIGMA = 0.3  # so that a change of 1 stays far inside the tails that can be drawn
+_MAX_POINTS = 2**22
+_MIN_SIGMA = 0.3  # Keeps a shift of 1 far inside the tails that the sampler can reach.
 
 
 def training_epsilon(
     rate: float, sigma: float, steps: int, delta: float, *, tight: bool = True
 ) -> float:
-    """An upper bound on ε. `sigma` is the noise over the sensitivity, and `rate` the sampling's.
+    """An upper bound on ε after `steps` steps, with sampling `rate` and noise multiplier `sigma`.
 
-    It is by Rényi differential privacy, or if `tight`, by the privacy loss's own distribution
-    (Gopi, Lee and Wutschitz, 2021) where that is less.
+    The bound comes from Rényi differential privacy. If `tight`, the privacy loss distribution
+    (Gopi, Lee and Wutschitz, 2021) is tried too, and the smaller bound is returned.
     """
     require("rate", rate, 1e-9, 1.0)
     require("sigma", sigma, 1e-3, 1e12)
@@ -37,7 +37,7 @@ def training_epsilon(
         renyi.history = [(sigma, rate, steps)]
         found = float(renyi.get_epsilon(delta, alphas=_ORDERS))
         if tight and found < 30:
-            with suppress(RuntimeError, ValueError):  # it refuses what rounding would spoil
+            with suppress(RuntimeError, ValueError):  # Opacus raises if precision is too low.
                 found = min(found, _tight(rate, sigma, steps, delta, error=max(found / 300, 0.002)))
     return max(found, 0.0)
 
@@ -47,18 +47,18 @@ def calibrate(epsilon: float, delta: float, rate: float, steps: int) -> float:
     """A σ whose ε is at most `epsilon`, and close to it."""
     if not delta:
         raise InputError("Training needs a δ above 0, such as --delta 1e-5.")
-    whole = noise.sigma(epsilon, delta) * math.sqrt(steps)  # exact, where every row is in each step
+    whole = noise.sigma(epsilon, delta) * math.sqrt(steps)  # Exact when there is no sampling.
     if (
         rate == 1
-        or whole < _LEAST_SIGMA
+        or whole < _MIN_SIGMA
         or training_epsilon(rate, whole, steps, delta, tight=False) > epsilon
     ):
-        return max(whole, _LEAST_SIGMA)
-    if training_epsilon(rate, _LEAST_SIGMA, steps, delta, tight=False) <= epsilon:
-        return _LEAST_SIGMA
+        return max(whole, _MIN_SIGMA)
+    if training_epsilon(rate, _MIN_SIGMA, steps, delta, tight=False) <= epsilon:
+        return _MIN_SIGMA
     safe = 1.002 * brentq(
         lambda sigma: training_epsilon(rate, sigma, steps, delta, tight=False) - epsilon,
-        _LEAST_SIGMA,
+        _MIN_SIGMA,
         whole,
         rtol=1e-3,
     )
@@ -73,8 +73,8 @@ def calibrate(epsilon: float, delta: float, rate: float, steps: int) -> float:
     return float(best)
 
 
-class _Added(prv.PoissonSubsampledGaussianPRV):  # type: ignore[misc]
-    """The privacy loss in the other direction, which Opacus leaves out."""
+class _ReversedLoss(prv.PoissonSubsampledGaussianPRV):  # type: ignore[misc]
+    """The privacy loss with the two neighbouring tables swapped, which Opacus leaves out."""
 
     def cdf(self, t: Floats) -> Floats:
         part = (np.exp(-t) - 1 + self.sample_rate) / self.sample_rate
@@ -83,9 +83,9 @@ class _Added(prv.PoissonSubsampledGaussianPRV):  # type: ignore[misc]
 
 
 def _tight(rate: float, sigma: float, steps: int, delta: float, error: float) -> float:
-    losses = [kind(rate, sigma) for kind in (prv.PoissonSubsampledGaussianPRV, _Added)]
+    losses = [kind(rate, sigma) for kind in (prv.PoissonSubsampledGaussianPRV, _ReversedLoss)]
     domain = PRVAccountant()._get_domain(losses[:1], [steps], error, delta / 1000)
-    if domain.size > _MOST_POINTS:
+    if domain.size > _MAX_POINTS:
         return math.inf
     bounds = []
     for loss in losses:

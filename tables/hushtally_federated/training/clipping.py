@@ -1,4 +1,4 @@
-"""Sums of gradients, each first cut to a length of at most 1.
+"""Sums of per-row gradients, each clipped and then scaled to an L2 norm of at most 1.
 
 A gradient that is not finite counts as zero. Otherwise one row's NaN would show through any noise.
 """
@@ -15,7 +15,8 @@ from torch.nn.functional import cross_entropy
 from hushtally_curator.columns import Floats
 from hushtally_federated.training.opacus import GhostModule, GradSampleModule
 
-# Of a vector's squared length, the part that tells adaptive clipping whether it was clipped.
+# With adaptive clipping, a vector ends with a vote that says whether it was clipped. The vote takes
+# this fraction of the vector's squared norm.
 VOTE = 0.05
 
 _VALUES_AT_A_TIME = 2**21
@@ -37,7 +38,7 @@ class Bound:
         return np.append(total.numpy().astype(float), math.sqrt(VOTE * self.adaptive) * votes)
 
     def sum_of(self, parts: list[Tensor]) -> Floats:
-        """Of the vectors whose pieces are the rows of `parts`."""
+        """Clips and sums vectors. Vector i is row i of every tensor in `parts`, joined."""
         lengths = torch.stack([each.norm(dim=1) for each in parts]).norm(dim=0)
         if not (finite := lengths.isfinite()).all():
             parts, lengths = [each[finite] for each in parts], lengths[finite]
@@ -45,7 +46,7 @@ class Bound:
 
 
 class PerRowClipping:
-    """For any module. Opacus works out every row's gradient."""
+    """Works for any module: Opacus computes every row's gradient."""
 
     def __init__(self, module: nn.Module) -> None:
         self._module = GradSampleModule(module, loss_reduction="sum")
@@ -66,7 +67,7 @@ class PerRowClipping:
 
 
 class GhostClipping:
-    """For plain linear layers, where Opacus finds each row's length without its gradient."""
+    """Faster, for the default network: Opacus finds each row's norm without its gradient."""
 
     rows_at_a_time = _ROWS_AT_A_TIME
 
@@ -90,7 +91,7 @@ class GhostClipping:
 
 
 class NoClipping:
-    """For trials without the protection, which need no row's own gradient."""
+    """For trials that skip clipping, and so need only the batch's gradient."""
 
     rows_at_a_time = _ROWS_AT_A_TIME
 

@@ -1,4 +1,4 @@
-"""Cells as a network's inputs. The dataset file alone decides how: no statistic of any row does."""
+"""Encodes cells as a network's inputs, using only the dataset file and no statistic of the rows."""
 
 from collections.abc import Sequence
 
@@ -8,7 +8,8 @@ from numpy.typing import NDArray
 from hushtally_curator.columns import Floats
 from hushtally_curator.schema import Field
 
-# Of a range. A ramp between each two lets a network bend there. Amounts crowd near their low end.
+# The knots of a piecewise-linear encoding, as fractions of a number's range. They are denser at the
+# low end, where most amounts lie.
 _KNOTS = np.array([0, 1 / 32, 1 / 16, 1 / 8, 1 / 4, 3 / 8, 1 / 2, 5 / 8, 3 / 4, 7 / 8, 1])
 
 
@@ -17,7 +18,7 @@ def width_of(inputs: Sequence[Field]) -> int:
 
 
 def features(inputs: Sequence[Field], cells: Floats) -> NDArray[np.float32]:
-    """Part of the model's format."""
+    """Saved models depend on this encoding, so changing it changes their file format."""
     parts = []
     for field, column in zip(inputs, cells.T, strict=True):
         if not field.range:

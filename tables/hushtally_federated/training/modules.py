@@ -1,4 +1,4 @@
-"""Makes a module, and checks on made-up rows that it can be trained privately."""
+"""Builds the PyTorch module, and checks on random rows that it can be trained privately."""
 
 import copy
 from collections.abc import Callable
@@ -12,11 +12,11 @@ from hushtally_federated.training.clipping import Bound, PerRowClipping
 from hushtally_federated.training.features import width_of
 from hushtally_federated.training.opacus import GradSampleModule, ModuleValidator
 
-Factory = Callable[[int, int], nn.Module]  # from the numbers of inputs and of classes
+Factory = Callable[[int, int], nn.Module]  # Takes the numbers of inputs and of classes.
 
 HIDDEN = 32
 MAX_WEIGHTS = 1_000_000
-MAX_WEIGHT = 64.0  # in size. Far larger ones could turn rounding errors into whole gradients.
+MAX_WEIGHT = 64.0  # Far larger weights could magnify rounding errors into whole gradients.
 
 
 def mlp(inputs: int, classes: int, hidden: int = HIDDEN) -> nn.Module:
@@ -24,7 +24,7 @@ def mlp(inputs: int, classes: int, hidden: int = HIDDEN) -> nn.Module:
 
 
 def build_module(task: Task, module: Factory | nn.Module | None) -> nn.Module:
-    """A module of our own, from a factory or by copying. It is tried on made-up rows only."""
+    """A new module in training mode: the default, a factory's result, or a copy of `module`."""
     width, classes = width_of(task.inputs), len(task.classes)
     made = (
         copy.deepcopy(module) if isinstance(module, nn.Module) else (module or mlp)(width, classes)

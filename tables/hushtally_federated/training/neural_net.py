@@ -25,18 +25,18 @@ class NeuralNet(Model):
 
     @classmethod
     def from_json(
-        cls, task: Task, promise: Guarantee, kept: dict[str, Any], module: Factory | None
+        cls, task: Task, promise: Guarantee, stored: dict[str, Any], module: Factory | None
     ) -> Self:
-        if kept["module"] != "mlp" and module is None:
+        if stored["module"] != "mlp" and module is None:
             raise InputError(
                 "This model has a module of your own. In Python, use load_model(path, module)."
             )
-        made, state = build_module(task, module), kept["state"]
+        made, state = build_module(task, module), stored["state"]
         try:
             made.load_state_dict({name: torch.tensor(each) for name, each in state.items()})
         except RuntimeError:
-            raise InputError("The weights do not fit this module. Give the one trained.") from None
-        return cls(task, promise, made, kept["module"] != "mlp")
+            raise InputError("The weights do not fit this module. Give the original.") from None
+        return cls(task, promise, made, stored["module"] != "mlp")
 
     def probabilities(self, cells: Floats) -> Floats:
         found = np.empty((len(cells), len(self.classes)))

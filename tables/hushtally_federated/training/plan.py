@@ -1,4 +1,4 @@
-"""The terms of one training run. Sites and the coordinator each work out its noise from these."""
+"""The plan of one training run. The sites and the coordinator each derive the noise from it."""
 
 import math
 from dataclasses import dataclass
@@ -10,7 +10,7 @@ from hushtally_federated.training.accounting import calibrate
 TRUSTS, UNITS = ("local", "central"), ("row", "client")
 MAX_ROUNDS = 100_000
 
-# Far more than rounding can add to a clipped vector's length.
+# σ is multiplied by this, which is far more than rounding can add to a clipped vector's norm.
 SLACK = 1.001
 
 
@@ -22,9 +22,9 @@ class Plan:
     unit: str
     rounds: int
     sample: float
-    """Of the sites, in each round."""
+    """The fraction of the sites that take part in each round."""
     batch: float
-    """Of a site's rows, in each of its turns, where ε covers a row."""
+    """When ε protects rows: the fraction of its rows that a site uses in each of its turns."""
     local_steps: int
     adaptive: bool
     clipped: bool = True
@@ -43,10 +43,10 @@ class Plan:
 
     @property
     def secret_sample(self) -> bool:
-        """Whether each site draws in secret if it takes part. Only then does that amplify privacy.
+        """Whether each site secretly draws whether to take part, which amplifies privacy.
 
-        A coordinator that sees each answer sees who gave one. And where ε covers a row, the site's
-        other rows show whether it took part.
+        Under local trust the coordinator sees who answers. When ε protects a row, the site's other
+        rows reveal whether it took part. So only central trust with whole clients qualifies.
         """
         return (self.trust, self.unit) == ("central", "client")
 
@@ -57,7 +57,7 @@ class Plan:
 
     @property
     def rate(self) -> float:
-        """The secret chance that what ε covers is used in a turn."""
+        """The secret sampling rate: the probability that a turn uses a given row or client."""
         return self.sample if self.secret_sample else self.batch if self.unit == "row" else 1.0
 
     @property
@@ -65,7 +65,7 @@ class Plan:
         return calibrate(self.epsilon, self.delta, self.rate, self.turns)
 
     def signal_to_noise(self, sites: int) -> float:
-        """Where ε covers a client: all their updates over all the noise, were they to agree."""
+        """When ε protects clients: the sum of all updates, if they agreed, over all the noise."""
         updates = sites * self.turns * self.rate
         draws = sites * self.turns if self.trust == "local" else self.rounds
         return updates / (self.sigma * math.sqrt(draws))

@@ -1,8 +1,8 @@
 """Training's noise and sampling, from the operating system's secure generator. No seed reaches it.
 
 An exact sampler is too slow for millions of draws. These Gaussians are doubles made from 64 or more
-random bits, and every noisy value is rounded to σ / 1024. So its low bits, where floating point
-could tell one input from another, never leave.
+random bits, and every noisy value is rounded to a multiple of σ / 1024, to drop the low bits where
+floating-point noise could reveal the value that it was added to.
 """
 
 import math
@@ -22,7 +22,7 @@ def _words(count: int) -> NDArray[np.uint64]:
 
 
 def poisson_sample(size: int, rate: float) -> Codes:
-    """Each of `size` places on its own, with a chance of at most `rate`."""
+    """Picks each of `size` indices independently, with probability at most `rate`."""
     if rate >= 1:
         return np.arange(size)
     return np.flatnonzero(_words(size) < np.uint64(math.floor(rate * 2**64)))
@@ -30,7 +30,7 @@ def poisson_sample(size: int, rate: float) -> Codes:
 
 def noised(values: Floats, sigma: float) -> Floats:
     words = _words(len(values))
-    # From the lower half only, where doubles are dense. With more bits there, tails reach 13σ.
+    # Invert only the lower half of the CDF, where doubles are dense. More bits take tails to 13σ.
     places = (words >> np.uint64(1)).astype(float)
     far = np.flatnonzero(places < 2**53)
     places[far] += (_words(len(far)) + 0.5) / 2**64

@@ -1,14 +1,14 @@
 """A site's part in training: one vector for each round, in units of the clipping norm.
 
-Where ε covers a row, it is the sum of a Poisson sample's gradients, each clipped to length 1. Where
-ε covers a client, it is the change that a few steps on all its rows make, clipped to length 1; with
-no rows that is zero. Either way, adding what ε covers moves it by at most 1. The last place is a
-vote on the norm, inside that same length, so adaptive clipping is paid for by the same noise.
+When ε protects rows, the vector is the sum of a Poisson sample's gradients, each clipped to norm 1.
+When ε protects clients, it is the update from a few local steps, clipped to norm 1, or zero if the
+site has no rows. Either way the L2 sensitivity is 1. The last entry is the vote for adaptive
+clipping. It counts toward the same norm, so the same noise protects it.
 
-The coordinator picks the weights, so rounding must not let it stretch that bound. Weights and
-inputs are limited and put on grids, and the work is in double precision. The default network's
-first layer is then exact, so no row's gradient can jump with the size of its batch. A deeper one's
-could, so for a coordinator on another machine, any other module takes its rows one at a time.
+The coordinator chooses the weights, and must not be able to raise the sensitivity through rounding
+errors. So weights and inputs are bounded and rounded to grids, and all work is in double precision.
+The default network's first layer is then exact, and a row's gradient cannot jump with the size of
+its batch. In a deeper network it could, so a remote site gives any other module one row at a time.
 """
 
 import numpy as np
@@ -33,7 +33,7 @@ from hushtally_federated.training.features import features
 from hushtally_federated.training.modules import MAX_WEIGHT, build_module, set_weights
 from hushtally_federated.training.plan import SLACK, Plan
 
-MIN_CLIP, MAX_CLIP = 0.01, 1e4  # a smaller one would magnify rounding errors
+MIN_CLIP, MAX_CLIP = 0.01, 1e4  # A smaller clipping norm would magnify rounding errors.
 
 _WEIGHT_GRID, _INPUT_GRID = 2**20, 2**10
 _LOCAL_RATE, _LOCAL_BATCH = 0.1, 256
@@ -59,13 +59,8 @@ class TrainingResponder:
         if [list(each.shape) for each in self._module.parameters()] != study["shapes"]:
             raise InputError("The site's module is not the coordinator's. Give both the same.")
         self._size = sum(each.numel() for each in self._module.parameters())
-        kind = (
-            NoClipping
-            if not plan.clipped
-            else GhostClipping
-            if terms.module is None
-            else PerRowClipping
-        )
+        clipping = GhostClipping if terms.module is None else PerRowClipping
+        kind = clipping if plan.clipped else NoClipping
         self._by_row = kind(self._module) if plan.unit == "row" else None
         self._alone = terms.remote and terms.module is not None
         cells, labels = rows.labelled(task)
@@ -87,7 +82,7 @@ class TrainingResponder:
         given = np.array(question["weights"], float).reshape(self._size)
         require("The largest weight", float(np.abs(given).max()), 0.0, MAX_WEIGHT)
         absent = plan.secret_sample and not len(randomness.poisson_sample(1, plan.sample))
-        # On a network it works even so, or the time that a round takes would show who is absent.
+        # An absent remote site still does the work, or its response time would reveal its absence.
         if absent and not self._terms.remote:
             return nothing
         weights = torch.from_numpy(np.rint(given * _WEIGHT_GRID) / _WEIGHT_GRID)

@@ -1,4 +1,4 @@
-"""Trains a network on one site's rows or several's."""
+"""`train`: trains a neural network on the rows of one or more sites."""
 
 import math
 from collections.abc import Sequence
@@ -26,32 +26,31 @@ from hushtally_federated.training.responder import MAX_CLIP, MIN_CLIP, TrainingR
 from hushtally_federated.training.rounds import fit
 
 _ROUNDS = {"row": 300, "client": 150}
-_PASSES = 24  # over each row, on average
+_PASSES = 24  # By default, each row is used this many times on average.
 _LOCAL_STEPS = 4
-_MIN_SIGNAL_TO_NOISE = (
-    50  # as with about 200 clients under central trust at ε = 1, or 35,000 under local
-)
+# Below this, `train` warns. At ε = 1 it takes 200 clients with central trust, or 35,000 with local.
+_MIN_SIGNAL_TO_NOISE = 50
 
 
 @dataclass(frozen=True, kw_only=True)
 class Training:
-    """How to train. Where a setting is None, it follows from the others and from no row."""
+    """How to train. A setting left as None is derived from the others, never from the rows."""
 
     trust: str = "local"
     unit: str = "row"
-    """What ε covers: a row, or a whole client."""
+    """What ε protects: one "row", or one "client", meaning all of a site's rows."""
     rounds: int | None = None
     sample: float = 1.0
-    """The part of the sites in each round."""
+    """The fraction of the sites that take part in each round."""
     batch: float | None = None
-    """The part of a site's rows in each of its rounds, where ε covers a row."""
+    """With unit "row": the fraction of its rows that a site uses in each of its rounds."""
     local_steps: int | None = None
-    """That a site takes in each of its rounds, where ε covers a client."""
+    """With unit "client": the gradient steps that a site takes in each of its rounds."""
     clip: float = 1.0
     adaptive_clip: bool = False
     learning_rate: float | None = None
     module: Factory | nn.Module | None = None
-    """Or a function that makes it from the numbers of inputs and classes."""
+    """Your own module, or a function that makes one from the numbers of inputs and classes."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -74,6 +73,7 @@ def train(
     test: Table | None = None,
     training: Training | None = None,
 ) -> Trained:
+    """Trains a network that predicts the column `label`, and scores it on `test` if given."""
     shared, how = read_schema(Path(schema)), training or Training()
     task, plan = Task.of(shared, label), make_plan(how, epsilon, delta)
     tested, module = read_held_out(test, sites, task), build_module(task, how.module)
@@ -102,7 +102,7 @@ def train(
 
 
 def trial_network(shards: Sequence[SiteData], task: Task, plan: Plan, how: Training) -> NeuralNet:
-    """For measuring only. Its plan may lack a protection, so it promises nothing."""
+    """Trains a network for measurement only. The plan may skip clipping or noise, so ε is ∞."""
     module = build_module(task, how.module)
     federation = trial_federation(shards, terms_of(how, module))
     federation.begin(study_of(plan, task, module) | {"public": shards[0].public})
@@ -139,7 +139,7 @@ def make_plan(how: Training, epsilon: float, delta: float) -> Plan:
 
 
 def _learning_rate(how: Training, plan: Plan) -> float:
-    """Fewer rounds need longer steps."""
+    """The default rate is higher when there are fewer rounds."""
     return how.learning_rate or min(max(0.01 * _ROUNDS[plan.unit] / plan.rounds, 0.003), 0.05)
 
 
@@ -154,5 +154,5 @@ def study_of(plan: Plan, task: Task, module: nn.Module) -> Study:
 
 
 def terms_of(how: Training, module: nn.Module) -> Terms:
-    """For sites in this process, whose owner is the one who chose how to train."""
+    """The terms of local sites. Their owner chose how to train, so they accept central trust."""
     return Terms(TrainingResponder, central=True, module=None if how.module is None else module)

@@ -1,6 +1,6 @@
-"""The best tree over a few splits, from one noisy table of every mix of their answers.
+"""Fits the best tree to one noisy contingency table of the chosen splits and the classes.
 
-Every node's counts are sums of that table, so a parent's agree with its children's.
+Every node's counts are sums over that table, so a parent's counts agree with its children's.
 """
 
 import math
@@ -14,18 +14,18 @@ from hushtally_curator.columns import Floats
 from hushtally_federated.trees.splits import Split
 from hushtally_federated.trees.tree import Fork, Leaf, Node
 
-Answers = tuple[int | None, ...]  # to each split; None where it was not asked
+Answers = tuple[int | None, ...]  # Each split's outcome, or None if the path does not test it.
 
-# A tree is scored by the rows that it gets right. Purity counts too, which sharpens its chances.
+# A tree scores the rows that it classifies correctly, plus this weight × the purity of its leaves.
 _PURITY = 0.5
-# In deviations of a count's noise: what a leaf must earn back, and the fewest rows that it may
-# have for each split. More splits give more leaves to pick from, and so more lucky noise.
-_DOUBT, _CLEAR = 0.5, 0.5
+# In standard deviations of a count's noise: the penalty for each leaf, and a leaf's minimum rows
+# per candidate split. The minimum grows because more splits give noise more chances to look real.
+_LEAF_PENALTY, _MIN_LEAF = 0.5, 0.5
 
 
 def best_tree(table: Floats, splits: Sequence[Split], depth: int, deviation: float) -> Node:
-    """`table` has an axis for each split and then the classes. `deviation` is a count's noise."""
-    # A last place on each axis holds the sum of the other two.
+    """`table` has an axis per split, then one of classes. A cell's noise has σ = `deviation`."""
+    # Index 2 on each split's axis will hold the sum of its two outcomes.
     for axis in range(len(splits)):
         table = np.concatenate([table, table.sum(axis, keepdims=True)], axis)
     possible = _possible(splits)
@@ -34,9 +34,9 @@ def best_tree(table: Floats, splits: Sequence[Split], depth: int, deviation: flo
     def best(answers: Answers, levels: int) -> tuple[float, Node]:
         counts = table[tuple(2 if each is None else each for each in answers)]
         noise = deviation * math.sqrt(2 ** answers.count(None))
-        if answers.count(None) < len(answers) and counts.sum() < _CLEAR * len(splits) * noise:
+        if answers.count(None) < len(answers) and counts.sum() < _MIN_LEAF * len(splits) * noise:
             return -math.inf, _leaf(counts, noise)
-        found = _worth(counts, noise), _leaf(counts, noise)
+        found = _leaf_score(counts, noise), _leaf(counts, noise)
         for at in (at for at, each in enumerate(answers) if each is None and levels):
             sides = [(*answers[:at], side, *answers[at + 1 :]) for side in (0, 1)]
             if all(possible(each, at) for each in sides):
@@ -49,18 +49,19 @@ def best_tree(table: Floats, splits: Sequence[Split], depth: int, deviation: flo
 
 
 def margin_of(table: Floats, level: int, deviation: float) -> int:
-    """Of the rows of a leaf at `level`, at about 95%. It holds for all that could have been there,
-    since the one that was picked is often the one with the luckiest noise.
+    """The margin of error, at about 95%, of the row count of a leaf at depth `level`.
+
+    It covers every possible leaf at once, because fitting favours the leaves that noise flattered.
     """
     leaves = math.comb(table.ndim - 1, level) * 2**level
     noise = deviation * math.sqrt(table.size / 2**level)
     return math.ceil(-NormalDist().inv_cdf(0.025 / leaves) * noise)
 
 
-def _worth(counts: Floats, noise: float) -> float:
+def _leaf_score(counts: Floats, noise: float) -> float:
     kept = counts.clip(min=0)
     purity = counts.sum() * (kept @ kept) / kept.sum() ** 2 if kept.any() else 0
-    return float(counts.max() + _PURITY * purity - _DOUBT * noise)
+    return float(counts.max() + _PURITY * purity - _LEAF_PENALTY * noise)
 
 
 def _leaf(counts: Floats, noise: float) -> Node:
@@ -69,7 +70,7 @@ def _leaf(counts: Floats, noise: float) -> Node:
 
 
 def _possible(splits: Sequence[Split]) -> Callable[[Answers, int], bool]:
-    """Whether any row could give these answers about the column of the split at a place."""
+    """Returns a test of whether any value in a split's column could give all these outcomes."""
     samples = {}
     for column in {split.column for split in splits}:
         own = {at: split for at, split in enumerate(splits) if split.column == column}

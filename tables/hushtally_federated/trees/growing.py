@@ -1,7 +1,8 @@
 """The coordinator's part in growing a tree. It sees only noisy answers.
 
-Sites take turns to choose a few splits, each given those before. Then all count their rows under
-every mix of the answers, which costs no more than one count, and the tree is built from that.
+The sites take turns to choose a few splits, each knowing the earlier ones. Every site then counts
+its rows for each combination of the splits' outcomes. That contingency table costs the ε of one
+count, because a row falls in only one cell. The tree is fitted to the sum of the sites' tables.
 """
 
 import math
@@ -27,16 +28,16 @@ from hushtally_federated.trees.fitting import best_tree, margin_of
 from hushtally_federated.trees.responder import MAX_SPLITS, TreeResponder
 from hushtally_federated.trees.splits import candidates
 
-_SIZING, _CHOOSING = 500, 6000  # parts of ε; the table gets the rest
-# Rows × ε that one split needs, and the splits that each doubling of that can bear.
+_SIZING, _CHOOSING = 500, 6000  # In PARTS of ε. The contingency table gets the rest.
+# One split needs this value of rows × ε, and each doubling of that value allows _GROWTH more.
 _ROWS_A_SPLIT, _GROWTH = 25, 0.85
-_SMALL = 400  # rows × ε at a site
+_SMALL = 400  # A site is small if its rows × ε is below this.
 
 
 @dataclass(frozen=True)
 class Rule(tree.Path):
     margin: int
-    """How far noise may have moved `rows`. With no more rows than that, there may be none."""
+    """The 95% margin of error of `rows`. If `rows` is within it, the leaf may really be empty."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -53,6 +54,7 @@ def grow_tree(
     depth: int = 4,
     test: Table | None = None,
 ) -> Grown:
+    """Grows a tree that predicts the column `label`, and scores it on `test` if that is given."""
     require("depth", depth, 1, MAX_SPLITS)
     shared = read_schema(Path(schema))
     task = Task.of(shared, label)
@@ -81,7 +83,7 @@ def grow_tree(
 
 
 def _turns(sizes: Floats, epsilon: float, most: int) -> list[int]:
-    """Which site chooses each split. One with more rows outside its commonest class does more."""
+    """The site that chooses each split. More rows outside its commonest class earn more turns."""
     counts, sites = sizes.clip(min=0), len(sizes)
     mixed = counts.sum(axis=1) - counts.max(axis=1) + 1
     rows, classes = max(sizes.sum(), 1) * epsilon, sizes.shape[1]
@@ -94,8 +96,10 @@ def _turns(sizes: Floats, epsilon: float, most: int) -> list[int]:
 
 
 def _loss(sizes: Floats, epsilon: float) -> str:
-    """Errors stand out of the noise twice as well, but miss a split that leaves one class ahead
-    on both sides. So they are for small tables with no dominant class.
+    """Picks the loss for choosing splits: "errors" for small tables with no dominant class.
+
+    Errors rise above the noise twice as well as impurity does, but they miss any split that leaves
+    the same class ahead on both sides.
     """
     counts = sizes.sum(axis=0).clip(min=0)
     small = counts.sum() * epsilon < _SMALL * len(sizes)
@@ -103,7 +107,7 @@ def _loss(sizes: Floats, epsilon: float) -> str:
 
 
 def _choose(federation: Federation, turns: list[int], loss: str) -> list[int]:
-    """A site's ε pays only for its own choices, since its rows are no other site's."""
+    """Returns the chosen splits. A site pays only for its own turns, as only they use its rows."""
     chosen: list[int] = []
     for site in turns:
         parts = _CHOOSING // Counter(turns)[site]

@@ -1,11 +1,11 @@
 """A site's part in growing a tree. Each answer is ε-private for one row added or removed.
 
-The splits chosen so far cut the rows into cells.
+The splits chosen so far divide the rows into cells. There are two questions:
 
 - count: the rows of each class in each cell, with Laplace noise. A row adds 1 to one count.
 - choose: one more split, by the exponential mechanism, which favours a low loss over the cells. The
   loss is the rows outside the commonest class, or half the Gini impurity, n − Σ n_class² / n. A new
-  row raises either by between 0 and 1 for every candidate, or by a tick more after rounding.
+  row raises either by between 0 and 1 for every candidate, plus one unit of rounding error.
 """
 
 import numpy as np

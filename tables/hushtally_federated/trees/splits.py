@@ -1,4 +1,4 @@
-"""The yes-or-no tests that a tree may ask. They come from the dataset file alone."""
+"""The candidate splits of a tree. They come from the public dataset file, never from the rows."""
 
 import math
 from collections.abc import Sequence
@@ -12,12 +12,12 @@ from hushtally_curator.columns import Floats
 from hushtally_curator.schema import Field
 
 _STEPS = 40
-_MOST_FOR_RUNS = 30  # categories
+_MOST_FOR_RUNS = 30  # Up to this many categories, runs of adjacent ones are candidates too.
 
 
 @dataclass(frozen=True)
 class Split:
-    """An empty or unlisted cell always answers no."""
+    """Tests if a cell is `above` a number or `among` categories. Empty or unlisted cells fail."""
 
     column: int
     above: float | None = None
@@ -44,8 +44,8 @@ def candidates(inputs: Sequence[Field]) -> list[Split]:
 
 
 def _thresholds(low: float, high: float, bins: Sequence[float]) -> list[float]:
-    """Round steps, or the owner's edges. The low end is one, since it may mean "none"."""
-    if bins:  # a bin holds its lower edge
+    """The declared bin edges, or else round numbers and the low end, which may mean "none"."""
+    if bins:  # A bin includes its lower edge.
         return [math.nextafter(edge, -math.inf) for edge in bins if low < edge <= high] or [low]
     least = Decimal(high - low) / _STEPS
     step = next(s for n in (1, 2, 5, 10) if (s := Decimal(n).scaleb(least.adjusted())) >= least)

@@ -32,7 +32,7 @@ Node = Leaf | Fork
 
 @dataclass(frozen=True)
 class Path:
-    """One rule: where every condition holds, the prediction."""
+    """The path to one leaf: rows that meet all the `conditions` get the `prediction`."""
 
     conditions: tuple[str, ...]
     prediction: str
@@ -48,7 +48,7 @@ class Tree(Model):
         self._root = root
 
     @classmethod
-    def from_json(cls, task: Task, promise: Guarantee, kept: dict[str, Any]) -> Self:
+    def from_json(cls, task: Task, promise: Guarantee, stored: dict[str, Any]) -> Self:
         def node(each: dict[str, Any]) -> Node:
             if "chances" in each:
                 chances = np.array(each["chances"], float).reshape(len(task.classes))
@@ -57,7 +57,7 @@ class Tree(Model):
             split.holds(np.zeros((1, len(task.inputs))))
             return Fork(split, node(each["no"]), node(each["yes"]))
 
-        return cls(task, promise, node(kept["root"]))
+        return cls(task, promise, node(stored["root"]))
 
     def rules(self) -> tuple[Path, ...]:
         return tuple(self._paths(self._root, ()))

@@ -118,7 +118,7 @@ def test_a_trial_charges_nothing_and_says_so(cli, tmp_path):
         (["s0.csv", "--out", "no/where.json"], "cannot be written"),
         (["s0.csv", "--label", "age"], "needs from 2 to 100 categories"),
         (["s0.csv", "--label", "il"], "Did you mean 'ill'"),
-        (["s0.csv", "s1.csv", "--split", 2], "deals out one file"),
+        (["s0.csv", "s1.csv", "--split", 2], "divides one file"),
         (["s0.csv", "--dirichlet", 1], "Give --split"),
         (["s0.csv", "--listen", "127.0.0.1:0"], "no FILE"),
         ([], "Give each site's FILE"),

@@ -58,7 +58,7 @@ def test_the_loss_in_the_other_direction_is_what_sampling_shows():
     """False-alarm rate: none, since it is seeded."""
     x = np.random.default_rng(1).normal(0, 0.8, 20_000)
     losses = -np.log(0.7 + 0.3 * np.exp((2 * x - 1) / (2 * 0.8**2)))
-    assert stats.kstest(losses, accounting._Added(0.3, 0.8).cdf).pvalue > 0.01
+    assert stats.kstest(losses, accounting._ReversedLoss(0.3, 0.8).cdf).pvalue > 0.01
 
 
 @pytest.mark.parametrize(
