@@ -6,8 +6,8 @@ from hushtally_curator.anonymity.risk import Risk, risk
 from hushtally_curator.budget.ledger import BudgetError, RateError
 from hushtally_curator.drafts import draft_dataset
 from hushtally_curator.frames import read_frame, write_frame
-from hushtally_curator.noise_page import write_noise_report
-from hushtally_curator.privatizing import Privatized, privatize
+from hushtally_curator.noise_report import write_noise_report
+from hushtally_curator.noisy_columns import Privatized, privatize
 from hushtally_curator.queries.dataset import Dataset
 from hushtally_curator.queries.results import Answer, Budget, Explanation
 from hushtally_curator.queries.sweep import Sweep, sweep

@@ -6,27 +6,24 @@ from typing import TYPE_CHECKING
 
 from hushtally_cli.arguments import Commands, add_command, between, low_and_high
 from hushtally_cli.printing import page_line, show, warn
-from hushtally_cli.table.files import add_output, fields_of, items, split_names, write_release
+from hushtally_cli.table import files
 from hushtally_core.errors import InputError
 from hushtally_core.mechanisms.thresholds import MAX_EPSILON, MIN_EPSILON
 from hushtally_files.output import as_table, measured, percent, printable, rounded_up
 
 if TYPE_CHECKING:
-    from hushtally_curator.privatizing import Noised
+    from hushtally_curator.noisy_columns import Noised
 
 
 def register(commands: Commands) -> None:
     summary = "add noise to chosen columns (local differential privacy)"
     parser = add_command(commands, "privatize", _privatize, summary)
-    parser.set_defaults(extra="tables")
+    files.add_input(parser)
     add = parser.add_argument
-    add("file", metavar="FILE", type=Path, help="CSV, TSV or Parquet; may be gzipped")
-    add(
-        "--column", metavar="NAME", action="append", required=True, help="repeat it for each column"
-    )
+    add("--column", metavar="NAME", action="append", required=True, help="repeat for each column")
     for flag, metavar, parse, text in (
         ("--range", "LOW:HIGH", low_and_high, "of that column's numbers"),
-        ("--categories", "A,B", items, "every value that it could have"),
+        ("--categories", "A,B", files.items, "every value that it could have"),
     ):
         add(
             flag,
@@ -38,7 +35,7 @@ def register(commands: Commands) -> None:
             help=f"{text}, from public knowledge",
         )
     epsilon = between(MIN_EPSILON, MAX_EPSILON)
-    add("--epsilon", metavar="E", type=epsilon, required=True, help="of a row; columns share it")
+    add("--epsilon", metavar="E", type=epsilon, required=True, help="per row, over all columns")
     add(
         "--mechanism",
         default="laplace",
@@ -46,7 +43,7 @@ def register(commands: Commands) -> None:
     )
     add("--report", metavar="FILE", type=Path, help="a page of plots, for the owner only")
     parser.add_decimal()
-    add_output(parser)
+    files.add_output(parser)
 
 
 def _privatize(args: Namespace) -> None:
@@ -55,11 +52,11 @@ def _privatize(args: Namespace) -> None:
     from hushtally_files.page import check_page
     from hushtally_files.paths import refuse_overwriting
 
-    names = items(*args.column)
+    names = files.items(*args.column)
     if len(names) != len(args.public) or len(set(names)) < len(names):
         raise InputError(
             "Name each --column once, and follow it with its own --range LOW:HIGH or --categories"
-            " A,B. The noise's scale is the range ÷ ε, and a range read from the rows would leak."
+            " A,B. They must be public knowledge: a range read from the rows would leak them."
         )
     check_output(args.out, args.file)
     if args.report:
@@ -67,14 +64,14 @@ def _privatize(args: Namespace) -> None:
         check_page(args.report)
     public = dict(zip(names, args.public, strict=True))
     found = privatize(
-        split_names(args, "column")[0],
+        files.split_names(args, "column")[0],
         args.epsilon,
         ranges={name: each for name, each in public.items() if isinstance(each, tuple)},
         categories={name: each for name, each in public.items() if isinstance(each, list)},
         mechanism=args.mechanism,
         decimal=args.decimal,
     )
-    write_release(found.table, args)
+    files.write_release(found.table, args)
     if args.report:
         write_noise_report(found, args.report)
 
@@ -86,7 +83,7 @@ def _privatize(args: Namespace) -> None:
         *([page_line(args.report)] if args.report else []),
     ]
     places = {"out": str(args.out), "page": args.report and str(args.report), "owner_only": True}
-    show(args.format, fields_of(found) | places, "\n\n".join(parts))
+    show(args.format, files.fields_of(found) | places, "\n\n".join(parts))
     for each in found.columns:
         if each.outside:
             how = "were clamped to the range"

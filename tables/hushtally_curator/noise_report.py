@@ -1,4 +1,4 @@
-"""The owner's page on what `privatize` did."""
+"""The HTML report that compares a table's columns before and after `privatize`."""
 
 from os import PathLike
 from pathlib import Path
@@ -8,16 +8,16 @@ import numpy as np
 from hushtally_core.mechanisms.thresholds import MAX_EPSILON, MIN_EPSILON
 from hushtally_core.settings import Settings
 from hushtally_curator.columns import Floats
-from hushtally_curator.privatizing import Noised, Privatized, noisy_numbers, number_kind
+from hushtally_curator.noisy_columns import Noised, Privatized, noisy_numbers, number_kind
 from hushtally_files.page import write_page
 
 _EPSILONS = (0.1, 0.2, 0.5, 1, 2, 5, 10)
-_TRIED = 2000  # cells, at each ε
+_TRIED = 2000  # the number of cells that are sampled to measure the error at each ε
 _BINS = 40
 
 
 def write_noise_report(result: Privatized, path: str | PathLike[str]) -> None:
-    """It holds true values, so it is for the table's owner only."""
+    """Writes the report. It holds true values, so it is for the table's owner only."""
     charts = [_charts(each, result._values.get(each.column)) for each in result.columns]
     write_page(Path(path), "hushtally_curator", "noise.html", result=result, charts=charts)
 
@@ -25,15 +25,14 @@ def write_noise_report(result: Privatized, path: str | PathLike[str]) -> None:
 def _charts(column: Noised, values: tuple[Floats, Floats] | None) -> dict[str, object]:
     if not column.cells:
         return {}
-    epsilons = sorted(
-        {*_EPSILONS, min(max(float(f"{column.epsilon:.3g}"), MIN_EPSILON), MAX_EPSILON)}
-    )
+    used = min(max(float(f"{column.epsilon:.3g}"), MIN_EPSILON), MAX_EPSILON)
+    epsilons = sorted({*_EPSILONS, used})
     if values is None or column.range is None:
         others = len(column.shares) - 1
         errors = [others / (np.exp(epsilon) + others) for epsilon in epsilons]
         shares = sorted(column.shares, key=lambda each: -each.before)[:30]
         return {"epsilons": epsilons, "errors": errors, "shares": shares}
-    # These trials stay on this page, which is the owner's, so they spend nothing.
+    # Only the owner sees these trial runs, so they cost no privacy.
     tried = np.random.default_rng().choice(values[0], _TRIED)
     keys = ({"epsilon": epsilon, "range": list(column.range)} for epsilon in epsilons)
     trials = (number_kind(column.mechanism, Settings(each, Path())) for each in keys)

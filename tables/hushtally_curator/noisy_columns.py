@@ -1,4 +1,4 @@
-"""A copy of a table with local noise on chosen columns, from the SDK's own mechanisms."""
+"""`privatize`: adds local noise to chosen columns of a table, with the SDK's mechanisms."""
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
@@ -49,8 +49,7 @@ class Share:
     value: str
     before: float
     after: float
-    estimate: float
-    """The true share as it can be worked out from `after`, without bias."""
+    estimate: float  # an unbiased estimate of `before`, computed from `after`
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -60,18 +59,13 @@ class Noised:
     column: str
     mechanism: str
     epsilon: float
-    cells: int
-    """Those that got noise: all that are not empty."""
+    cells: int  # the cells that got noise, which is all that are not empty
     empty: int
-    outside: int
-    """Numbers that were clamped, or values that are not among the categories."""
-    unlisted: tuple[str, ...] = ()
-    """Some of those values."""
-    error: float | None = None
-    """For numbers, the mean distance of a cell from its true value. Else the share that changed."""
+    outside: int  # numbers that were clamped, or values that are not among the categories
+    unlisted: tuple[str, ...] = ()  # examples of values that are not among the categories
+    error: float | None = None  # the mean absolute error, or the fraction of categories changed
     range: tuple[float, float] | None = None
-    scale: float | None = None
-    """Of Laplace noise: the range over ε."""
+    scale: float | None = None  # of Laplace noise: the width of the range ÷ ε
     before: Summary | None = None
     after: Summary | None = None
     shares: tuple[Share, ...] = ()
@@ -83,8 +77,7 @@ class Privatized:
 
     table: pd.DataFrame = field(repr=False, compare=False)
     rows: int
-    epsilon: float
-    """Of one row's noisy cells together."""
+    epsilon: float  # for all of one row's noisy cells together
     columns: tuple[Noised, ...]
     unprotected: tuple[str, ...]
     _values: dict[str, tuple[Floats, Floats]] = field(repr=False, compare=False)  # true and noisy
@@ -101,7 +94,8 @@ def privatize(
 ) -> Privatized:
     """Adds noise to each column of `ranges` and of `categories`, which share `epsilon` equally.
 
-    Both must come from public knowledge, not from the rows. `mechanism` is for the numbers.
+    Ranges and categories must be public knowledge, not read from the rows. `mechanism` applies to
+    the columns of numbers.
     """
     if not all(isinstance(each or {}, Mapping) for each in (ranges, categories)):
         raise InputError('Give ranges as {"age": (0, 100)}, and categories as {"sex": ["f", "m"]}.')
@@ -116,9 +110,8 @@ def privatize(
     if not len(frame):
         raise InputError("The table has no rows. Give one that has some.")
     if mechanism not in NUMBER_MECHANISMS:
-        raise InputError(
-            f"{mechanism!r} is not for numbers. {choices(mechanism, NUMBER_MECHANISMS)}"
-        )
+        hint = choices(mechanism, NUMBER_MECHANISMS)
+        raise InputError(f"{mechanism!r} is not for numbers. {hint}")
     require("epsilon", epsilon, MIN_EPSILON * len(asked), MAX_EPSILON)
     each = float(epsilon) / len(asked)
     if Fraction(each) * len(asked) > Fraction(float(epsilon)):
@@ -162,7 +155,7 @@ def noisy_numbers(kind: Numbers, true: Floats) -> Floats:
     distinct, where = np.unique(true, return_inverse=True)
     positions = np.array([kind.encode(value) for value in distinct.tolist()], np.intp)[where]
     (low, high), randomiser = kind.range, kind.randomiser
-    # The digits depend on the symbol and the public range alone.
+    # Outputs come from a public grid, so their low digits reveal nothing about the true value.
     places = 6 - math.floor(math.log10(high - low))
     grid = np.array([round(low + (high - low) * x, places) for x in randomiser.symbol_values])
     return np.asarray(grid[_symbols(randomiser, positions)])
@@ -172,20 +165,16 @@ def _numbers(
     column: Column, marks: str, kind: Numbers
 ) -> tuple[Noised, Codes, tuple[Floats, Floats]]:
     stated = [text for text in column.texts if not is_missing(text)]
-    infinite = {
-        text: float(text) for text in stated if text.lower().lstrip("+-") in ("inf", "infinity")
-    }
+    infinite = {t: float(t) for t in stated if t.lower().lstrip("+-") in ("inf", "infinity")}
     finite = [text for text in stated if text not in infinite]
     known = dict(zip(finite, numbers_of(finite, column.name, marks), strict=True))
-    # How a cell is read must not depend on other rows, or one could show through them all.
-    if len(marks) > 1 and (
-        odd := [t for t in finite if read_number(t, ".") not in (None, known[t])]
-    ):
+    # How a cell is read must not depend on other rows, or the output could reveal those rows.
+    odd = [t for t in finite if len(marks) > 1 and read_number(t, ".") not in (None, known[t])]
+    if odd:
         raise InputError(f"{column.name}: {odd[0]!r} could be read in two ways. Give --decimal.")
     (low, high), randomiser = kind.range, kind.randomiser
-    each = np.array([known.get(text, infinite.get(text, np.nan)) for text in column.texts])[
-        column.codes
-    ]
+    known |= infinite
+    each = np.array([known.get(text, np.nan) for text in column.texts])[column.codes]
     filled = np.flatnonzero(~np.isnan(each))
     outside = int(((each < low) | (each > high)).sum())
     true = np.nan_to_num(each[filled], posinf=high, neginf=low).clip(-1e150, 1e150)
@@ -202,20 +191,17 @@ def _numbers(
     )
     if len(filled):
         before, after = (
-            Summary(*(float(f(x)) for f in (np.mean, np.median, np.std))) for x in (true, noisy)
+            Summary(float(x.mean()), float(np.median(x)), float(x.std())) for x in (true, noisy)
         )
-        noised = replace(
-            noised, before=before, after=after, error=float(np.abs(noisy - true).mean())
-        )
+        error = float(np.abs(noisy - true).mean())
+        noised = replace(noised, before=before, after=after, error=error)
     return noised, filled, (true, noisy)
 
 
 def _categories(column: Column, settings: Settings) -> tuple[Noised, Codes, Codes]:
     listed = settings.entries("categories", 200_000)
     if len(listed) < 2:
-        settings.fail(
-            "noise needs at least two categories. List every value that a cell could have."
-        )
+        settings.fail("noise needs at least two categories. List every value a cell could have.")
     randomiser = RandomisedResponse.over(len(listed), settings.number("epsilon", 0, math.inf))
     slots = {value: slot for slot, value in enumerate(listed)}
     stated = np.array([normal(text) in slots or not is_unanswered(text) for text in column.texts])
@@ -225,10 +211,8 @@ def _categories(column: Column, settings: Settings) -> tuple[Noised, Codes, Code
     filled = np.flatnonzero(stated[column.codes])
     true = np.array([slots.get(normal(text), -1) for text in column.texts])[column.codes[filled]]
     if len(true) and true.max() < 0:
-        settings.fail(
-            "no cell has one of these categories. They must match exactly, case included."
-        )
-    # An unlisted value is first given a category at random, so it cannot show through.
+        settings.fail("no cell has one of these categories. They must match, case included.")
+    # An unlisted value is first given a category at random, so that the same ε covers it.
     given = true.copy()
     given[true < 0] = [noise.below(len(listed)) for _ in range(int((true < 0).sum()))]
     noisy, (p, q) = _symbols(randomiser, given), randomiser.rates
@@ -256,7 +240,7 @@ def _symbols(randomiser: OneSymbol, inputs: Codes) -> Codes:
 
 
 def _replaced(cells: pd.Series, filled: Codes, new: Sequence[object]) -> pd.Series:
-    """Made afresh, so that no categorical type carries the true values along."""
+    """Builds a new column, since a categorical dtype would still list the true values."""
     values = np.array(cells.tolist(), object)
     values[filled] = new
     return pd.Series(values, cells.index, dtype=object).infer_objects()
