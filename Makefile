@@ -5,7 +5,7 @@ export OMP_NUM_THREADS := 1
 BIN := .venv/bin
 PROTO := proto/hushtally_proto/v1/collector.proto
 
-.PHONY: help demo test lint format proto chaos installs fuzz accuracy kinds tables queries sites evaluation picture bench scale overload edge clean
+.PHONY: help demo test lint format proto compat chaos installs fuzz accuracy kinds tables queries sites evaluation picture bench scale overload edge clean
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^## / { print "\n" substr($$0, 4) } /^[a-z]+:.*## / { printf "  %-11s %s\n", $$1, $$2 }' Makefile
@@ -41,6 +41,23 @@ PEERS := pure-ldp==1.2.0 multi-freq-ldpy==0.2.5 opendp==0.16.0 scikit-learn stat
 .tools/tree-peers/ready: pyproject.toml
 	$(call environment,.tools/tree-peers,-e '.[tables]' diffprivlib==0.6.6 'scikit-learn<1.6')
 
+# The release that `make compat` checks against, installed from this repository's history. It
+# borrows .venv's libraries, so PyTorch is not downloaded twice, and pip adds any that .venv lacks.
+# Python does not follow the .pth files of a borrowed folder, so today's code stays out of reach.
+RELEASE := d6214f3
+RELEASED := .tools/release-$(RELEASE)
+$(RELEASED)/ready: | .venv/ready
+	@git cat-file -e '$(RELEASE)^{commit}' 2>/dev/null || { \
+		echo "make compat needs commit $(RELEASE), which is not in this copy's git history."; \
+		echo "In a shallow clone, run: git fetch --unshallow"; exit 1; }
+	rm -rf $(RELEASED)
+	$(BIN)/python -m venv $(RELEASED)
+	$(BIN)/python -c 'import pathlib, pytest; print(pathlib.Path(pytest.__file__).parents[1])' \
+		> "$$(echo $(RELEASED)/lib/python*/site-packages)/borrowed.pth"
+	git archive --prefix=source/ $(RELEASE) | tar -x -C $(RELEASED)
+	$(RELEASED)/bin/python -m pip install --quiet --disable-pip-version-check './$(RELEASED)/source[all]'
+	@touch $@
+
 ## Everyday
 demo: .venv-demo/ready ## Run the whole pipeline on simulated users (ARGS="--users 1000000")
 	.venv-demo/bin/hushtally demo $(ARGS)
@@ -63,6 +80,10 @@ proto: .tools/protoc/ready ## Regenerate code from the .proto file (needs Python
 	.tools/protoc/bin/python -m grpc_tools.protoc -Iproto --python_out=proto --pyi_out=proto $(PROTO)
 
 ## Longer checks
+compat: $(RELEASED)/ready ## Check that nothing released has broken (ARGS go to pytest: ARGS="-k stored")
+	RELEASED_ENVIRONMENT=$(RELEASED) $(BIN)/pytest -o python_files='test_*.py check_*.py' \
+		tests/compat tests/project/test_formats.py $(ARGS)
+
 chaos: .venv/ready ## Kill everything, over and over, and check every tally
 	$(BIN)/python -m tests.chaos $(ARGS)
 
