@@ -5,7 +5,7 @@ export OMP_NUM_THREADS := 1
 BIN := .venv/bin
 PROTO := proto/hushtally_proto/v1/collector.proto
 
-.PHONY: help demo test lint format proto compat chaos installs fuzz accuracy kinds tables queries sites evaluation picture bench scale overload edge clean
+.PHONY: help demo quick test lint format proto compat chaos installs fuzz accuracy kinds tables queries sites evaluation picture bench scale overload edge clean
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^## / { print "\n" substr($$0, 4) } /^[a-z]+:.*## / { printf "  %-11s %s\n", $$1, $$2 }' Makefile
@@ -61,6 +61,9 @@ $(RELEASED)/ready: | .venv/ready
 ## Everyday
 demo: .venv-demo/ready ## Run the whole pipeline on simulated users (ARGS="--users 1000000")
 	.venv-demo/bin/hushtally demo $(ARGS)
+
+quick: .venv/ready ## Run the short tests that need no server or browser (1 minute)
+	$(BIN)/pytest -n 2 -m "not slow" $(ARGS)
 
 test: lint ## Lint, check types and run every test (10 minutes; ARGS go to pytest)
 	$(BIN)/python -m tests.rigs.programs

@@ -59,7 +59,7 @@ def audit(metric: Metric, samples: int = SAMPLES) -> Audit:
         for odd in _ODD_VALUES:
             for path in (_in_bulk, _one_by_one):
                 _checked(layout, path(metric, odd, 50), 50)
-        if layout == Layout(symbols=len(metric.categories)):
+        if decoder_of(metric).reports_are_slots:
             bound = max(bound, _pooled_bound(metric, samples))
         if limits := decoder_of(metric).permanence_limits():
             _check_permanence(metric, limits, samples // 10)
@@ -171,7 +171,7 @@ def _pooled_bound(metric: Metric, samples: int) -> float:
 
     Averaging the ε inequality over all pairs gives P(true symbol) ≤ e**ε·P(another) / (k - 1).
     """
-    layout, slots = metric.layout, len(metric.categories)
+    layout, slots = metric.layout, metric.layout.symbols
     count = min(samples * max(slots // 8, 1), _MOST_POOLED)
     kept, generator = 0, np.random.default_rng()  # chooses true values, not noise
     for done in range(0, count, samples):

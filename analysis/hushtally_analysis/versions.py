@@ -133,7 +133,7 @@ def mismatches(used: Counted) -> list[str]:
     found = []
     if len({(m.unit, m.period if m.unit == "device" else "") for m, _ in used}) > 1:
         found.append("count different things: events, or devices in a period")
-    if len({metric.range for metric, _ in used}) > 1:
+    if len({metric.kind.span for metric, _ in used}) > 1:
         found.append("clamp values to different ranges")
     return [
         f"Versions of this metric {how}, so their results may not be comparable. Choose dates on"

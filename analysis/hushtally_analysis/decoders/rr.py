@@ -11,6 +11,8 @@ from hushtally_store.counting import Counts
 
 
 class RandomisedResponseDecoder(SlotDecoder):
+    reports_are_slots = True
+
     def hits(self, counts: Counts) -> Floats:
         return counts[:, 0].astype(float)
 
