@@ -1,6 +1,5 @@
 import json
 import os
-import sys
 import time
 from contextlib import ExitStack
 from types import SimpleNamespace
@@ -8,7 +7,6 @@ from types import SimpleNamespace
 import pytest
 from hypothesis import HealthCheck, settings
 
-import hushtally.client  # noqa: F401 - loaded now, so that `clock` can reach it
 from hushtally_cli.main import main
 from hushtally_collector import Collector, Options
 from hushtally_core.clock import system_clock
@@ -24,6 +22,14 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Marks the tests that start a server, so that `make quick` leaves them out."""
+    for item in items:
+        if {"shared_redis", "shared_cluster", "serve", "fake"} & {*item.fixturenames}:
+            item.add_marker("slow")
 
 
 def pytest_runtest_setup():
@@ -82,8 +88,8 @@ def location(request, tmp_path):
 @pytest.fixture
 def store_clock(request):
     """The test's MovableClock, if it has one. A collector takes its clock from its store."""
-    movable = "movable_clock" in request.fixturenames
-    return request.getfixturevalue("movable_clock") if movable else system_clock
+    movable = "clock" in request.fixturenames
+    return request.getfixturevalue("clock") if movable else system_clock
 
 
 @pytest.fixture
@@ -133,20 +139,9 @@ class MovableClock:
 
 
 @pytest.fixture
-def movable_clock():
-    """The clock of the `store` and `sqlite` fixtures. Nothing is patched."""
+def clock():
+    """The clock of the `store`, `sqlite` and `start` fixtures, in a test that asks for it."""
     return MovableClock()
-
-
-@pytest.fixture
-def clock(movable_clock, monkeypatch):
-    """`movable_clock`, which also stands in for `time.time` in the product, but not in gRPC."""
-    clock = movable_clock
-    moved = SimpleNamespace(**vars(time) | {"time": clock.now})
-    for name, module in list(sys.modules.items()):
-        if name.startswith("hushtally") and getattr(module, "time", None) is time:
-            monkeypatch.setattr(module, "time", moved)
-    return clock
 
 
 @pytest.fixture

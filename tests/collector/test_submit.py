@@ -69,10 +69,10 @@ def test_the_windows_edges(now, taken):
     )
 
 
-def test_the_window_follows_the_clock_that_the_store_was_given(serve, sqlite, movable_clock):
-    address, today = serve(REGISTRY, sqlite).address, period_start("day", movable_clock())
+def test_the_window_follows_the_clock_that_the_store_was_given(serve, sqlite, clock):
+    address, today = serve(REGISTRY, sqlite).address, period_start("day", clock())
     for days, outcome in ((7, wire.ACCEPTED), (8, wire.PERIOD_OUTSIDE_WINDOW)):
-        movable_clock.shift = days * DAY
+        clock.shift = days * DAY
         assert submit(address, batch_of(METRIC, b"\1", period_start=today)) == [outcome]
 
 

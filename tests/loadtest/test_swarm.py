@@ -96,7 +96,7 @@ def test_a_caller_renews_its_connection_before_the_collector_would(
     transport, channels = simulated.PersistentTransport(Endpoint.of(fake.address)), []
     for _ in range(3):
         transport.submit([], 0)
-        channels.append(transport._channel)
+        channels.append(transport.channel)
     transport.cancel()
     assert len(set(map(id, channels))) == connections
 

@@ -66,10 +66,10 @@ def test_backup_1(store):
     assert_whole(store)
 
 
-def test_device_state_1_keeps_its_queue_its_spending_and_its_permanent_noise(tmp_path, fake):
+def test_device_state_1_keeps_its_queue_its_spending_and_its_permanent_noise(tmp_path, fake, clock):
     for suffix in ("db", "secret"):
         (tmp_path / f"app.{suffix}").write_bytes(sample(f"device-1.{suffix}"))
-    with hushtally.Client(REGISTRY, fake.address, tmp_path) as client:
+    with hushtally.Client(REGISTRY, fake.address, tmp_path, clock=clock) as client:
         client.record("m", "a")
         client.record("bloom", "a")
         assert client.flush(60)

@@ -111,23 +111,21 @@ def test_periods_and_labels_are_kept_apart(store):
     ]
 
 
-def test_sqlite_keeps_ids_for_a_margin_after_their_period_closes(sqlite, movable_clock):
+def test_sqlite_keeps_ids_for_a_margin_after_their_period_closes(sqlite, clock):
     """Redis expires ids by itself, which test_redis.py checks."""
-    batches = [
-        checked_batch(METRIC, b"\1", closes=int(movable_clock()) + days * DAY) for days in (0, 1)
-    ]
+    batches = [checked_batch(METRIC, b"\1", closes=int(clock()) + days * DAY) for days in (0, 1)]
     sqlite.append(batches)
     for seconds, kept in ((ID_MARGIN - 60, batches), (ID_MARGIN + 60, batches[1:])):
-        movable_clock.shift = seconds
+        clock.shift = seconds
         sqlite.clean_up()
         assert [i for _, ids in sqlite.batch_ids() for i in ids] == [batch.id for batch in kept]
 
 
-def test_retention_deletes_only_periods_that_ended_long_enough_ago(store, movable_clock):
+def test_retention_deletes_only_periods_that_ended_long_enough_ago(store, clock):
     declare(store)
     store.append([checked_batch(METRIC, b"\1", start=day * DAY) for day in (88, 89, 90, 91)])
     store.settle()
-    movable_clock.shift = 100.5 * DAY - movable_clock()
+    clock.shift = 100.5 * DAY - clock()
     delete_old_data(store, retention_days=10)
     kept = store.tallies(METRIC.fingerprint, METRIC.layout)
     assert sorted(tally.series.start // DAY for tally in kept) == [90, 91]

@@ -65,7 +65,7 @@ class Transport:
         self.calling = False
         # Counts cancellations. A call does not start if there has been one since `ticket` was read.
         self.ticket = 0
-        self._channel: grpc.Channel | None = None
+        self.channel: grpc.Channel | None = None
         self._channel_lock = threads.Lock()
 
     def submit(self, batches: Sequence[Batch], ticket: int) -> list[Answer]:
@@ -79,18 +79,18 @@ class Transport:
                 failure = error.with_traceback(None)
                 failure.__context__ = None
             finally:
-                self._close()
+                self.close()
                 self.calling = False
         raise failure
 
     def cancel(self) -> None:
         with self._channel_lock:
             self.ticket += 1
-            self._close()
+            self.close()
 
-    def _close(self) -> None:
+    def close(self) -> None:
         with self._channel_lock:
-            channel, self._channel = self._channel, None
+            channel, self.channel = self.channel, None
             if channel is not None:
                 channel.close()
 
@@ -104,8 +104,8 @@ class Transport:
         with self._channel_lock:
             if ticket != self.ticket:
                 raise CallError("CANCELLED")
-            self._channel = self._open()
-            call: grpc.UnaryUnaryMultiCallable[bytes, bytes] = self._channel.unary_unary(SUBMIT)
+            self.channel = self.open()
+            call: grpc.UnaryUnaryMultiCallable[bytes, bytes] = self.channel.unary_unary(SUBMIT)
         try:
             metadata = (("authorization", f"Bearer {key}"),) if key else None
             verdicts = SubmitResponse.FromString(
@@ -124,7 +124,8 @@ class Transport:
             raise CallError("UNKNOWN", "the answer does not have one verdict for each batch")
         return [_answer(verdict) for verdict in verdicts]
 
-    def _open(self) -> "grpc.Channel":
+    def open(self) -> "grpc.Channel":
+        """The channel for one call. A subclass may override this and `close` to reuse one."""
         options = ("grpc.enable_retries", 0), ("grpc.service_config_disable_resolution", 1)
         return self.endpoint.open_channel(*options)
 

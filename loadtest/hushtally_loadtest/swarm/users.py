@@ -31,17 +31,17 @@ class PersistentTransport(Transport):
 
     _opened_at = 0.0
 
-    def _open(self) -> grpc.Channel:
-        if self._channel is not None:
+    def open(self) -> grpc.Channel:
+        if self.channel is not None:
             if time.monotonic() < self._opened_at + KEEP_OPEN:
-                return self._channel
-            self._channel.close()
+                return self.channel
+            self.channel.close()
         self._opened_at = time.monotonic()
-        return super()._open()
+        return super().open()
 
-    def _close(self) -> None:
+    def close(self) -> None:
         if not self.calling:
-            super()._close()
+            super().close()
 
 
 def arrivals(users: int, rate: float, seed: int | None) -> Iterator[tuple[float, list[str]]]:
