@@ -1,7 +1,7 @@
 import pytest
 
 from hushtally_analysis.results import Estimate, Result
-from hushtally_cli.answers.shares import share_tables
+from hushtally_cli.answers.shares import show_estimate
 
 
 @pytest.mark.parametrize(
@@ -11,4 +11,4 @@ from hushtally_cli.answers.shares import share_tables
 def test_an_undetected_share_whose_interval_misses_zero_is_explained(low, detected, explained):
     estimates = (Estimate("rare", 0.01, 0.01, low, 0.02, detected, 1, 1),)
     result = Result(app="app", metric="m", reports=9, epsilon=2, versions=(), estimates=estimates)
-    assert ("by luck" in share_tables(result, None)[-1]) == explained
+    assert ("by luck" in show_estimate(result, None)[-1]) == explained
