@@ -58,9 +58,9 @@ def canaries(folder, scratch):
 
 def columns(_, scratch):
     """Made-up rows: numbers and 4-way categories in turn, all tied to three hidden factors."""
-    dice = np.random.default_rng(1)
-    hidden = dice.normal(size=(8000, 3))
-    mixed = hidden @ dice.normal(0, 0.5, (3, 48)) + dice.normal(0, 0.5, (8000, 48))
+    rng = np.random.default_rng(1)
+    hidden = rng.normal(size=(8000, 3))
+    mixed = hidden @ rng.normal(0, 0.5, (3, 48)) + rng.normal(0, 0.5, (8000, 48))
     whole = pd.DataFrame(
         {"label": hidden[:, 0] > 0, "secret": np.digitize(hidden[:, 1], [-0.5, 0.5])}
         | {

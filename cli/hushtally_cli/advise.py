@@ -62,11 +62,9 @@ def _advise(args: Namespace) -> None:
         _ask_the_rest(args)
         found = advise(**given(args, *_QUESTIONS, "epsilon", "categories"))
     noisy = found.method in ("local", "central")
-    title = (
-        f"{found.method} differential privacy, ε" if noisy else f"{found.method}, {found.method[0]}"
-    )
+    kind = " differential privacy, ε" if noisy else f", {found.method[0]}"
     parts = [
-        f"Use {title} = {found.parameter:g}.",
+        f"Use {found.method}{kind} = {found.parameter:g}.",
         textwrap.fill(printable(found.reason), 100, break_long_words=False, break_on_hyphens=False),
         textwrap.fill(f"Expected error: {found.error:.2g}. That is {found.error_means}.", 100),
         "\n".join(f"    {printable(command)}" for command in found.commands),

@@ -67,11 +67,10 @@ def evaluate(
     experiment = Experiment(layout, cells, rows=rows, runs=runs, shadows=shadows, canaries=canaries)
     named = {"k-anonymity": k, "l-diversity": l, "t-closeness": t}
     named |= {"central": epsilon, "local": epsilon}
-    wanted = [(method, each) for method, values in named.items() for each in sorted(set(values))]
+    wanted: list[tuple[str, float | None]] = [("none", None)]
+    wanted += [(method, each) for method, values in named.items() for each in sorted(set(values))]
     outcomes, warnings = {}, list(data_warnings(layout, cells, len(frame), rows, asked))
-    for method, value in tqdm(
-        [("none", None), *wanted], unit=" methods", leave=False, disable=None
-    ):
+    for method, value in tqdm(wanted, unit=" methods", leave=False, disable=None):
         try:
             outcomes[method, value] = experiment.run(method, value)
         except InputError:

@@ -53,12 +53,11 @@ class Layout:
 
     def canaries(self, count: int, rng: np.random.Generator) -> Floats:
         """Rows of uniformly random values. A model can predict their labels only by memorising."""
-        return np.column_stack(
-            [
-                rng.uniform(*f.range, count) if f.range else rng.choice(len(f.categories), count)
-                for f in self.fields
-            ]
-        ).astype(float)
+        columns = [
+            rng.uniform(*f.range, count) if f.range else rng.choice(len(f.categories), count)
+            for f in self.fields
+        ]
+        return np.column_stack(columns).astype(float)
 
 
 def edges_of(field: Field) -> Floats:

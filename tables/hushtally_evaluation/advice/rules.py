@@ -127,12 +127,12 @@ def _central(
     ]
     if want == "model":
         files = "FILE" if holders == 1 else "FILE FILE"
-        commands[1] = (
-            f"hushtally sites train {files} --schema DATASET --label C --epsilon {epsilon:g}"
-        )
-        commands[1] += " --out model"
+        flags = f"--schema DATASET --label C --epsilon {epsilon:g} --out model"
+        commands[1] = f"hushtally sites train {files} {flags}"
         reason += f" {NEEDS_DELTA}"
-        means += ". A model's loss cannot be told without rows: `hushtally evaluate` measures it"
+        means += (
+            ". A model's loss cannot be predicted without rows: `hushtally evaluate` measures it"
+        )
     elif holders > 1:
         reason += " Run the query at every site, and add up the counts."
     if want == "rows":

@@ -51,10 +51,8 @@ class Member:
             return self._reply(config)
         except BudgetError as error:  # Budget and ledger errors name files, so they are not sent.
             self.problem = error
-            return {
-                "error": "Its budget does not allow this. Its own log says why.",
-                "kind": "budget",
-            }
+            refusal = "Its budget does not allow this. Its own log says why."
+            return {"error": refusal, "kind": "budget"}
         except LedgerError as error:
             self.problem = error
         except HushtallyError as error:
@@ -98,10 +96,9 @@ def take_part(member: Member, endpoint: Endpoint, deadline: float) -> None:
                     asked = serde.get_properties_ins_from_proto(message.get_properties_ins)
                     if (reply := member.reply(asked.config)) is None:
                         return
-                    answer = GetPropertiesRes(Status(Code.OK, ""), reply)
-                    replies.put(
-                        ClientMessage(get_properties_res=serde.get_properties_res_to_proto(answer))
-                    )
+                    result = GetPropertiesRes(Status(Code.OK, ""), reply)
+                    answer = serde.get_properties_res_to_proto(result)
+                    replies.put(ClientMessage(get_properties_res=answer))
             except grpc.RpcError as error:
                 detail = error.details() or ""
             finally:

@@ -92,16 +92,13 @@ def secure_sum(
 ) -> Floats:
     """The coordinator's end. `send` delivers messages by site index, and raises if one is lost."""
     TaskIdentity.run_id, TaskIdentity.task_id, TaskIdentity.node_id = 0, 0, 1
-    state = RecordDict(
-        {
-            workflow.MAIN_CONFIGS_RECORD: ConfigRecord({workflow.Key.CURRENT_ROUND: 1}),
-            workflow.MAIN_PARAMS_RECORD: ArrayRecord(),
-        }
-    )
+    state = RecordDict()
+    state[workflow.MAIN_CONFIGS_RECORD] = ConfigRecord({workflow.Key.CURRENT_ROUND: 1})
+    state[workflow.MAIN_PARAMS_RECORD] = ArrayRecord()
     one: Any = _Round(questions, send)
     SecAggPlusWorkflow(
-        1.0,
-        1.0,
+        num_shares=1.0,  # These two are fractions of the sites.
+        reconstruction_threshold=1.0,
         max_weight=1.0,
         clipping_range=SUM_RANGE,
         quantization_range=SUM_LEVELS,

@@ -125,9 +125,8 @@ def _admitted(manager: SimpleClientManager, network: Network) -> dict[str, Clien
         proxy = present[new[0]]
         hello = _call(proxy, {"call": "hello"}, _GREETING_SECONDS) or {}
         name, key = str(hello.get("name", ""))[:64], str(hello.get("key", ""))
-        if not name or (
-            network.key and not hmac.compare_digest(key.encode(), network.key.encode())
-        ):
+        wrong_key = network.key and not hmac.compare_digest(key.encode(), network.key.encode())
+        if not name or wrong_key:
             log.warning("A caller without the right key was turned away.")
             _dismiss(proxy, "it did not accept the key. Check HUSHTALLY_SITE_KEY.")
         elif name in sites:

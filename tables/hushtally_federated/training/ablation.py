@@ -50,11 +50,9 @@ def ablate(
     tested, read = read_held_out(test, sites, task), row_reader(shared)
     assert tested is not None
     trials = [sites] if isinstance(sites, Trial) else list(map(Trial, files_of(sites)))
-    shards = [
-        shard
-        for trial in trials
-        for shard in split_at_random(trial, read_trial(trial, read, shared), task.label.name)
-    ]
+    shards = []
+    for trial in trials:
+        shards += split_at_random(trial, read_trial(trial, read, shared), task.label.name)
     levels = [float(f"{epsilon * each:.6g}") for each in _MULTIPLES]
     levels = [each for each in levels if MIN_EPSILON <= each <= MAX_EPSILON]
     plans = [

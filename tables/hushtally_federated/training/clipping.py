@@ -55,15 +55,11 @@ class PerRowClipping:
 
     def __call__(self, inputs: Tensor, labels: Tensor, bound: Bound) -> Floats:
         backward(self._module, losses_of(self._module, inputs, labels).sum())
-        found = [(getattr(w, "grad_sample", None), w.numel()) for w in self._weights]
-        return bound.sum_of(
-            [
-                inputs.new_zeros(len(labels), size)
-                if each is None
-                else each.reshape(len(labels), size)
-                for each, size in found
-            ]
-        )
+        rows = len(labels)
+        # A frozen or unused weight has no gradient.
+        found = [(getattr(w, "grad_sample", None), (rows, w.numel())) for w in self._weights]
+        parts = [inputs.new_zeros(size) if g is None else g.reshape(size) for g, size in found]
+        return bound.sum_of(parts)
 
 
 class GhostClipping:
@@ -116,4 +112,4 @@ def backward(module: nn.Module, loss: Tensor, *, again: bool = False) -> None:
 
 def gradient_of(module: nn.Module) -> Tensor:
     parts = (torch.zeros_like(w) if w.grad is None else w.grad for w in module.parameters())
-    return torch.cat([each.reshape(-1) for each in parts])
+    return nn.utils.parameters_to_vector(parts)

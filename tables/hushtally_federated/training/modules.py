@@ -26,9 +26,8 @@ def mlp(inputs: int, classes: int, hidden: int = HIDDEN) -> nn.Module:
 def build_module(task: Task, module: Factory | nn.Module | None) -> nn.Module:
     """A new module in training mode: the default, a factory's result, or a copy of `module`."""
     width, classes = width_of(task.inputs), len(task.classes)
-    made = (
-        copy.deepcopy(module) if isinstance(module, nn.Module) else (module or mlp)(width, classes)
-    )
+    factory = module or mlp
+    made = copy.deepcopy(module) if isinstance(module, nn.Module) else factory(width, classes)
     if module is not None:
         _check(made, width, classes)
     if (size := sum(each.numel() for each in made.parameters())) > MAX_WEIGHTS:

@@ -19,16 +19,8 @@ from hushtally_core.limits import require
 from hushtally_curator.columns import Floats
 from hushtally_federated.rows import Rows, Task
 from hushtally_federated.sites.site import Question, Study, Terms
-from hushtally_federated.training import randomness
-from hushtally_federated.training.clipping import (
-    Bound,
-    GhostClipping,
-    NoClipping,
-    PerRowClipping,
-    backward,
-    gradient_of,
-    losses_of,
-)
+from hushtally_federated.training import clipping, randomness
+from hushtally_federated.training.clipping import Bound, backward, gradient_of, losses_of
 from hushtally_federated.training.features import features
 from hushtally_federated.training.modules import MAX_WEIGHT, build_module, set_weights
 from hushtally_federated.training.plan import SLACK, Plan
@@ -59,8 +51,8 @@ class TrainingResponder:
         if [list(each.shape) for each in self._module.parameters()] != study["shapes"]:
             raise InputError("The site's module is not the coordinator's. Give both the same.")
         self._size = sum(each.numel() for each in self._module.parameters())
-        clipping = GhostClipping if terms.module is None else PerRowClipping
-        kind = clipping if plan.clipped else NoClipping
+        clipper = clipping.GhostClipping if terms.module is None else clipping.PerRowClipping
+        kind = clipper if plan.clipped else clipping.NoClipping
         self._by_row = kind(self._module) if plan.unit == "row" else None
         self._alone = terms.remote and terms.module is not None
         cells, labels = rows.labelled(task)
@@ -111,8 +103,7 @@ class TrainingResponder:
             if step:
                 set_weights(module, start - _LOCAL_RATE * change)
             some = torch.randperm(size)[:_LOCAL_BATCH]
-            backward(
-                module, losses_of(module, self._inputs[some].double(), self._labels[some]).mean()
-            )
+            losses = losses_of(module, self._inputs[some].double(), self._labels[some])
+            backward(module, losses.mean())
             change += gradient_of(module)
         return bound.sum_of([change[None] / self._plan.local_steps])

@@ -77,19 +77,18 @@ def train(
     shared, how = read_schema(Path(schema)), training or Training()
     task, plan = Task.of(shared, label), make_plan(how, epsilon, delta)
     tested, module = read_held_out(test, sites, task), build_module(task, how.module)
-    study = study_of(plan, task, module) | {
-        "public": public_schema(shared.fields, bool(shared.person))
-    }
+    study = study_of(plan, task, module)
+    study["public"] = public_schema(shared.fields, bool(shared.person))
     with paid_sites(sites, study, row_reader(shared), shared, terms_of(how, module)) as federation:
         clip = fit(federation, plan, module, how.clip, _learning_rate(how, plan))
-    count = len(federation)
     unit = row_unit(shared) if plan.unit == "row" else "client"
     promise = Guarantee(plan.epsilon, plan.delta, unit, plan.trust)
     model = NeuralNet(task, promise, module, own=how.module is not None)
     few = (
-        f"The noise that hides a whole client drowns what {count:,} of them can say."
+        f"The noise that hides a whole client drowns the signal of {len(federation):,} clients."
         " With --unit row, ε covers a row and the model is far better."
     )
+    too_few = unit == "client" and plan.signal_to_noise(len(federation)) < _MIN_SIGNAL_TO_NOISE
     return Trained(
         **outcome(model, tested, sites, federation),
         rounds=plan.rounds,
@@ -97,7 +96,7 @@ def train(
         rate=plan.rate,
         sigma=plan.sigma,
         clip=clip,
-        warnings=(few,) * (unit == "client" and plan.signal_to_noise(count) < _MIN_SIGNAL_TO_NOISE),
+        warnings=(few,) if too_few else (),
     )
 
 

@@ -32,6 +32,7 @@ def test_the_rule_of_thumb_gives_commands_that_parse(holders, want, columns, met
     assert all(build_parser().parse_args(shlex.split(each)[1:]).run for each in found.commands)
 
 
+@pytest.mark.slow
 def test_the_expected_errors_are_those_of_the_methods():
     """False-alarm rate: none, since it is seeded."""
     best = min(each.mae for each in plan(10, epsilon=0.5, reports=5000).mechanisms)

@@ -11,6 +11,7 @@ from hushtally_core.errors import InputError
 from hushtally_curator.schema import read_schema
 from hushtally_evaluation import attacks, evaluate, input_table, protections, significance
 from hushtally_evaluation.protections import Release, release
+from hushtally_federated import Training
 from hushtally_federated.models import auc_of
 from tests.rigs.browsers import PHONE, browser_page, overflows
 from tests.rigs.sites import wards, write_schema
@@ -44,6 +45,7 @@ def cells_of(frame, layout, tmp_path):
     return input_table.cells_of(frame, layout, read_schema(tmp_path / "columns.toml"))
 
 
+@pytest.mark.slow
 def test_canaries_tell_an_unprotected_model_from_one_at_epsilon_1(tmp_path):
     """False-alarm rate: under 1e-6. Each margin is over 5 standard errors."""
     case = wide(tmp_path, 1600)
@@ -64,6 +66,7 @@ def test_canaries_tell_an_unprotected_model_from_one_at_epsilon_1(tmp_path):
     assert central.query_error < local.query_error
 
 
+@pytest.mark.slow
 def test_the_judge_and_the_loss_find_members_of_a_model_that_remembers_and_of_no_other(layout):
     """False-alarm rate: under 1e-9."""
     rng = np.random.default_rng(1)
@@ -87,6 +90,7 @@ def test_the_judge_and_the_loss_find_members_of_a_model_that_remembers_and_of_no
         ]
 
 
+@pytest.mark.slow
 def test_inversion_reads_a_secret_out_of_a_model_that_remembers_it(tmp_path):
     """False-alarm rate: under 1e-9."""
     layout = input_table.layout_of(read_schema(write_schema(tmp_path)), "ill", "ward", None)
@@ -143,6 +147,7 @@ def test_counts_and_calibration_find_members_where_they_show_and_nowhere_else():
         assert all(least < auc_of(each, members) <= most for each in (by_counts, by_model))
 
 
+@pytest.mark.slow
 def test_local_counts_are_unbiased(layout, tmp_path, monkeypatch):
     """False-alarm rate: under 1e-9. The error is about 0.02, and 0.3 if left biased."""
     monkeypatch.setattr(protections, "_model", lambda *_: None)
@@ -165,6 +170,7 @@ def test_holm_and_the_rate_at_a_low_false_rate():
 
 
 @given(st.floats(0.1, 5))
+@pytest.mark.slow
 def test_randomised_response_reaches_the_bounds_and_does_not_pass_them(epsilon):
     told = round(50_000 / (1 + np.exp(-epsilon)))
     scores = np.concatenate([np.arange(50_000) < told, np.arange(50_000) >= told]) * 1.0
@@ -202,7 +208,12 @@ def test_bad_input_is_refused(tmp_path, size, options, cause):
         evaluate(wards(size), write_schema(tmp_path), "ill", "ward", **options)
 
 
-def test_the_command_writes_a_page_that_advise_reads_and_whose_advice_runs(cli, tmp_path):
+@pytest.mark.slow
+def test_the_command_writes_a_page_that_advise_reads_and_whose_advice_runs(
+    cli, tmp_path, monkeypatch
+):
+    """Nothing here depends on the quality of the 60 models, so each trains for a few rounds."""
+    monkeypatch.setattr(protections, "_TRAINING", Training(rounds=5))
     odd = "</script><img src=x onerror=alert(1)>"
     wards(400).rename(columns={"ward": odd}).to_csv("rows.csv", index=False)
     schema = write_schema(tmp_path, 'source = "rows.csv"\nepsilon = 9\ndelta = 1e-4')

@@ -93,6 +93,7 @@ def test_a_site_answers_nothing_unpaid_and_one_offer_is_paid_once(tmp_path):
         site.pay()
 
 
+@pytest.mark.slow
 def test_racing_processes_cannot_overspend(tmp_path):
     write_sites(tmp_path, 1, 50)
     write_schema(tmp_path, "epsilon = 1")
@@ -101,6 +102,7 @@ def test_racing_processes_cannot_overspend(tmp_path):
     assert sorted(each.wait() for each in racers) == [0, 2]
 
 
+@pytest.mark.slow
 def test_a_trial_charges_nothing_and_says_so(cli, tmp_path):
     write_sites(tmp_path, 1, 50)
     assert "no ledger was charged" in cli(*TREE, "s0.csv", "--split", 60, "--epsilon", 500).err
@@ -139,6 +141,7 @@ def test_a_person_keeps_one_row(tmp_path):
         find_itemsets(write_baskets(tmp_path / "b", baskets(9)), ITEMS, epsilon=1, schema=schema)
 
 
+@pytest.mark.slow
 def test_dealing_keeps_every_row_once_and_dirichlet_skews_the_classes(tmp_path):
     """False-alarm rate: under 1e-9. The spreads are about 0.05 and 0.39."""
     rows = rows_of(wards(10_000), write_schema(tmp_path))

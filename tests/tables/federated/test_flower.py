@@ -2,10 +2,11 @@
 
 import json
 import os
+import signal
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 
 import numpy as np
 import pytest
@@ -20,29 +21,47 @@ from tests.rigs.collectors import HUSHTALLY
 from tests.rigs.network import free_port
 from tests.rigs.sites import ITEMS, baskets, write_baskets, write_schema, write_sites
 
-# One process for each site, which joins each study in turn, since PyTorch is slow to import.
-SITE = """
-import sys
-from hushtally_cli.main import main
-number, *addresses = sys.argv[1:]
-for address in addresses:
-    first = address == addresses[0]
-    held = [f"b{number}.txt", "--items", "items.txt"] if first else [f"s{number}.csv"]
-    flags = ["--schema", "columns.toml", "--trust", "central", "--to", address]
-    assert main(["sites", "join", *held, *flags]) == 0
+pytestmark = pytest.mark.slow
+
+# PyTorch and Flower are slow to import, so one process imports them and then forks the three sites.
+SITES = """
+import multiprocessing, sys
+import hushtally_federated.joining, hushtally_federated.training.responder
 from flwr.supercore import telemetry
-assert telemetry.FLWR_TELEMETRY_ENABLED == "0"
+from hushtally_cli.main import main
+
+def site(number):
+    for address in sys.argv[1:]:
+        first = address == sys.argv[1]
+        held = [f"b{number}.txt", "--items", "items.txt"] if first else [f"s{number}.csv"]
+        flags = ["--schema", "columns.toml", "--trust", "central", "--to", address]
+        assert main(["sites", "join", *held, *flags]) == 0
+    assert telemetry.FLWR_TELEMETRY_ENABLED == "0"
+
+sites = [multiprocessing.get_context("fork").Process(target=site, args=[n]) for n in range(3)]
+for each in sites:
+    each.start()
+for each in sites:
+    each.join()
+assert [each.exitcode for each in sites] == [0, 0, 0]
 """
 
 
 @pytest.fixture
 def start():
+    """Starts a command. When the test ends, the command and its children are killed."""
+
+    def kill_group(process):
+        if process.returncode is None:
+            with suppress(ProcessLookupError):
+                os.killpg(process.pid, signal.SIGKILL)
+
     with ExitStack() as stack:
 
         def started(*command):
             pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
-            process = stack.enter_context(subprocess.Popen(list(map(str, command)), **pipes))
-            stack.callback(process.kill)
+            process = subprocess.Popen(list(map(str, command)), start_new_session=True, **pipes)
+            stack.callback(kill_group, stack.enter_context(process))
             return process
 
         yield started
@@ -64,7 +83,7 @@ def test_all_three_run_on_three_site_processes(cli, tmp_path, start):
     for number in range(3):
         write_baskets(tmp_path / f"b{number}.txt", held[number])
     addresses = [new_address() for _ in range(4)]
-    sites = [start(sys.executable, "-c", SITE, number, *addresses) for number in range(3)]
+    sites = start(sys.executable, "-c", SITES, *addresses)
 
     def run(*words):
         return cli.json("sites", *words, "--listen", addresses.pop(0), "--sites", 3)
@@ -80,37 +99,36 @@ def test_all_three_run_on_three_site_processes(cli, tmp_path, start):
         )
         assert found["auc"] > 0.9
     assert found["paid"] == [{"name": f"s{number}.csv", "remaining": 10} for number in range(3)]
-    for site in sites:
-        assert "Traceback" not in site.communicate()[1]
-        assert site.returncode == 0
+    assert "Traceback" not in sites.communicate()[1]
+    assert sites.returncode == 0
 
 
-def test_a_site_that_dies_is_named_and_a_retry_pays_again(tmp_path, start, monkeypatch):
+def test_a_site_that_dies_is_named_and_a_retry_pays_again(cli, tmp_path, start, pool, monkeypatch):
+    """Only the site that is killed needs a process. One other runs the command, in a thread."""
     files, address = write_sites(tmp_path, size=100), new_address()
-
-    def sites():
-        flags = ("--schema", "columns.toml", "--to", address, "--format", "json")
-        return [start(*HUSHTALLY, "sites", "join", file, *flags) for file in files]
-
-    first, ask = sites(), server.RemoteFederation.ask
+    flags = ("--schema", "columns.toml", "--to", address, "--format", "json")
+    victim, ask = start(*HUSHTALLY, "sites", "join", files[1], *flags), server.RemoteFederation.ask
 
     def ask_and_kill(*arguments):
         answers = ask(*arguments)
-        first[1].kill()
-        first[1].wait()
+        victim.kill()
+        victim.wait()
         return answers
 
+    by_command = pool.submit(cli, "sites", "join", files[0], *flags)
+    by_call = pool.submit(join, files[2], address, schema="columns.toml")
     with monkeypatch.context() as patch:
         patch.setattr(server.RemoteFederation, "ask", ask_and_kill)
         with pytest.raises(HushtallyError, match=r"s1.csv was lost.*stays spent, at 3 of 3 sites"):
             grow_tree(Network(address, 3), "columns.toml", "ill", epsilon=1)
-    for survivor in first[::2]:
-        assert "ε = 1 stays spent" in survivor.communicate()[1]
-        assert survivor.returncode == 1
-    again = sites()
+    assert (by_command.result().status, "ε = 1 stays spent" in by_command.result().err) == (1, True)
+    assert "ε = 1 stays spent" in str(by_call.exception())
+    again = pool.submit(cli, "sites", "join", files[1], *flags)
+    for file in files[::2]:
+        pool.submit(join, file, address, schema="columns.toml")
     found = grow_tree(Network(address, 3), "columns.toml", "ill", epsilon=1)
     assert [each.remaining for each in found.paid] == [98] * 3
-    assert json.loads(again[1].communicate()[0])["remaining"] == 98
+    assert json.loads(again.result().out)["remaining"] == 98
 
 
 class Fixed:

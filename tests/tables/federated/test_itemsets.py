@@ -52,14 +52,18 @@ def test_baskets_that_all_hold_many_items_still_give_long_itemsets(tmp_path):
     assert {each.support for each in result.itemsets} == {500}
 
 
-def test_the_intervals_cover(tmp_path):
+@pytest.mark.slow
+def test_the_intervals_cover():
     """False-alarm rate: under 1e-6. It takes 12 misses in 40 runs, where 2 are expected."""
-    file, true = write_baskets(tmp_path / "b.txt", found := baskets(4000)), supports(found)
-    firsts = [find_itemsets(Trial(file, 4), ITEMS, epsilon=1, top=1).itemsets[0] for _ in range(40)]
+    true = supports(found := baskets(4000))
+    table = pd.DataFrame({"item": found}).explode("item").reset_index(names="basket")
+    options = {"epsilon": 1, "top": 1, "basket": "basket", "item": "item"}
+    firsts = [find_itemsets(Trial(table, 4), ITEMS, **options).itemsets[0] for _ in range(40)]
     assert sum(each.low <= true[each.items] <= each.high for each in firsts) > 28
     assert all(each.high - each.low < 60 for each in firsts)
 
 
+@pytest.mark.slow
 def test_the_cubes_noise_has_the_law_that_gives_epsilon():
     """The density is e^(-ε max|z|) just where that maximum is Gamma(d), and the point is even on
     its shell. False-alarm rate: 3e-7.
@@ -77,8 +81,16 @@ def test_the_cubes_noise_has_the_law_that_gives_epsilon():
 
 
 def test_the_radius_is_exact_on_a_coarse_lattice(monkeypatch):
-    """There, keeping every draw would be far out. False-alarm rate: 1e-7."""
-    monkeypatch.setattr("hushtally_curator.noise.TICKS", 1)
+    """On such a lattice, accepting every proposal would be far off. False-alarm rate: 1e-7.
+
+    NumPy stands in for OpenDP's slower discrete Laplace, which the test above exercises.
+    """
+    rng = np.random.default_rng()
+
+    def discrete_laplace(_, ticks):
+        return np.subtract(*rng.geometric(1 - math.exp(-1), (2, len(ticks)))).tolist()
+
+    monkeypatch.setattr(Additive, "in_ticks", discrete_laplace)
     seen = np.bincount([min(k_norm._radius(2, Fraction(1)), 6) for _ in range(1500)], minlength=7)
     chances = np.array([(2 * r + 1) ** 2 * math.exp(-r) for r in range(100)])
     expected = np.append(chances[:6], chances[6:].sum()) / chances.sum() * 1500
@@ -95,6 +107,7 @@ def test_the_radius_is_exact_on_a_coarse_lattice(monkeypatch):
     ),
     st.integers(1, 4),
 )
+@pytest.mark.slow
 def test_one_basket_moves_no_answer_by_more_than_its_noise_allows(found, itemsets, cap):
     held = csr_array(np.array([[item in b for item in range(6)] for b in found], np.int32))
     with pytest.MonkeyPatch.context() as patch:

@@ -45,6 +45,7 @@ def setting(schema, epsilon=1.0, **how):
     )
 
 
+@pytest.mark.slow
 def test_accounting_gives_the_known_figures():
     assert training_epsilon(0.01, 1.2, 1000, 1e-5, tight=False) == pytest.approx(1.453, abs=0.0006)
     assert 1.299 <= training_epsilon(0.01, 1.2, 1000, 1e-5) < 1.31
@@ -62,8 +63,9 @@ def test_the_loss_in_the_other_direction_is_what_sampling_shows():
 
 
 @pytest.mark.parametrize(
-    ("epsilon", "rate", "steps"), [(1, 0.08, 300), (0.1, 0.5, 9), (8, 0.01, 99)]
+    ("epsilon", "rate", "steps"), [(1, 0.08, 300), (0.1, 0.2, 9), (8, 0.01, 99)]
 )
+@pytest.mark.slow
 def test_calibration_spends_nearly_all_of_epsilon_and_no_more(epsilon, rate, steps):
     sigma = accounting.calibrate(epsilon, 1e-5, rate, steps)
     assert 0.96 * epsilon < training_epsilon(rate, sigma, steps, 1e-5) <= epsilon
@@ -121,8 +123,9 @@ def test_seeding_torch_and_numpy_does_not_repeat_the_noise(schema, how):
 
 
 @pytest.mark.parametrize("how", [{"unit": "row", "batch": 0.5}, {"unit": "client", "sample": 0.5}])
-def test_seeding_does_not_repeat_the_sample(schema, how):
-    """These answers have no noise yet. False-alarm rate: 2^-40."""
+def test_seeding_does_not_repeat_the_sample(schema, how, monkeypatch):
+    """These answers have no noise yet, so σ need not be calibrated. False-alarm rate: 2^-40."""
+    monkeypatch.setattr("hushtally_federated.training.plan.calibrate", lambda *_: 1.0)
     _, study, question = setting(schema, trust="central", rounds=40, **how)
 
     def sizes():
@@ -165,6 +168,7 @@ def test_no_weights_make_an_answer_longer_or_not_finite(schema, how, module, sca
             site.answer(question | {"weights": question["weights"] * 0 + wild}, summed=True)
 
 
+@pytest.mark.slow
 def test_weights_made_to_cancel_do_not_let_one_row_move_the_others(schema):
     _, study, question = setting(schema, trust="central", batch=1.0)
     whole, rng = rows_of(wards(70), schema), np.random.default_rng(1)
@@ -175,6 +179,7 @@ def test_weights_made_to_cancel_do_not_let_one_row_move_the_others(schema):
         assert np.linalg.norm([sums[1] - sums[0], sums[3] - sums[2]], axis=1).max() < 1.0001
 
 
+@pytest.mark.slow
 def test_nor_do_they_in_a_deeper_module_at_a_remote_site(schema):
     def deep(inputs, classes):
         return nn.Sequential(nn.Linear(inputs, 32), nn.ReLU(), *mlp(32, classes))
@@ -270,6 +275,7 @@ def test_a_site_gives_nothing_without_noise_unless_it_agreed_to_a_sum(schema, tm
         ((40,), {"unit": "client", "local_steps": 1}),
     ],
 )
+@pytest.mark.slow
 def test_every_mode_learns(schema, trial, how):
     """False-alarm rate: under 1e-6. The AUC is over 0.98, give or take under 0.01."""
     epsilon = 40 if "trust" in how or "unit" not in how else 300
@@ -278,6 +284,7 @@ def test_every_mode_learns(schema, trial, how):
     assert train(sites, schema, "ill", epsilon=epsilon, test=test, training=training).auc > 0.9
 
 
+@pytest.mark.slow
 def test_adaptive_clipping_comes_down_from_a_norm_that_is_far_too_large(schema):
     how = Training(rounds=60, batch=1.0, clip=100, adaptive_clip=True)
     assert train(Trial(wards(500)), schema, "ill", epsilon=1000, training=how).clip < 5
@@ -338,6 +345,7 @@ def test_a_module_of_ones_own_keeps_its_frozen_weights_and_loads_again(schema):
         load_model("m.json")
 
 
+@pytest.mark.slow
 def test_the_command_pays_delta_too_and_its_model_predicts(cli, tmp_path):
     files = write_sites(tmp_path, 2, 300)
     found = cli.json(*TRAIN, *files, "--epsilon", 2, "--rounds", 5, "--test", "test.csv")
@@ -353,6 +361,7 @@ def test_the_command_pays_delta_too_and_its_model_predicts(cli, tmp_path):
         train(files, write_schema(tmp_path, "epsilon = 9"), "ill", epsilon=1)
 
 
+@pytest.mark.slow
 def test_the_ablation_gives_only_both_an_epsilon_and_its_page_draws(cli, tmp_path):
     files = write_sites(tmp_path, 2, 300)
     found = cli.json(
@@ -377,6 +386,7 @@ def test_the_ablation_gives_only_both_an_epsilon_and_its_page_draws(cli, tmp_pat
         ("local", "row", 1, False),
     ],
 )
+@pytest.mark.slow
 def test_it_warns_where_clients_are_too_few_for_their_trust(schema, trust, unit, epsilon, warned):
     how = Training(trust=trust, unit=unit, rounds=2)
     found = train(Trial(wards(200), 50), schema, "ill", epsilon=epsilon, training=how)

@@ -29,6 +29,7 @@ def test_with_little_noise_the_planted_rule_is_found(tmp_path, trial):
     assert sum(rule.rows for rule in found.rules) == pytest.approx(6000, abs=2)
 
 
+@pytest.mark.slow
 def test_a_small_table_gives_a_useful_tree(tmp_path):
     """False-alarm rate: under 1e-9. The mean is 0.9, with a standard error near 0.015."""
     schema, test = write_schema(tmp_path), wards(500, 99)
@@ -53,6 +54,7 @@ def test_counts_get_laplace_noise_of_their_share(tmp_path):
     assert (len(noise), np.abs(noise).mean()) == (2048, pytest.approx(4, rel=0.15))
 
 
+@pytest.mark.slow
 def test_a_choice_is_no_sharper_than_its_epsilon_allows(tmp_path):
     """Against no rows, where all 23 splits are alike, two rows can favour one by e^2ε at most.
     Here 5 splits part them, so they get 5/23 × e^0.5 = 36% at most. False-alarm rate: 1e-9.
@@ -71,6 +73,7 @@ def test_no_rule_rests_on_noise_alone_or_cannot_be_met():
     assert isinstance(best_tree(np.array([[1000.0, 0], [-3, 6]]), splits[:1], 1, 10), Leaf)
 
 
+@pytest.mark.slow
 def test_a_leaf_that_was_picked_for_its_lucky_noise_is_still_within_its_margin():
     """Seeded. There are no rows in half of the table, and 40 in each other cell."""
     draw, splits, missed = np.random.default_rng(0), [Split(n, 0.5, ()) for n in range(6)], []
@@ -93,6 +96,7 @@ def leaves(node):
     return [node] if isinstance(node, Leaf) else [*leaves(node.no), *leaves(node.yes)]
 
 
+@pytest.mark.slow
 def test_the_commands_print_rules_and_predict_alike(cli, tmp_path):
     files = write_sites(tmp_path)
     done = cli("sites", "tree", *files, *FLAGS, "--epsilon", 40, "--depth", 2)
@@ -115,6 +119,7 @@ def test_an_empty_or_unlisted_cell_takes_the_second_branch(tmp_path):
     assert model.predict(odd).prediction.to_dict() == {7: "yes", 8: "yes", 9: "no"}
 
 
+@pytest.mark.slow
 def test_a_class_that_looks_like_a_formula_stays_text(cli, tmp_path):
     text = write_schema(tmp_path).read_text().replace('"yes"', '"=1,2"')
     (tmp_path / "columns.toml").write_text(text)
