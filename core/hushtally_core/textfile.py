@@ -1,12 +1,9 @@
 """Turns a user's bytes into text, and reads small text files such as a registry or a list."""
 
-import codecs
-import io
-import math
 import re
 import unicodedata
+from math import inf
 from pathlib import Path
-from typing import BinaryIO
 
 from hushtally_core.errors import InputError
 
@@ -15,48 +12,31 @@ MAX_BYTES = 32 * 2**20
 _QUOTED = re.compile(r'"(?:[^"]|"")*+"')
 _ENDS_IN_A_NUMBER = re.compile(r"[,;][0-9.]+$")
 
-_NARROW_ENCODINGS = ["utf_8", "cp1252"]
-_WIDE_ENCODINGS = ["utf_16", "utf_16_le", "utf_16_be", "utf_32"]
+# If several of these fit, the first is used. The library alone can rank valid UTF-8, such as "°C",
+# below Windows-1252, and a misread category would change a metric's fingerprint.
+_PREFERRED = ["utf_32", "utf_16", "utf_8", "cp1252"]
+_UNMARKED = ["utf_16_le", "utf_16_be"]  # almost any bytes fit these, but real text has many NULs
 
 
-def detect_encoding(file: BinaryIO) -> str:
-    """The codec with which to read `file`, chosen from a sample. The file is left closed.
+def detect_encoding(data: bytes) -> str:
+    """The codec for `data`. The caller must still refuse text with a NUL or a decoding error."""
+    if is_plain_ascii(data):  # spares most apps 20 ms for the import below
+        return "utf_8"
+    from charset_normalizer import from_bytes
 
-    The caller must still refuse a file that holds a NUL or that the codec cannot decode.
-    """
-    sample, allowed = _encoding_sample(file)
-    if not sample:
-        return "utf-8"
-    from charset_normalizer import from_bytes  # Slow to load, and an ASCII file never needs it.
-
-    # The library's default threshold would reject ordinary short lines, such as "€,12", and
-    # its preemptive behaviour would believe a cell that says "charset=cp1252".
-    matches = from_bytes(
-        sample, cp_isolation=allowed, threshold=math.inf, preemptive_behaviour=False
-    )
-    found = [match.encoding for match in matches]
-    # It may rank valid UTF-8 such as "°C" second, and a misread would change a fingerprint.
-    return "utf-8-sig" if "utf_8" in found or not found else found[0]
+    if b"\0" not in data:  # one line decides, so that a later one in another encoding is refused
+        data = next(line for line in data.splitlines() if not line.isascii())
+    allowed = _PREFERRED + _UNMARKED * (data.count(0) > len(data) / 8)
+    # The default threshold would reject ordinary short lines, such as "€,12", and the preemptive
+    # behaviour would believe a cell that says "charset=cp1252".
+    found = from_bytes(data, cp_isolation=allowed, threshold=inf, preemptive_behaviour=False)
+    fits = {name for each in found if "\0" not in str(each) for name in each.could_be_from_charset}
+    ranked = [name for name in _PREFERRED if name in fits] + [each.encoding for each in found]
+    return [*ranked, "utf_8"][0].replace("utf_8", "utf_8_sig")
 
 
-def _encoding_sample(file: BinaryIO) -> tuple[bytes, list[str]]:
-    """Whole characters from `file`, and the encodings that the library may choose among.
-
-    The sample is the first line that is not ASCII, or the start of a file of wide characters.
-    Offered all encodings at once, the library reads short Western lines as Chinese in UTF-16.
-    """
-    with io.TextIOWrapper(file, "latin-1") as text:
-        head = file.read(512)
-        if head[:2] in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE) or head.count(0) > len(head) / 8:
-            while len(head) > 4 and re.search(rb"[\xd8-\xdb]", head[-2:]):  # Half a surrogate pair.
-                head = head[:-4]
-            return head, _WIDE_ENCODINGS
-        text.seek(0)
-        while chunk := text.read(2**16) + text.readline(MAX_BYTES):
-            if not chunk.isascii():
-                first = next(line for line in chunk.split("\n") if not line.isascii())
-                return first.encode("latin-1"), _NARROW_ENCODINGS
-    return b"", _NARROW_ENCODINGS
+def is_plain_ascii(data: bytes) -> bool:
+    return data.isascii() and b"\0" not in data
 
 
 def unreadable(path: Path, error: OSError) -> InputError:
@@ -78,7 +58,7 @@ def read_text(path: Path) -> str:
     if len(data) > MAX_BYTES:
         raise InputError(f"{path} is over the limit of {MAX_BYTES >> 20} MiB. Use a smaller file.")
     try:
-        text = data.decode(detect_encoding(io.BytesIO(data)))
+        text = data.decode(detect_encoding(data))
     except UnicodeDecodeError:
         text = None
     if text is None or "\0" in text:

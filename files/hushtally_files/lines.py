@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from hushtally_core.errors import InputError
-from hushtally_core.textfile import detect_encoding
-from hushtally_files.source import Source
+from hushtally_core.textfile import detect_encoding, is_plain_ascii
+from hushtally_files.source import Source, read_block
 
 MAX_LINE = 2**20
 
@@ -17,8 +17,10 @@ _UNDECODABLE = re.compile("[\udc80-\udcff]")
 
 def checked_encoding(source: Source) -> str:
     """The source's encoding. Reads the whole file, so that it is refused before any row is used."""
-    with source.open() as raw:
-        encoding = detect_encoding(raw)
+    with source.open() as raw:  # the whole file may not fit in memory, so one block is the sample
+        while (block := read_block(raw, 2**12)) and is_plain_ascii(block):
+            pass
+    encoding = detect_encoding(block)
     with source.open() as raw, io.TextIOWrapper(raw, encoding, "surrogateescape") as file:
         number = 1
         try:

@@ -1,7 +1,6 @@
 """Turns a path into bytes that can be read more than once, and recognises their format."""
 
 import gzip
-import io
 import re
 import shutil
 import stat
@@ -65,7 +64,7 @@ class Source:
 
     def head(self) -> bytes:
         with self.open() as file:
-            return file.read(_HEAD_BYTES)
+            return read_block(file, _HEAD_BYTES)
 
     def is_parquet(self) -> bool:
         return bool(_PARQUET.match(self.head()))
@@ -76,7 +75,7 @@ def find_source(path: Path, scratch: Path) -> Source:
     stored = path
     try:
         with path.open("rb") as file:
-            head = file.read(_HEAD_BYTES)
+            head = read_block(file, _HEAD_BYTES)
             gzipped = head.startswith(_GZIP)
             if not gzipped:
                 _refuse_other_formats(path, head)
@@ -107,6 +106,14 @@ def plain_path(source: Source, scratch: Path) -> Path:
     return target
 
 
+def read_block(file: BinaryIO, size: int) -> bytes:
+    """About `size` bytes. It reads on to an ASCII byte, so as not to end inside a character."""
+    block = file.read(size)
+    while not block[-1:].isascii() and len(block) < 2**17 and (more := file.read(4)):
+        block += more
+    return block
+
+
 def _copy(path: Path, head: bytes, rest: BinaryIO, target: Path) -> None:
     with target.open("wb") as copy:
         copy.write(head)
@@ -125,7 +132,7 @@ def _refuse_other_formats(path: Path, head: bytes) -> None:
     for mark, kind, fix in _OTHER_FORMATS:
         if re.match(mark, head):
             raise InputError(f"{path} is {kind}. {fix}")
-    text = head.decode(detect_encoding(io.BytesIO(head)), "replace")
+    text = head.decode(detect_encoding(head), "replace")
     if len(re.findall(r"[\x00-\x08\x0e-\x19]", text)) > max(1, len(text) // 25):
         raise InputError(f"{path} is a binary file, or text that is cut short. {_EXPORT}")
     if _JSON.match(text):

@@ -5,7 +5,6 @@ The file is lines of JSON, compressed if its name ends in .gz. See docs/contribu
 
 import gzip
 import hashlib
-import io
 import json
 import os
 import re
@@ -134,7 +133,7 @@ def _lines(path: Path) -> Iterator[str]:
         with path.open("rb") as file:
             opener = gzip.open if file.read(2) == b"\x1f\x8b" else open
         with opener(path, "rb") as file:
-            encoding = detect_encoding(io.BytesIO(file.read(512)))
+            encoding = detect_encoding(file.read(16))
         with opener(path, "rt", encoding=encoding) as text:
             while line := text.readline(_MAX_LINE):
                 if line := line.strip():
