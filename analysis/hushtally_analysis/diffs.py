@@ -19,7 +19,7 @@ from hushtally_analysis import reliability, versions
 from hushtally_analysis.answers import ANSWERS
 from hushtally_analysis.decoders.decoder import Decoded
 from hushtally_analysis.intervals import detected
-from hushtally_analysis.results import Change, Diff, versions_of
+from hushtally_analysis.results import Change, Diff
 from hushtally_analysis.selection import Selection
 from hushtally_core.errors import InputError
 from hushtally_store import definitions
@@ -46,8 +46,7 @@ def diff(
     if one.first > other.first:
         raise InputError(f"Before begins on {before[0]}, later than after. Swap the two ranges.")
     store.settle()
-    found = between(one.total(), other.total(), candidates)
-    return replace(found, warnings=(*found.warnings, *(one.cut_weeks() or other.cut_weeks())))
+    return one.warn(other.warn(between(one.total(), other.total(), candidates)))
 
 
 def between(
@@ -61,18 +60,9 @@ def between(
     answer, listed = ANSWERS[latest.kind.answer], versions.values_for(both, candidates)
     sides = {"Before": versions.with_reports(before), "After": versions.with_reports(after)}
     sizes = [versions.reports_in(side) for side in sides.values()]
-    result = (answer.diff if all(sizes) else Diff)(
-        app=latest.app,
-        metric=latest.name,
-        reports_before=sizes[0],
-        reports_after=sizes[1],
-        epsilon=max((metric.epsilon for metric, _ in used), default=latest.epsilon),
-        versions=versions_of(used),
-    )
-    if empty := [name for name, side in sides.items() if not side]:
-        return replace(
-            result, warnings=(*other_kind, *(f"{name}: There are no reports." for name in empty))
-        )
+    reports = {"reports_before": sizes[0], "reports_after": sizes[1]}
+    if empty := [f"{name}: There are no reports." for name, side in sides.items() if not side]:
+        return Diff.about(both, **reports, warnings=(*other_kind, *empty))
 
     decoded, warnings, suspect = [], other_kind + versions.mismatches(used), False
     bounds = versions.span(metric for metric, _ in used)
@@ -96,8 +86,8 @@ def between(
         warnings.append(f"Left out, because the list of values changed between versions: {named}.")
     values = [value for value in decoded[1].values if value in steady]
     changes = _changes(values, decoded, sizes) if values else ()
-    result = replace(result, changes=changes, suspect=suspect, warnings=tuple(warnings))
-    return result.in_units(bounds)
+    result = answer.diff.about(both, **reports, changes=changes, suspect=suspect)
+    return replace(result.in_units(bounds), warnings=tuple(warnings))
 
 
 def _changes(values: list[str], sides: list[Decoded], sizes: list[int]) -> tuple[Change, ...]:

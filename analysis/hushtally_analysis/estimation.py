@@ -1,11 +1,10 @@
 """Makes a Result, from reports or from their counts."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import replace
 
 from hushtally_analysis import reliability, versions
 from hushtally_analysis.answers import ANSWERS
-from hushtally_analysis.results import Result, versions_of
+from hushtally_analysis.results import Result
 from hushtally_core.errors import InputError
 from hushtally_core.metric import Metric
 from hushtally_store import counting
@@ -48,18 +47,13 @@ def from_counts(
     listed = versions.values_for(counted, candidates)
     latest, used = counted[-1][0], versions.with_reports(counted)
     answer = ANSWERS[latest.kind.answer]
-    result = (answer.result if used else Result)(
-        app=latest.app,
-        metric=latest.name,
-        reports=versions.reports_in(used),
-        epsilon=max((metric.epsilon for metric, _ in used), default=latest.epsilon),
-        versions=versions_of(used),
-    )
     if not used:
         why = f" Devices send theirs after each {latest.period} ends." * (latest.unit == "device")
-        return replace(result, warnings=(f"There are no reports to estimate from.{why}",))
+        none = f"There are no reports to estimate from.{why}"
+        return Result.about(counted, reports=0, warnings=(none,))
 
     alarms = reliability.dishonest(used, false_alarm)
     warnings = (*alarms, *left_out, *versions.mismatches(used))
-    result = replace(result, suspect=bool(alarms), warnings=warnings)
+    reports = versions.reports_in(used)
+    result = answer.result.about(counted, reports=reports, suspect=bool(alarms), warnings=warnings)
     return answer.fill(result, used, versions.decode(used, listed), truth, top)

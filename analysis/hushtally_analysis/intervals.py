@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from scipy.special import ndtr, ndtri, stdtrit
 
 from hushtally_analysis.decoders.decoder import Decoded, Floats
-from hushtally_analysis.tails import chance_of
+from hushtally_analysis.decoders.tails import chance_of
 
 Z_95 = 1.959963984540054
 FALSE_DISCOVERIES = 0.05

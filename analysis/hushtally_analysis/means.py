@@ -14,7 +14,7 @@ from hushtally_analysis.decoders.deconvolution import CELLS, masses
 from hushtally_analysis.decoders.numbers import NumberDecoder
 from hushtally_analysis.intervals import intervals
 from hushtally_analysis.results import Bin, Quantile, Result
-from hushtally_analysis.scores import total_of
+from hushtally_analysis.scores import Truth, total_of
 from hushtally_files.numbers import parse_numbers
 from hushtally_store.counting import total
 
@@ -26,11 +26,7 @@ _USEFUL_MARGIN, _SHAPE_MARGIN = 0.05, 0.01
 
 
 def fill(
-    result: Result,
-    used: versions.Counted,
-    decoded: Decoded,
-    truth: Mapping[str, float] | None,
-    top: int,
+    result: Result, used: versions.Counted, decoded: Decoded, truth: Truth, top: int
 ) -> Result:
     least, most = bounds = versions.span(metric for metric, _ in used)
     width = most - least

@@ -1,9 +1,10 @@
 """What an estimate and a diff return. docs/analysts/estimates.md explains each field."""
 
 from dataclasses import dataclass, replace
-from typing import ClassVar, Self
+from typing import Any, ClassVar, Self, TypeVar
 
-from hushtally_analysis.versions import Counted
+from hushtally_analysis.versions import Counted, with_reports
+from hushtally_core.metric import Metric
 from hushtally_files.tabular import Rows, Tabular, rows_of
 from hushtally_store.counting import total
 
@@ -49,22 +50,43 @@ class Version:
     """For RAPPOR, the ε of any number of one device's reports of one value in this version."""
 
 
-def versions_of(used: Counted) -> tuple[Version, ...]:
-    return tuple(
-        Version(m.fingerprint.hex(), m.mechanism, m.epsilon, total(c), m.unit, m.lifetime_epsilon)
-        for m, c in used
-    )
+def _version(metric: Metric, reports: int) -> Version:
+    named = metric.fingerprint.hex(), metric.mechanism
+    return Version(*named, metric.epsilon, reports, metric.unit, metric.lifetime_epsilon)
 
 
 @dataclass(frozen=True, kw_only=True)
-class Result(Tabular):
+class Finding(Tabular):
+    """What a Result and a Diff both say about a metric."""
+
     answer: ClassVar[str] = "shares"  # names the views that commands and pages show it with
 
     app: str
     metric: str
-    reports: int
     epsilon: float
     """The ε of one report. It is the largest among the versions combined."""
+    range: tuple[float, float] | None = None
+    """The bounds of a metric of numbers."""
+    suspect: bool = False
+    """Whether honest devices are very unlikely to have given these counts, or a group's."""
+    versions: tuple[Version, ...] = ()
+    warnings: tuple[str, ...] = ()
+
+    @classmethod
+    def about(cls, counted: Counted, **fields: Any) -> Self:
+        """Takes the names from the latest version, and ε from the versions that have reports."""
+        latest, used = counted[-1][0], with_reports(counted)
+        epsilon = max((metric.epsilon for metric, _ in used), default=latest.epsilon)
+        shown = tuple(_version(metric, total(counts)) for metric, counts in used)
+        return cls(app=latest.app, metric=latest.name, epsilon=epsilon, versions=shown, **fields)
+
+
+Found = TypeVar("Found", bound=Finding)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Result(Finding):
+    reports: int
     mae: float | None = None
     top_k_recall: float | None = None
     estimates: tuple[Estimate, ...] = ()
@@ -76,7 +98,6 @@ class Result(Tabular):
     high: float | None = None
     raw_mean: float | None = None
     """The unbiased estimate, which may be outside `range`."""
-    range: tuple[float, float] | None = None
     histogram: tuple[Bin, ...] = ()
     quantiles: tuple[Quantile, ...] = ()
     unexplained: float | None = None
@@ -86,10 +107,6 @@ class Result(Tabular):
     unexplained_high: float | None = None
     unexplained_note: str | None = None
     """A sentence on what `unexplained` is made of."""
-    suspect: bool = False
-    """Whether honest devices are very unlikely to have given these counts, or a group's."""
-    versions: tuple[Version, ...] = ()
-    warnings: tuple[str, ...] = ()
     group: str | None = None
     """Within `groups`: the period's start, or the label's value, which is "" for none."""
     by: str | None = None
@@ -135,21 +152,11 @@ class Change:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Diff(Tabular):
-    answer: ClassVar[str] = "shares"
-
-    app: str
-    metric: str
+class Diff(Finding):
     reports_before: int
     reports_after: int
-    epsilon: float
     changes: tuple[Change, ...] = ()
-    """The surest change first."""
-    range: tuple[float, float] | None = None
-    """The range of a metric of numbers, whose one change is that of the mean."""
-    suspect: bool = False
-    versions: tuple[Version, ...] = ()
-    warnings: tuple[str, ...] = ()
+    """The surest change first. A metric of numbers has one, which is the change in its mean."""
 
     def to_rows(self) -> Rows:
         return rows_of(Change, self.changes)

@@ -9,6 +9,8 @@ from hushtally_core.errors import InputError
 from hushtally_core.values import OTHER, plain_text
 from hushtally_files.table import open_table
 
+Truth = Mapping[str, float] | None  # the true count of each value, if those are known
+
 
 def read_truth(path: Path) -> dict[str, float]:
     """A table of value,count. The header may be left out; a repeated value's counts are added."""

@@ -2,11 +2,12 @@
 
 import json
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, date, datetime
 from functools import reduce
 from typing import Self
 
+from hushtally_analysis.results import Found
 from hushtally_analysis.versions import Counted
 from hushtally_core.errors import InputError, choices
 from hushtally_core.metric import Metric
@@ -18,6 +19,11 @@ from hushtally_store.interface import END_OF_TIME, Store, Tally
 
 MAX_GROUPS = 2000
 MAX_CELLS = 20_000_000  # in the counts of all groups together
+
+_CUT_WEEKS = (
+    "This metric has tallies kept by the week. Each week whose Monday is within the dates"
+    " is counted whole, and others not at all. Give dates from a Monday to a Sunday."
+)
 
 
 @dataclass(frozen=True)
@@ -58,17 +64,13 @@ class Selection:
         cells = sum(counting.zeros(metric.layout).size for metric in self.versions)
         return max(1, min(MAX_GROUPS, MAX_CELLS // cells))
 
-    def cut_weeks(self) -> tuple[str, ...]:
-        """A warning, if the dates fall inside weeks whose tallies cannot be split."""
+    def warn(self, finding: Found) -> Found:
+        """Adds a warning if the dates fall inside weeks, whose tallies cannot be split."""
         ends = [end for end in (self.first, self.before) if 0 < end < END_OF_TIME]
-        if all(m.period != "week" for m in self.versions) or all(
-            period_start("week", end) == end for end in ends
-        ):
-            return ()
-        return (
-            "This metric has tallies kept by the week. Each week whose Monday is within the dates"
-            " is counted whole, and others not at all. Give dates from a Monday to a Sunday.",
-        )
+        weekly = any(metric.period == "week" for metric in self.versions)
+        if not weekly or all(period_start("week", end) == end for end in ends):
+            return finding
+        return replace(finding, warnings=tuple(dict.fromkeys((*finding.warnings, _CUT_WEEKS))))
 
     def tallies(self) -> Iterator[tuple[int, Tally]]:
         """Each selected tally, with the index of its version in `versions`."""

@@ -1,6 +1,5 @@
 """Fills in the result for a metric whose answer is the share of each value."""
 
-from collections.abc import Mapping
 from dataclasses import replace
 from typing import TypeVar
 
@@ -17,11 +16,7 @@ Found = TypeVar("Found", bound=Result)
 
 
 def fill(
-    result: Found,
-    used: versions.Counted,
-    decoded: Decoded,
-    truth: Mapping[str, float] | None = None,
-    top: int = 10,
+    result: Found, used: versions.Counted, decoded: Decoded, truth: scores.Truth, top: int
 ) -> Found:
     if not decoded.values:
         return replace(result, warnings=(*result.warnings, reliability.nothing_found(used)))

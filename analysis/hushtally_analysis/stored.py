@@ -48,19 +48,7 @@ def from_selection(
     top: int = 10,
 ) -> Result:
     if by is None:
-        result = from_counts(selection.total(), candidates, truth, top)
-    else:
-        result = _broken_down(selection, by, candidates, truth, top)
-    return replace(result, warnings=(*result.warnings, *selection.cut_weeks()))
-
-
-def _broken_down(
-    selection: Selection,
-    by: str,
-    candidates: Iterable[str] | None,
-    truth: Mapping[str, float] | None,
-    top: int,
-) -> Result:
+        return selection.warn(from_counts(selection.total(), candidates, truth, top))
     # The total is added up from the groups, so that they agree even while reports keep arriving.
     groups, whole = selection.groups(by), selection.zeros()
     for counted in groups.values():
@@ -82,4 +70,4 @@ def _broken_down(
         if versions.reports_in(own := versions.like(kept, counted))
     )
     suspect = any(each.suspect for each in (result, *parts))
-    return replace(result, by=by, groups=parts, suspect=suspect)
+    return selection.warn(replace(result, by=by, groups=parts, suspect=suspect))

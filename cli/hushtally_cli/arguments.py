@@ -6,6 +6,7 @@ import re
 from collections.abc import Callable
 from datetime import date
 from itertools import chain
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, NoReturn, TypeAlias, TypeVar
 
 from hushtally_core.errors import InputError
@@ -60,6 +61,14 @@ class Parser(argparse.ArgumentParser):
     def add_decimal(self) -> None:
         text = "the file's decimal mark, if its numbers could be read both ways"
         self.add_argument("--decimal", choices=(".", ","), metavar=".|,", help=text)
+
+    def add_top(self, purpose: str, default: int | None = 10) -> None:
+        kind, text = between(1, 10**9), f"{purpose} (default 10)"
+        self.add_argument("--top", metavar="K", type=kind, default=default, help=text)
+
+    def add_page(self, default: str) -> None:
+        text = f"the HTML page to write (default {default})"
+        self.add_argument("--out", metavar="FILE", type=Path, default=default, help=text)
 
     def add_dates(self) -> None:
         add = self.add_argument

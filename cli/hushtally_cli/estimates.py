@@ -4,10 +4,10 @@ import re
 from argparse import ArgumentTypeError, Namespace
 from datetime import date
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from hushtally_cli.answers import DIFF_VIEWS, ESTIMATE_VIEWS
-from hushtally_cli.arguments import Commands, Parser, add_command, between, iso_date
+from hushtally_cli.arguments import Commands, Parser, add_command, iso_date
 from hushtally_cli.printing import show_result, warn
 from hushtally_core.errors import InputError
 from hushtally_core.registry import label_pairs
@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 def register(commands: Commands) -> None:
     summary = "estimate each value's share, or the mean, with an interval"
     parser = add_command(commands, "estimate", _estimate, summary, rows=True)
-    _add_shared(parser, "rows in the table, and the k of the recall (default 10)")
+    _add_shared(parser, "rows in the table, and the k of the recall")
     parser.add_dates()
     add = parser.add_argument
     add("--by", metavar="day|week|LABEL", help="break down by hour, day, week or a label")
@@ -29,7 +29,7 @@ def register(commands: Commands) -> None:
 
     summary = "test which shares changed between two ranges of dates"
     parser = add_command(commands, "diff", _diff, summary, rows=True)
-    _add_shared(parser, "rows in the table (default 10)")
+    _add_shared(parser, "rows in the table")
     for flag, example in (("--before", "2026-03-02..2026-03-08"), ("--after", "2026-03-09")):
         parser.add_argument(
             flag, metavar="DATE[..DATE]", type=_dates, required=True, help=f"such as {example}"
@@ -42,7 +42,7 @@ def _add_shared(parser: Parser, top: str) -> None:
     parser.add_store()
     add("--app", metavar="A", help="needed only if two apps have such a metric")
     add("--where", metavar="LABEL=VALUE", action="append", help="only reports with this label")
-    add("--top", metavar="K", type=between(1, 10**9), help=top)
+    parser.add_top(top, default=None)
     add("--candidates", metavar="FILE", type=Path, help="strings to look for, one a line")
 
 
@@ -52,10 +52,12 @@ def _dates(text: str) -> tuple[date, date]:
     return iso_date(ends[0]), iso_date(ends[-1])
 
 
-def _candidates(path: Path | None) -> list[str] | None:
-    if (listed := read_list(path) if path else None) == []:
-        raise InputError(f"{path} is empty. List the candidate strings in it, one a line.")
-    return listed
+def _shared(args: Namespace) -> dict[str, Any]:
+    """The arguments that `estimate_stored` and `diff` both take."""
+    where = label_pairs("--where", args.where)
+    if (candidates := read_list(args.candidates) if args.candidates else None) == []:
+        raise InputError(f"{args.candidates} is empty. List the candidates in it, one a line.")
+    return {"metric": args.metric, "app": args.app, "where": where, "candidates": candidates}
 
 
 def _estimate(args: Namespace) -> None:
@@ -63,22 +65,10 @@ def _estimate(args: Namespace) -> None:
     from hushtally_analysis.scores import read_truth
     from hushtally_store import open_store
 
-    where = label_pairs("--where", args.where)
+    chosen = _shared(args) | {"since": args.since, "until": args.until, "by": args.by}
     truth = read_truth(args.truth) if args.truth else None
-    candidates = _candidates(args.candidates)
     with open_store(args.store) as store:
-        result = estimate_stored(
-            store,
-            args.metric,
-            app=args.app,
-            since=args.since,
-            until=args.until,
-            where=where,
-            by=args.by,
-            candidates=candidates,
-            truth=truth,
-            top=args.top or 10,
-        )
+        result = estimate_stored(store, **chosen, truth=truth, top=args.top or 10)
     show_result(args.format, result, lambda: _estimate_table(result, args))
     for warning in result.warnings:
         warn(warning)
@@ -121,18 +111,9 @@ def _diff(args: Namespace) -> None:
     from hushtally_analysis import diff
     from hushtally_store import open_store
 
-    where = label_pairs("--where", args.where)
-    candidates = _candidates(args.candidates)
+    chosen = _shared(args)
     with open_store(args.store) as store:
-        result = diff(
-            store,
-            args.metric,
-            before=args.before,
-            after=args.after,
-            app=args.app,
-            where=where,
-            candidates=candidates,
-        )
+        result = diff(store, **chosen, before=args.before, after=args.after)
     show_result(args.format, result, lambda: _diff_table(result, args))
     for warning in result.warnings:
         warn(warning)

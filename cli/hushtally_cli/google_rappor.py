@@ -6,7 +6,7 @@ from argparse import Namespace
 from pathlib import Path
 
 from hushtally_cli.answers.shares import show_estimate
-from hushtally_cli.arguments import Commands, add_command, add_group, between
+from hushtally_cli.arguments import Commands, add_command, add_group
 from hushtally_cli.printing import show_result, warn
 from hushtally_files.output import as_json, printable, rounded_up
 
@@ -22,13 +22,7 @@ def register(commands: Commands) -> None:
         either = parser.add_mutually_exclusive_group(required=True)
         for flag, text in choices.items():
             either.add_argument(flag, help=text, metavar="F", type=Path)
-    parser.add_argument(
-        "--top",
-        metavar="K",
-        type=between(1, 10**9),
-        default=10,
-        help="rows in the table (default 10)",
-    )
+    parser.add_top("rows in the table")
 
 
 def _decode(args: Namespace) -> None:

@@ -5,42 +5,18 @@ import io
 import os
 import sys
 from collections.abc import Sequence
+from importlib import import_module
 from typing import Any
 
-from hushtally_cli import (
-    advise,
-    estimates,
-    evaluate,
-    google_rappor,
-    inspect_device,
-    loadtests,
-    pages,
-    plans,
-    registries,
-    services,
-    simulations,
-    sites,
-    stores,
-)
 from hushtally_cli.arguments import Parser, apply_environment
 from hushtally_cli.install_hints import mismatched_protobuf, missing_extra
-from hushtally_cli.table import group as table_commands
 from hushtally_core.errors import HushtallyError, InputError
 from hushtally_files.output import printable
 
+# The modules that declare commands, in the order of --help. Each has a `register` function.
 GROUPS = (
-    *(
-        simulations,
-        loadtests,
-        plans,
-        registries,
-        services,
-        estimates,
-        pages,
-        stores,
-        inspect_device,
-    ),
-    *(table_commands, sites, evaluate, advise, google_rappor),
+    *("simulations", "loadtests", "plans", "registries", "services", "estimates", "pages"),
+    *("stores", "inspect_device", "table.group", "sites", "evaluate", "advise", "google_rappor"),
 )
 
 
@@ -61,7 +37,7 @@ def build_parser() -> Parser:
     parser.add_argument("--version", action=_Version, nargs=0, help="print the version and exit")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
     for group in GROUPS:
-        group.register(commands)
+        import_module(f"hushtally_cli.{group}").register(commands)
     return parser
 
 

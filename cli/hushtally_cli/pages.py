@@ -15,7 +15,7 @@ from hushtally_files.output import counted
 def register(commands: Commands) -> None:
     parser = add_command(commands, "report", _report, "write one HTML page of every metric")
     add = parser.add_argument
-    add("--out", metavar="FILE", type=Path, default="hushtally-report.html", help="%(default)s")
+    parser.add_page("hushtally-report.html")
     parser.add_store()
     add("--app", metavar="A", help="only this app's metrics")
     parser.add_dates()

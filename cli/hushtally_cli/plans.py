@@ -43,22 +43,17 @@ def register(commands: Commands) -> None:
     )
 
     summary = "try each mechanism at several ε, on Zipf data or your own counts"
-    add = add_command(commands, "compare", _compare, summary, rows=True).add_argument
+    parser = add_command(commands, "compare", _compare, summary, rows=True)
+    add = parser.add_argument
     add("--counts", metavar="FILE", type=Path, help="a table of value,count")
     add("--categories", metavar="D", type=_CATEGORIES, help="of Zipf(1.1) data (default 100)")
     add("--reports", metavar="N", type=_REPORTS, help="default: the counts' sum, or 100000")
     add("--epsilon", metavar="E,…", help="default 0.5,1,2,4", **several(_EPSILON))
     add("--mechanism", metavar="M,…", help="default: all that take a list", **several(str))
     add("--runs", metavar="N", type=between(2, 10_000), default=20, help="default 20")
-    add("--top", metavar="K", type=between(1, 10**9), default=10, help="of the recall (default 10)")
     add("--seed", metavar="N", type=between(0, 2**64), help="fixes the simulated counts")
-    add(
-        "--out",
-        metavar="FILE",
-        type=Path,
-        default="hushtally-compare.html",
-        help="the page of plots (default %(default)s)",
-    )
+    parser.add_top("the k of the recall")
+    parser.add_page("hushtally-compare.html")
 
 
 def _plan(args: Namespace) -> None:

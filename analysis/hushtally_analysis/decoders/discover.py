@@ -10,7 +10,7 @@ from collections.abc import Sequence
 import numpy as np
 from scipy.special import ndtri
 
-from hushtally_analysis.decoders import planes
+from hushtally_analysis.decoders import pgr
 from hushtally_analysis.decoders.decoder import Decoded, Decoder, Floats, Oddity
 from hushtally_analysis.decoders.plane_sums import plane_of
 from hushtally_analysis.decoders.string_search import FALSE_STRING, common_strings, whole
@@ -35,7 +35,7 @@ class DiscoverDecoder(Decoder[UnknownStrings]):
 
     def decode(self, counts: Counts, candidates: Sequence[str]) -> Decoded:
         discover = self.kind.randomiser
-        (p, q), hits = (rate / SCALE for rate in discover.rates), planes.hits_of(discover, counts)
+        (p, q), hits = (rate / SCALE for rate in discover.rates), pgr.hits_of(discover, counts)
         sizes = counts.reshape(len(hits), -1).sum(axis=1).astype(float)
         each = 1 / (np.maximum(sizes, 1) * (p - q))  # what one report adds to its group's estimate
         # Points that stand out hold common strings. The rest show what chance alone gives.
@@ -89,7 +89,7 @@ class DiscoverDecoder(Decoder[UnknownStrings]):
         ]
 
     def oddities(self, counts: Counts) -> list[Oddity]:
-        return planes.oddities(self.kind.randomiser, counts)
+        return pgr.oddities(self.kind.randomiser, counts)
 
     def variances(self, shares: Floats, reports: float) -> Floats:
         discover = self.kind.randomiser
@@ -117,7 +117,7 @@ class DiscoverDecoder(Decoder[UnknownStrings]):
             longer = [at for at, string in enumerate(strings) if len(string) > group]
             points[longer, group] = [discover.point(strings[at], group) for at in longer]
             there = np.bincount(points[:, group], held[:, group], discover.geometry.points)
-            parts.append(planes.draw(discover, there.astype(np.int64), rng, exact=False))
+            parts.append(pgr.draw(discover, there.astype(np.int64), rng, exact=False))
         return np.concatenate(parts)
 
 

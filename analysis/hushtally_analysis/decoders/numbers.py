@@ -9,8 +9,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from hushtally_analysis.decoders.binomial import outside
 from hushtally_analysis.decoders.decoder import Decoded, Decoder, Floats, Oddity
+from hushtally_analysis.decoders.tails import outside
 from hushtally_core.kinds.numbers import Numbers
 from hushtally_core.mechanisms.numbers import WHOLE
 from hushtally_store.counting import Counts, total

@@ -11,8 +11,8 @@ from collections.abc import Sequence
 import numpy as np
 from scipy.special import chdtrc
 
-from hushtally_analysis.decoders.binomial import binomial_tails
 from hushtally_analysis.decoders.decoder import Decoded, Decoder, Floats, Oddity
+from hushtally_analysis.decoders.tails import binomial_tails
 from hushtally_core.kinds.categories import Categories
 from hushtally_core.mechanisms.thresholds import SCALE
 from hushtally_store.counting import Counts, total

@@ -18,7 +18,7 @@ from numpy.typing import NDArray
 from scipy.special import ndtri
 from scipy.stats import rankdata
 
-from hushtally_analysis.decoders import byte_prior, planes
+from hushtally_analysis.decoders import byte_prior, pgr
 from hushtally_analysis.decoders.decoder import Floats
 from hushtally_analysis.decoders.plane_sums import Indices
 from hushtally_core.kinds.strings import UnknownStrings
@@ -66,7 +66,7 @@ def common_strings(kind: UnknownStrings, counts: Counts, risk: float = FALSE_STR
 
 def _search(kind: UnknownStrings, counts: Counts, risk: float) -> list[str]:
     discover = kind.randomiser
-    ranks = rankdata(planes.hits_of(discover, counts), axis=1)
+    ranks = rankdata(pgr.hits_of(discover, counts), axis=1)
     scores: Floats = ndtri((ranks - 0.5) / discover.geometry.points)
     threshold = -ndtri(risk / (BEAM * discover.max_bytes + 1))
 

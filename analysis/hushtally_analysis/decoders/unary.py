@@ -6,7 +6,7 @@ import numpy as np
 
 from hushtally_analysis.decoders.decoder import Floats, Oddity
 from hushtally_analysis.decoders.slots import SlotDecoder
-from hushtally_analysis.tails import chance_of
+from hushtally_analysis.decoders.tails import chance_of
 from hushtally_store.counting import Counts, total
 
 

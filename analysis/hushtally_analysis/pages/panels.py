@@ -11,7 +11,7 @@ from hushtally_analysis.decoders.regression import MOST_FITTED
 from hushtally_analysis.estimation import from_counts
 from hushtally_analysis.intervals import intervals
 from hushtally_analysis.pages.epsilon_text import in_plain_words
-from hushtally_analysis.results import Result, versions_of
+from hushtally_analysis.results import Result
 from hushtally_analysis.selection import Selection, period_name
 from hushtally_core.errors import InputError
 from hushtally_core.metric import Metric
@@ -72,22 +72,14 @@ def panel_of(selection: Selection, *, by_label: bool) -> Panel:
     kept = versions.combinable(counted)[0]
     used, latest = versions.with_reports(kept), kept[-1][0]
     shown = [metric for metric, _ in used] or [latest]
-    promise = in_plain_words(shown, selection.versions)
     try:
         result = from_counts(counted)
+        ranked = [each.value for each in result.estimates] or list(decoder_of(shown[-1]).values(()))
     except InputError as error:  # such as no candidates, which must not hide the other metrics
-        failed = Result(
-            app=latest.app,
-            metric=latest.name,
-            reports=versions.reports_in(used),
-            epsilon=max(metric.epsilon for metric in shown),
-            versions=versions_of(used),
-            warnings=(str(error), *selection.cut_weeks()),
-        )
-        return Panel(latest, failed, promise, selection.labels)
-    result = replace(result, warnings=(*result.warnings, *selection.cut_weeks()))
-    panel = Panel(latest, result, promise, selection.labels)
-    ranked = [each.value for each in result.estimates] or list(decoder_of(shown[-1]).values(()))
+        result = Result.about(kept, reports=versions.reports_in(used), warnings=(str(error),))
+        ranked = []
+    result = selection.warn(result)
+    panel = Panel(latest, result, in_plain_words(shown, selection.versions), selection.labels)
     if not (used and ranked):
         return panel
 
