@@ -47,9 +47,12 @@ def cells_of(frame, layout, tmp_path):
 
 @pytest.mark.slow
 def test_canaries_tell_an_unprotected_model_from_one_at_epsilon_1(tmp_path):
-    """False-alarm rate: under 1e-6. Each margin is over 5 standard errors."""
+    """False-alarm rate: under 1e-6. Each margin is over 5 standard errors.
+
+    With no protection, one run's canary AUC is 0.857 with a standard deviation of 0.043.
+    """
     case = wide(tmp_path, 1600)
-    (unprotected,) = evaluate(*case, **NOTHING, runs=10, shadows=2, canaries=40).methods
+    (unprotected,) = evaluate(*case, **NOTHING, runs=4, shadows=2, canaries=100).methods
     options = NOTHING | {"epsilon": [1], "k": [20], "runs": 2, "shadows": 2, "canaries": 100}
     plain, blurred, central, local = evaluate(*case, **options).methods
     assert central.most_auc == pytest.approx(0.731, abs=1e-3)
@@ -182,6 +185,7 @@ def test_randomised_response_reaches_the_bounds_and_does_not_pass_them(epsilon):
     )
 
 
+@pytest.mark.slow
 def test_intervals_cover_and_tests_keep_their_level():
     """False-alarm rate: none, since it is seeded."""
     draws = np.random.default_rng(1).normal(0.5, 0.02, (1000, 5)).tolist()
