@@ -42,8 +42,8 @@ class Model(ABC):
 
     _KIND: ClassVar[str]
 
-    def __init__(self, task: Task, promise: Guarantee) -> None:
-        self._task, self.promise = task, promise
+    def __init__(self, problem: Task, promise: Guarantee) -> None:
+        self._task, self.promise = problem, promise
 
     @property
     def label(self) -> str:
