@@ -46,9 +46,8 @@ def register(commands: Commands) -> None:
 
 def _loadtest(args: Namespace) -> None:
     from hushtally_files.page import check_page
-    from hushtally_loadtest.swarm.report import write_load_page
     from hushtally_loadtest.swarm.results import Load
-    from hushtally_loadtest.swarm.run import run_load
+    from hushtally_loadtest.swarm.run import run_load, write_load_page
 
     args.users = args.users or USERS[args.profile]
     if args.to is not None and args.store is None:

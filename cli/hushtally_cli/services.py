@@ -45,9 +45,9 @@ def _add_shared(parser: Parser) -> None:
 def _serve(args: Namespace) -> None:
     registry = load_registry(args.registry)
 
-    from hushtally_collector import Options, daemon, signals, workers
+    from hushtally_collector import Options, daemon, workers
 
-    caught = signals.Signals()
+    caught = daemon.Signals()
     log_to_stderr(args.log_format)
     args.aggregate = not args.no_aggregate
     options = Options(**{field.name: getattr(args, field.name) for field in fields(Options)})
@@ -74,7 +74,7 @@ def _serve(args: Namespace) -> None:
 
 
 def _aggregate(args: Namespace) -> None:
-    from hushtally_collector import daemon, signals
+    from hushtally_collector import daemon
 
     log_to_stderr(args.log_format)
-    daemon.aggregate(args.store, signals.Signals(), args.retention, args.metrics_port)
+    daemon.aggregate(args.store, daemon.Signals(), args.retention, args.metrics_port)

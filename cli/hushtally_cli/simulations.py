@@ -6,7 +6,6 @@ from pathlib import Path
 
 from hushtally_cli.arguments import Commands, add_command, between
 from hushtally_cli.printing import page_line, show, show_rows, warn
-from hushtally_core.endpoint import Endpoint
 from hushtally_core.errors import InputError
 from hushtally_core.mechanisms.thresholds import MAX_EPSILON, MIN_EPSILON
 from hushtally_core.registry import label_pairs, label_problem, read_registry
@@ -73,7 +72,7 @@ def _demo(args: Namespace) -> None:
 
 
 def _replay(args: Namespace) -> None:
-    from hushtally_loadtest.fleet import app_key
+    from hushtally_loadtest.fleet import endpoint_of
     from hushtally_loadtest.replay import replay
 
     registry = read_registry(args.registry, with_candidates=False)
@@ -82,11 +81,10 @@ def _replay(args: Namespace) -> None:
     for name, value in labels.items():
         if problem := label_problem(registry.labels, name, value):
             raise InputError(problem)
-    endpoint = Endpoint.of(args.to, ca_file=args.ca_file, app_key=app_key(), insecure=args.insecure)
     done = replay(
         args.events,
         metric,
-        endpoint,
+        endpoint_of(args.to, args.ca_file, args.insecure),
         value=args.value,
         device=args.device,
         labels=labels,

@@ -54,9 +54,6 @@ class Process:
         self._forking = threads.Lock()
         self._held: list[ExitStack] = []
 
-    def close_all(self) -> None:
-        close(list(self.running))
-
     def before_fork(self) -> None:
         held = ExitStack()
         held.enter_context(self._forking)
@@ -125,7 +122,7 @@ def _await(work: Running, deadline: float, reserve: float) -> None:
 
 
 def _close_all() -> None:
-    current().close_all()
+    close(list(current().running))
 
 
 atexit.register(_close_all)

@@ -4,21 +4,22 @@ They are separate so that a network that hangs cannot keep events from the disk.
 """
 
 import time
+from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
 
 from hushtally import fork_and_exit, policy, threads
 from hushtally.consent import Consent
-from hushtally.device.folder import Folder
-from hushtally.pending import Pending
-from hushtally.saver import Saver
+from hushtally.device import outbox, spending
+from hushtally.device.folder import Folder, State, StateError
+from hushtally.pending import Events, Pending, in_commits
 from hushtally.stats import StatsKeeper
 from hushtally.upload.delivery import Delivery
 from hushtally.upload.transport import Transport
 from hushtally.upload.uploader import Uploader
 from hushtally_core.clock import Clock
 from hushtally_core.endpoint import Endpoint
-from hushtally_core.registry import Registry
+from hushtally_core.registry import NAME, Registry
 
 
 @dataclass(frozen=True)
@@ -34,24 +35,19 @@ class Setup:
 class Worker:
     def __init__(self, setup: Setup, parent: "Worker | None") -> None:
         """`parent` is the worker that this process inherited, if it was forked."""
-        self.close_timeout = setup.close_timeout
+        self._setup, self.close_timeout = setup, setup.close_timeout
         self.keeper = keeper = StatsKeeper()
         self._wakeup, self._transport = threads.Wakeup(), Transport(setup.endpoint)
         self.pending = Pending(keeper, self._wakeup, setup.clock)
         folder = Folder(setup.folder, setup.registry.app, keeper.warn_once, setup.clock)
+        self._folder = folder
         self.consent = Consent(folder, self.pending, self._transport, keeper)
         self.consent.unsaved_opt_out = bool(parent and parent.consent.unsaved_opt_out)
         self._uploader = Uploader(Delivery(folder, self._transport, keeper, self._halted), keeper)
-        self._saver = Saver(
-            setup.registry,
-            setup.labels,
-            folder,
-            self.pending,
-            self.consent,
-            keeper,
-            self._uploader,
-            self._wakeup,
-        )
+        self._samplers = spending.Samplers()
+        self._logged_names: set[str] = set()
+        self._begun = self._done = 0  # counts of rounds of saving; `_done` is -1 after the last
+        self._hurried = self._last = False
         # A forked child does not count the queue that it finds, since its parent's stats do.
         self._opened = parent is not None
         self._abandoned = self._uploader_done = self.finished = False
@@ -77,11 +73,16 @@ class Worker:
         deadline = time.monotonic() + timeout
         if self.finished or self.consent.unsaved_opt_out:
             return self.keeper.stats().queued == 0
-        return threads.wait_until(self._saver.hurry(), deadline) and self._uploader.flush(deadline)
+        # A round that is under way may have missed the latest events, so wait for the next one.
+        needed, self._hurried = self._begun + 1, True
+        self._wakeup.send()
+        saved = threads.wait_until(lambda: self._done >= needed or self._done < 0, deadline)
+        return saved and self._uploader.flush(deadline)
 
     def finish(self) -> None:
         self.pending.accepting = False
-        self._saver.finish()
+        self._last = True
+        self._wakeup.send()
 
     def abandon(self) -> None:
         self._abandoned = True
@@ -100,9 +101,9 @@ class Worker:
 
     def _save_until_finished(self) -> None:
         if not self._opened:
-            self._saver.find_backlog()
+            self._find_backlog()
             self._opened = True
-        self._saver.run()
+        self._save_in_rounds()
         self._uploader.finish()
         while not self._uploader_done:
             if self._abandoned:  # cancelled on this thread, since closing a channel may block
@@ -110,3 +111,89 @@ class Worker:
             self._wakeup.wait(policy.LOCK_TRY)
         self.finished = True
         fork_and_exit.current().running.discard(self)
+
+    def _find_backlog(self) -> None:
+        try:
+            found = self._folder.transact(lambda state: outbox.counts(state.db))
+        except Exception as error:
+            self._warn_of(error)
+            return
+        self.keeper.count(found=sum(found.values()))
+        self.keeper.watch(found)
+        if found:
+            self._uploader.notify(backlog=True)
+
+    def _save_in_rounds(self) -> None:
+        while True:
+            last, self._hurried = self._last, False
+            self._begun += 1
+            saved = self._save_pending()
+            if last or not saved:
+                self._samplers.forget()
+            self._done = -1 if last else self._begun
+            if last:
+                return
+            resume = time.monotonic() + policy.COMMIT_GAP
+            if not saved:
+                self._wakeup.wait(None)
+            while saved and not (self._hurried or self._last) and time.monotonic() < resume:
+                self._wakeup.wait(resume - time.monotonic())
+
+    def _save_pending(self) -> bool:
+        for name in self.pending.unknown_names.copy() - self._logged_names:
+            self._logged_names.add(name)
+            self.keeper.warn_once(_unknown_metric(self._setup.registry, name))
+        groups = self.pending.take()
+        for commit in in_commits(groups):
+            self._save(commit)
+        return bool(groups)
+
+    def _save(self, commit: list[Events]) -> None:
+        """Turns pending events into reports in the outbox, in one transaction."""
+        total, watched = sum(len(events.inputs) for events in commit), self.keeper.watched()
+
+        def save(state: State) -> tuple[Counter[bytes], int, dict[bytes, bool]]:
+            placed: Counter[bytes] = Counter()
+            dropped = 0
+            for events in commit:
+                if self._may_queue(state, events):
+                    what = events.metric, events.start, self._setup.labels, events.inputs
+                    placed.update(spending.queue(state, self._samplers, *what))
+                else:
+                    dropped += len(events.inputs)
+            trimmed = outbox.trim(state.db, self._folder.clock())
+            return placed, dropped, outbox.fates(state.db, [*watched, *placed]) if trimmed else {}
+
+        try:
+            placed, dropped, fates = self._folder.transact(save)
+        except Exception as error:
+            self._warn_of(error)
+            placed, dropped, fates = Counter(), total, {}
+        self.keeper.watch(placed)
+        self.keeper.settle(fates)
+        self.keeper.count(over_budget=total - dropped - placed.total(), dropped=dropped)
+        self.pending.release(total)
+        if placed:
+            self._uploader.notify()
+
+    def _may_queue(self, state: State, events: Events) -> bool:
+        if events.metric.lifetime_epsilon and state.secret is None:
+            self.keeper.warn_once(
+                "This device's secret is lost, so its RAPPOR events are dropped."
+                " Deleting the state folder starts it again as a new device."
+            )
+            return False
+        return self.consent.covers(state, events)
+
+    def _warn_of(self, error: Exception) -> None:
+        # Only the type of an unforeseen error is logged: its text might quote a true value.
+        unforeseen = f"Saving failed ({type(error).__name__}), so events are dropped."
+        self.keeper.warn_once(str(error) if isinstance(error, StateError) else unforeseen)
+
+
+def _unknown_metric(registry: Registry, name: str) -> str:
+    """The warning. It omits the name if that may be a true value, passed in the wrong place."""
+    listed = any(name in metric.categories for metric in registry.values())
+    if NAME.fullmatch(name) and not listed:
+        return f"The registry has no metric {name!r}. Its events are dropped."
+    return "The first argument of record is not a metric's name. Those events are dropped."

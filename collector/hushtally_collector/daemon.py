@@ -2,16 +2,18 @@
 
 import gc
 import logging
-from collections.abc import Callable
+import multiprocessing
+import signal
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
+from queue import Empty, SimpleQueue
 
 from hushtally_collector.affinity import ADJUST_EVERY, Affinity
 from hushtally_collector.background import BackgroundTasks
 from hushtally_collector.monitoring import MonitoredCollector, metrics_server
 from hushtally_collector.options import Options, check_retention
-from hushtally_collector.signals import Signals
 from hushtally_core.address import Address
 from hushtally_core.endpoint import free_address
 from hushtally_core.errors import HushtallyError, InputError
@@ -19,6 +21,8 @@ from hushtally_core.logs import event
 from hushtally_core.registry import Registry, load_registry
 from hushtally_store.interface import Store, StoreError
 from hushtally_store.locations import SCHEMES, open_store
+
+_TICK = 0.25
 
 
 @dataclass(frozen=True)
@@ -34,6 +38,32 @@ class ServeConfig:
     affinity: bool = True
     log_format: str = "text"
     worker: int | None = None  # the worker's number, if several share the port
+
+
+class Signals:
+    """Queues signals for the main thread. Create this early: until then, they are fatal."""
+
+    def __init__(self) -> None:
+        self._received: SimpleQueue[int] = SimpleQueue()
+        for name in ("SIGTERM", "SIGINT", "SIGHUP"):
+            if hasattr(signal, name):
+                signal.signal(getattr(signal, name), lambda number, _: self._received.put(number))
+
+    def until_stopped(self) -> Iterator[bool]:
+        """Yields several times a second: True if a reload was asked for.
+
+        Ends on SIGTERM or SIGINT. In a worker, it also ends if the supervisor dies.
+        """
+        supervisor = multiprocessing.parent_process()
+        while supervisor is None or supervisor.is_alive():
+            try:
+                number = self._received.get(timeout=_TICK)
+            except Empty:
+                yield False
+                continue
+            if number in (signal.SIGTERM, signal.SIGINT):
+                return
+            yield True
 
 
 def serve(config: ServeConfig, signals: Signals, ready: Callable[[str], None]) -> None:

@@ -1,18 +1,39 @@
-"""A collector's settings, and their checks."""
+"""A collector's settings, their checks, and the certificate and app keys that they name."""
 
 import re
 from dataclasses import dataclass
 from pathlib import Path
 
-from hushtally_collector.listener import Certificate
+import grpc
+
 from hushtally_core.address import Address
-from hushtally_core.endpoint import check_app_key
+from hushtally_core.endpoint import check_app_key, read_certificate
 from hushtally_core.errors import InputError
 from hushtally_core.secrets import read_secret
 
 PUBLIC_RATE_LIMIT = 50.0
 # A tally must be kept while its period accepts reports, or late ones would make a partial tally.
 MIN_RETENTION = 8
+
+
+class Certificate:
+    """A certificate chain and its key. `reload` takes up a renewal without a restart."""
+
+    def __init__(self, chain: str | Path, key: str | Path) -> None:
+        self._chain, self._key = Path(chain), Path(key)
+        self.reload()
+        self._offered = self._current
+
+    def reload(self) -> None:
+        chain, key = read_certificate(self._chain, self._key)
+        self._current = grpc.ssl_server_certificate_configuration([(key, chain)])
+
+    def credentials(self) -> grpc.ServerCredentials:
+        def renewed() -> grpc.ServerCertificateConfiguration | None:
+            changed, self._offered = self._offered is not self._current, self._current
+            return self._offered if changed else None
+
+        return grpc.dynamic_ssl_server_credentials(self._current, renewed)  # type: ignore[arg-type]
 
 
 @dataclass(frozen=True, kw_only=True)

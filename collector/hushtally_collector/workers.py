@@ -11,8 +11,7 @@ from contextlib import suppress
 from dataclasses import replace
 from multiprocessing.connection import Connection
 
-from hushtally_collector.daemon import ServeConfig, serve
-from hushtally_collector.signals import Signals
+from hushtally_collector.daemon import ServeConfig, Signals, serve
 from hushtally_core.endpoint import free_address
 from hushtally_core.errors import HushtallyError, InputError, RegistryError
 from hushtally_core.logs import event, log_to_stderr

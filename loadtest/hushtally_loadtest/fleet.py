@@ -106,5 +106,7 @@ def advice(endpoint: Endpoint, error: CallError) -> str:
     return f"Check that `hushtally serve` is running there, and its log.{tls}"
 
 
-def app_key() -> str | None:
-    return os.environ.get("HUSHTALLY_APP_KEY") or None
+def endpoint_of(target: str, ca_file: str | os.PathLike[str] | None, insecure: bool) -> Endpoint:
+    """A collector's endpoint, with the app key from the environment."""
+    key = os.environ.get("HUSHTALLY_APP_KEY") or None
+    return Endpoint.of(target, ca_file=ca_file, app_key=key, insecure=insecure)

@@ -20,9 +20,8 @@ from locust.exception import StopUser
 from locust.runners import MasterRunner, WorkerRunner
 
 from hushtally_collector.affinity import Affinity
-from hushtally_core.endpoint import Endpoint
 from hushtally_core.errors import HushtallyError
-from hushtally_loadtest.fleet import app_key
+from hushtally_loadtest.fleet import endpoint_of
 from hushtally_loadtest.population import registry
 from hushtally_loadtest.swarm.totals import Totals
 from hushtally_loadtest.swarm.users import SimulatedUsers
@@ -60,7 +59,7 @@ class Coordinator:
             users = len(range(index, options.total_users, len(nodes)))
             share = {
                 "users": users,
-                "rate": options.rate * users / max(options.total_users, 1),
+                "rate": options.rate * users / options.total_users,
                 "seed": options.seed + index if options.seed >= 0 else None,
             }
             runner.send_message("share", share, node)
@@ -123,13 +122,9 @@ class LoadGenerator:
         self.users = None
         if not share:  # this worker joined after the start
             return
+        host = self._environment.host or Caller.host
         try:
-            endpoint = Endpoint.of(
-                self._environment.host or Caller.host,
-                ca_file=options.ca_file or None,
-                app_key=app_key(),
-                insecure=options.insecure,
-            )
+            endpoint = endpoint_of(host, options.ca_file or None, options.insecure)
         except HushtallyError as error:
             _log.error(error)
             self._environment.process_exit_code = 2

@@ -3,7 +3,7 @@
 import math
 import sys
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
@@ -16,8 +16,6 @@ from hushtally_core.metric import Metric
 from hushtally_core.values import plain_text
 from hushtally_files.table import Table, open_table
 from hushtally_loadtest.fleet import Fleet
-
-_DEVICES_AT_A_TIME = 20_000
 
 Event = str | float
 
@@ -56,11 +54,10 @@ def replay(
     unlisted, clamped = _misfits(metric, groups)
     devices = len(groups) if device else events
     fleet = Fleet(metric, endpoint, labels)
-    with tqdm(total=devices, unit=" devices", leave=False, disable=None) as progress:
+    each_device = groups if device else ([event] for event in chain.from_iterable(groups))
+    with tqdm(each_device, total=devices, unit=" devices", leave=False, disable=None) as progress:
         try:
-            for some in _chunks_of_devices(groups, each_event_alone=not device):
-                fleet.report(some)
-                progress.update(len(some))
+            fleet.report(progress)
         except KeyboardInterrupt:
             raise HushtallyError(f"Interrupted. {fleet.so_far()}") from None
     sent = fleet.sent
@@ -115,11 +112,3 @@ def _read(
             if (event := next(remaining)) is not None:
                 groups[owner].append(event)
     return list(groups.values()), values.count(None)
-
-
-def _chunks_of_devices(
-    groups: list[list[Event]], each_event_alone: bool
-) -> Iterator[Sequence[Sequence[Event]]]:
-    for at in range(0, len(groups[0] if each_event_alone else groups), _DEVICES_AT_A_TIME):
-        turn = slice(at, at + _DEVICES_AT_A_TIME)
-        yield [(event,) for event in groups[0][turn]] if each_event_alone else groups[turn]

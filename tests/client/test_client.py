@@ -206,7 +206,7 @@ def test_capture_shows_an_apps_events_with_no_network_or_disk(start, fake, tmp_p
 @pytest.mark.parametrize("end", ["opt_out", "close", "stats"])
 def test_an_idle_client_keeps_no_true_value_and_no_noise(end, start):
     client = start(settings_for("rappor"))
-    samplers = client._worker()._saver._samplers
+    samplers = client._worker()._samplers
     client.record("m", "private")
     assert client.flush(60)
     getattr(client, end)()

@@ -1,14 +1,16 @@
-"""A whole load test: start a collector, drive the load, then check the store and the estimates."""
+"""A whole load test: start a collector, drive the load, check the store, and write the report."""
 
 import tempfile
 from contextlib import ExitStack
 from importlib.util import find_spec
+from itertools import pairwise
 from pathlib import Path
 
 from hushtally_core.address import Address
 from hushtally_core.endpoint import Endpoint
 from hushtally_core.metric import Metric
-from hushtally_loadtest.fleet import app_key, message_bytes
+from hushtally_files.page import write_page
+from hushtally_loadtest.fleet import endpoint_of, message_bytes
 from hushtally_loadtest.population import REGISTRY_FILE, registry
 from hushtally_loadtest.swarm import child_processes, existing_collector, resource_usage
 from hushtally_loadtest.swarm.locust_process import Progress, run_locust
@@ -35,7 +37,7 @@ def run_load(load: Load) -> tuple[Outcome, Progress]:
             ca_file = folder / "ca.pem" if load.tls else None
         else:
             address, ca_file = load.to, load.ca_file
-        endpoint = Endpoint.of(address, ca_file=ca_file, app_key=app_key(), insecure=load.insecure)
+        endpoint = endpoint_of(address, ca_file, load.insecure)
         if load.to is not None:
             existing_collector.declare_metrics(endpoint, store, metric)
             pid = resource_usage.listening_pid(endpoint.address)
@@ -139,3 +141,21 @@ def _outcome(
         problems=problems,
         warnings=warnings,
     )
+
+
+def write_load_page(path: Path, load: Load, outcome: Outcome, done: Progress) -> None:
+    processes = [
+        {
+            "name": name,
+            "memory": [(at, size / 2**20) for at, _, size in samples],
+            "cpu": [
+                (at, (cpu - earlier) / (at - then))
+                for (then, earlier, _), (at, cpu, _) in pairwise(samples)
+                if at - then > 0.25  # CPU time is counted in coarse ticks
+            ],
+        }
+        for name, samples in done.meter.samples.items()
+    ]
+    charts = {"timeline": done.timeline, "processes": processes}
+    values = {"load": load, "run": outcome, "charts": charts, "share": EDGE_SHARE}
+    write_page(path, "hushtally_loadtest", "loadtest.html", **values)

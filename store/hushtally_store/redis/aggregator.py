@@ -29,6 +29,7 @@ _FEWEST, _MOST, _READ_BYTES = 8, 64, 4 * 2**20
 _COMMIT_CELLS = 2**18  # a script takes no more entries past this, because it blocks Redis
 
 Entry = tuple[bytes, Mapping[bytes, bytes]]
+_Parsed = dict[bytes, tuple[Series, Layout, bytes] | None]  # by entry id; None if it is corrupt
 
 
 class Aggregator:
@@ -89,36 +90,29 @@ class Aggregator:
         size = sum(len(value) for _, fields in found for value in fields.values())
         grow = len(found) == self._count and size < _READ_BYTES // 2
         self._count = min(2 * self._count, _MOST) if grow else max(self._count // 2, _FEWEST)
-        ids: list[bytes] = []
-        corrupt: list[bytes] = []
-        groups: defaultdict[tuple[Series, Layout], list[bytes]] = defaultdict(list)
+        ready: _Parsed = {}
         cells: Counter[Series] = Counter()
         for entry, fields in found:
-            ids.append(entry)
-            if parsed := entries.parse(fields):
+            ready[entry] = parsed = entries.parse(fields)
+            if parsed:
                 series, layout, reports = parsed
                 whole = layout.symbols * (1 + layout.bits)
                 cells[series] = min(cells[series] + pages.max_cells(layout, reports), whole)
-                groups[series, layout].append(reports)
-            else:
-                corrupt.append(entry)
             if cells.total() >= _COMMIT_CELLS or entry == found[-1][0]:
-                if not self._write(node, ids, corrupt, groups):
+                if not self._write(node, ready):
                     return False
-                ids, corrupt, groups, cells = [], [], defaultdict(list), Counter()
+                ready, cells = {}, Counter()
         return True
 
-    def _write(
-        self,
-        node: Node,
-        ids: list[bytes],
-        corrupt: list[bytes],
-        groups: Mapping[tuple[Series, Layout], list[bytes]],
-    ) -> bool:
+    def _write(self, node: Node, ready: _Parsed) -> bool:
+        corrupt = [entry for entry, parsed in ready.items() if parsed is None]
+        groups: defaultdict[tuple[Series, Layout], list[bytes]] = defaultdict(list)
+        for series, layout, packed in filter(None, ready.values()):
+            groups[series, layout].append(packed)
         shard = self._shard
         keys = [shard.stream, shard.state, shard.index, shard.key("aside")]
         origin = os.urandom(8).hex()  # used only if the shard has none yet
-        args: list[str | bytes | int] = [GROUP, origin, len(ids), *ids, len(corrupt), *corrupt]
+        args: list[str | bytes | int] = [GROUP, origin, len(ready), *ready, len(corrupt), *corrupt]
         for (series, layout), reports in groups.items():
             joined = b"".join(reports)
             name, split = tally_name(series), pages.of_reports(layout, joined)

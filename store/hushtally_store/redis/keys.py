@@ -6,7 +6,6 @@ shard depends only on its id, so a retry goes to the same shard and a busy metri
 
 import itertools
 import zlib
-from dataclasses import dataclass
 from functools import cache
 
 from redis.crc import REDIS_CLUSTER_HASH_SLOTS, key_slot
@@ -21,24 +20,15 @@ RETIRED = "hushtally:{meta}:retired"
 GROUP = "aggregators"
 
 
-@dataclass(frozen=True)
 class Shard:
-    tag: str
+    def __init__(self, tag: str) -> None:
+        self.tag = tag
+        self.stream = self.key("stream")
+        self.state = self.key("state")
+        self.index = self.key("tallies")
 
     def key(self, name: str) -> str:
         return f"hushtally:{{{self.tag}}}:{name}"
-
-    @property
-    def stream(self) -> str:
-        return self.key("stream")
-
-    @property
-    def state(self) -> str:
-        return self.key("state")
-
-    @property
-    def index(self) -> str:
-        return self.key("tallies")
 
     def ids(self, closes: int | str) -> str:
         return self.key(f"ids:{closes}")
