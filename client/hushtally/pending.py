@@ -31,7 +31,7 @@ class _Queue:
 
 
 class Pending:
-    """The app's threads add events, under `record_lock`. The saver takes them without that lock."""
+    """The app's threads add events, under `record_lock`. The saving thread needs no such lock."""
 
     def __init__(self, keeper: StatsKeeper, wakeup: threads.Wakeup, clock: Clock) -> None:
         self._keeper, self._wakeup, self._clock = keeper, wakeup, clock
@@ -74,7 +74,7 @@ class Pending:
         return self._queues.setdefault(key, _Queue(metric))
 
     def add_unknown(self, name: str) -> None:
-        """Counts an unknown metric's event. The saver logs it, since a log handler may block."""
+        """Counts an unknown metric's event. Logging may block, so the saving thread logs it."""
         with self._keeper.record_lock:
             self._keeper.at_record.recorded += 1
             self._keeper.at_record.dropped += 1

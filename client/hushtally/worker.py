@@ -43,7 +43,7 @@ class Worker:
         self._folder = folder
         self.consent = Consent(folder, self.pending, self._transport, keeper)
         self.consent.unsaved_opt_out = bool(parent and parent.consent.unsaved_opt_out)
-        self._uploader = Uploader(Delivery(folder, self._transport, keeper, self._halted), keeper)
+        self._uploader = Uploader(Delivery(folder, self._transport, keeper, self._halted))
         self._samplers = spending.Samplers()
         self._logged_names: set[str] = set()
         self._begun = self._done = 0  # counts of rounds of saving; `_done` is -1 after the last

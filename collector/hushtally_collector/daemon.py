@@ -59,11 +59,10 @@ class Signals:
             try:
                 number = self._received.get(timeout=_TICK)
             except Empty:
-                yield False
-                continue
+                number = None
             if number in (signal.SIGTERM, signal.SIGINT):
                 return
-            yield True
+            yield number is not None
 
 
 def serve(config: ServeConfig, signals: Signals, ready: Callable[[str], None]) -> None:

@@ -19,12 +19,13 @@ import grpc.experimental.gevent
 from locust.exception import StopUser
 from locust.runners import MasterRunner, WorkerRunner
 
+from hushtally.upload.transport import Transport
 from hushtally_collector.affinity import Affinity
 from hushtally_core.errors import HushtallyError
 from hushtally_loadtest.fleet import endpoint_of
 from hushtally_loadtest.population import registry
 from hushtally_loadtest.swarm.totals import Totals
-from hushtally_loadtest.swarm.users import SimulatedUsers
+from hushtally_loadtest.swarm.users import PersistentTransport, SimulatedUsers
 
 METRICS = registry()
 
@@ -124,19 +125,13 @@ class LoadGenerator:
             return
         host = self._environment.host or Caller.host
         try:
-            endpoint = endpoint_of(host, options.ca_file or None, options.insecure)
+            self.endpoint = endpoint_of(host, options.ca_file or None, options.insecure)
         except HushtallyError as error:
             _log.error(error)
             self._environment.process_exit_code = 2
             gevent.spawn(self._send_totals, Totals(), time.time(), last=True)
             return
-        self.users = SimulatedUsers(
-            METRICS[options.mechanism],
-            endpoint,
-            new_connections=options.new_connections,
-            observer=self._observe,
-            **share,
-        )
+        self.users = SimulatedUsers(METRICS[options.mechanism], observer=self._observe, **share)
         self._sender = gevent.spawn(self._send_each_second, self.users)
 
     def _stop(self, **_: object) -> None:
@@ -173,8 +168,10 @@ class Caller(locust.User):
 
     @locust.task
     def simulate_users(self) -> None:
-        if (users := self.environment.load_generator.users) is not None:
-            transport = users.transport()
+        generator, options = self.environment.load_generator, self.environment.parsed_options
+        if (users := generator.users) is not None:
+            kind = Transport if options.new_connections else PersistentTransport
+            transport = kind(generator.endpoint)
             try:
                 while users.run_next(transport):
                     pass

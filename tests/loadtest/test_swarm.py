@@ -16,6 +16,7 @@ import psutil
 import pytest
 from scipy import stats
 
+from hushtally.upload.transport import Transport
 from hushtally_collector.collector import SERVER_OPTIONS
 from hushtally_core.endpoint import Endpoint
 from hushtally_loadtest import population
@@ -167,16 +168,8 @@ def test_flags_that_do_not_fit_are_refused(cli, flags):
 
 def test_a_failed_call_is_retried_with_the_same_bytes_until_patience_ends(fake, monkeypatch):
     def play(users):
-        run = simulated.SimulatedUsers(
-            OUE,
-            Endpoint.of(fake.address),
-            users=users,
-            rate=0,
-            seed=1,
-            new_connections=True,
-            observer=lambda *_: None,
-        )
-        while run.run_next(run.transport()):
+        run = simulated.SimulatedUsers(OUE, users=users, rate=0, seed=1, observer=lambda *_: None)
+        while run.run_next(Transport(Endpoint.of(fake.address))):
             pass
         return run.totals
 

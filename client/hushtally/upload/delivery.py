@@ -9,7 +9,7 @@ from functools import partial
 
 from hushtally import fork_and_exit, policy
 from hushtally.device import outbox
-from hushtally.device.folder import Folder, State
+from hushtally.device.folder import Folder, State, StateError
 from hushtally.stats import StatsKeeper, log
 from hushtally.upload.transport import Answer, Batch, CallError, Fate, Transport
 
@@ -45,6 +45,15 @@ class Delivery:
         self.given_up = 0
 
     def run(self) -> Result:
+        try:
+            return self._send_due()
+        except StateError as error:
+            self._keeper.warn_once(str(error))
+        except Exception as error:  # such as a broken gRPC install; the host must not see it
+            self._keeper.warn_once(f"Uploading failed ({error!r}). Reports stay queued.")
+        return Result.STUCK
+
+    def _send_due(self) -> Result:
         progress = _Pass()
         while True:
             ticket = self._transport.ticket

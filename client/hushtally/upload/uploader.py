@@ -3,15 +3,13 @@
 import time
 
 from hushtally import policy, threads
-from hushtally.device.folder import StateError
-from hushtally.stats import StatsKeeper
 from hushtally.upload.backoff import backoff, jittered
 from hushtally.upload.delivery import Delivery, Result
 
 
 class Uploader:
-    def __init__(self, delivery: Delivery, keeper: StatsKeeper) -> None:
-        self._delivery, self._keeper = delivery, keeper
+    def __init__(self, delivery: Delivery) -> None:
+        self._delivery = delivery
         self._wakeup = threads.Wakeup()
         self._news_since: float | None = None
         self._asked, self._asking = 0, threads.Lock()
@@ -61,7 +59,7 @@ class Uploader:
                 self._wakeup.wait(next_pass - time.monotonic())
                 continue
             self._news_since = None
-            result = self._pass()
+            result = self._delivery.run()
             self._answer = (asked, result)
             if last:
                 if result is not Result.SHARED:
@@ -73,12 +71,3 @@ class Uploader:
             else:
                 waits, wait = backoff(*policy.BACKOFF), jittered(policy.IDLE_CHECK)
             next_pass = time.monotonic() + wait
-
-    def _pass(self) -> Result:
-        try:
-            return self._delivery.run()
-        except StateError as error:
-            self._keeper.warn_once(str(error))
-        except Exception as error:  # such as a broken gRPC install; the host must not see it
-            self._keeper.warn_once(f"Uploading failed ({error!r}). Reports stay queued.")
-        return Result.STUCK

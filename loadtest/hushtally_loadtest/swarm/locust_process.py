@@ -14,7 +14,7 @@ from hushtally_core.endpoint import free_address
 from hushtally_core.errors import HushtallyError
 from hushtally_loadtest.swarm import child_processes
 from hushtally_loadtest.swarm.resource_usage import Meter
-from hushtally_loadtest.swarm.results import EDGE_SHARE, Load, TimelinePoint
+from hushtally_loadtest.swarm.results import EDGE_SHARE, Load
 from hushtally_loadtest.swarm.totals import Totals
 from hushtally_loadtest.throttle import throttled
 from hushtally_store.interface import Store
@@ -35,7 +35,7 @@ class Progress:
     began: float = 0
     seconds: float = 0
     throttle: str | None = None
-    timeline: list[TimelinePoint] = field(default_factory=list)
+    timeline: list[dict[str, float | None]] = field(default_factory=list)
     _recent: dict[int, list[dict[str, Any]]] = field(default_factory=dict)
 
     def add(self, entry: dict[str, Any]) -> None:
@@ -57,9 +57,14 @@ class Progress:
             totals.add(part["totals"])
         span = end - min(part["from"] for part in parts)
         if span >= 0.25:  # a shorter span, at the start or end of the run, would show only noise
-            rates = totals.latencies.total() / span, totals.failures.total() / span
-            latencies = totals.percentile(50), totals.percentile(99)
-            self.timeline.append(TimelinePoint(end - self.began, *rates, *latencies))
+            point = {
+                "seconds": end - self.began,
+                "calls_per_second": totals.latencies.total() / span,
+                "failures_per_second": totals.failures.total() / span,
+                "p50_ms": totals.percentile(50),
+                "p99_ms": totals.percentile(99),
+            }
+            self.timeline.append(point)
 
 
 def run_locust(

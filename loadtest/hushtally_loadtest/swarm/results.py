@@ -42,15 +42,6 @@ class Load:
             raise InputError("The edge profile runs in one process. Remove --processes.")
 
 
-@dataclass(frozen=True)
-class TimelinePoint:
-    seconds: float
-    calls_per_second: float
-    failures_per_second: float
-    p50_ms: float | None
-    p99_ms: float | None
-
-
 @dataclass(frozen=True, kw_only=True)
 class Outcome:
     """docs/operators/loadtest.md explains each field."""

@@ -12,7 +12,6 @@ from hushtally.device.spending import choose
 from hushtally.upload.backoff import backoff
 from hushtally.upload.transport import Batch, CallError, Fate, Transport
 from hushtally_core.clock import Clock, system_clock
-from hushtally_core.endpoint import Endpoint
 from hushtally_core.metric import Metric
 from hushtally_loadtest import population
 from hushtally_loadtest.fleet import message_bytes, new_batch, reports_of
@@ -58,18 +57,15 @@ class SimulatedUsers:
     def __init__(
         self,
         metric: Metric,
-        endpoint: Endpoint,
         *,
         users: int,
         rate: float,
         seed: int | None,
-        new_connections: bool,
         observer: Observer,
         clock: Clock = system_clock,
     ) -> None:
-        self._metric, self._endpoint, self._observer = metric, endpoint, observer
+        self._metric, self._observer, self._clock = metric, observer, clock
         self._arrivals, self._paced = arrivals(users, rate, seed), rate > 0
-        self._clock, self._new_connections = clock, new_connections
         self._sizes = [message_bytes(metric, count) for count in range(40)]
         self._began: float | None = None
         self.totals = Totals()  # the locustfile takes and replaces this each second
@@ -78,9 +74,6 @@ class SimulatedUsers:
     @property
     def finished(self) -> bool:
         return (self.exhausted or self.abandoned) and not self.under_way
-
-    def transport(self) -> Transport:
-        return (Transport if self._new_connections else PersistentTransport)(self._endpoint)
 
     def run_next(self, transport: Transport) -> bool:
         """Simulate the next user. Returns False if there is none left."""
