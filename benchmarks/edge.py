@@ -8,7 +8,7 @@ import subprocess
 import tempfile
 from pathlib import Path
 
-from hushtally_loadtest.population import REGISTRY_FILE, registry
+from hushtally_loadtest.population import REGISTRY, REGISTRY_FILE
 from hushtally_store import open_store
 from tests.rigs.collectors import Service, stored_reports
 from tests.rigs.programs import aarch64_python
@@ -22,7 +22,7 @@ def main(folder):
         Service(folder, "serve", REGISTRY_FILE, "--store", folder / "store") as service,
         open_store(folder / "store") as store,
     ):
-        for name, metric in registry().items():
+        for name, metric in REGISTRY.items():
             cost = json.loads(subprocess.check_output([*device, name, service.address]))
             # The fingerprint holds the thresholds, so this shows that the arithmetic agrees too.
             counted = stored_reports(store, metric)

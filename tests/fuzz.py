@@ -80,7 +80,7 @@ class Targets:
         for each in definitions.of_registry(registry):
             metric = each.metric
             assert 0 < metric.epsilon < math.inf
-            assert counting.content_problem(each.layout, metric.perturb("search")) is None
+            assert counting.content_problem(each.metric.layout, metric.perturb("search")) is None
             assert (
                 definitions.Definition.from_json(metric.fingerprint, each.to_json(), False) == each
             )

@@ -6,15 +6,12 @@ import signal
 from argparse import Namespace
 from contextlib import ExitStack
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from hushtally_cli.arguments import DEFAULT_STORE, Commands, add_command, between
 from hushtally_cli.printing import page_line, show, warn
 from hushtally_core.errors import HushtallyError
 from hushtally_files.output import as_table, counted
-
-if TYPE_CHECKING:
-    from hushtally_loadtest.swarm.results import Outcome
+from hushtally_loadtest.swarm.results import Load, Outcome
 
 USERS = {"server": 100_000, "edge": 2000}
 
@@ -46,7 +43,6 @@ def register(commands: Commands) -> None:
 
 def _loadtest(args: Namespace) -> None:
     from hushtally_files.page import check_page
-    from hushtally_loadtest.swarm.results import Load
     from hushtally_loadtest.swarm.run import run_load, write_load_page
 
     args.users = args.users or USERS[args.profile]
@@ -68,7 +64,7 @@ def _loadtest(args: Namespace) -> None:
         raise HushtallyError(" ".join(outcome.problems))
 
 
-def _table(run: "Outcome") -> str:
+def _table(run: Outcome) -> str:
     def rounded(value: object, places: int = 0) -> str | None:
         return None if value is None else f"{value:,.{places}f}"
 

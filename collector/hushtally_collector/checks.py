@@ -47,7 +47,7 @@ def check(
             " Check the sender's clock.",
         )
 
-    layout = definition.layout
+    layout = definition.metric.layout
     if problem := counting.length_problem(layout, reports):
         return _refusal(wire.WRONG_LENGTH, problem)
     if problem := counting.content_problem(layout, reports):

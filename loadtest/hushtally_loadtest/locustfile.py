@@ -23,11 +23,9 @@ from hushtally.upload.transport import Transport
 from hushtally_collector.affinity import Affinity
 from hushtally_core.errors import HushtallyError
 from hushtally_loadtest.fleet import endpoint_of
-from hushtally_loadtest.population import registry
+from hushtally_loadtest.population import REGISTRY
 from hushtally_loadtest.swarm.totals import Totals
 from hushtally_loadtest.swarm.users import PersistentTransport, SimulatedUsers
-
-METRICS = registry()
 
 _log = logging.getLogger("hushtally")
 
@@ -131,7 +129,7 @@ class LoadGenerator:
             self._environment.process_exit_code = 2
             gevent.spawn(self._send_totals, Totals(), time.time(), last=True)
             return
-        self.users = SimulatedUsers(METRICS[options.mechanism], observer=self._observe, **share)
+        self.users = SimulatedUsers(REGISTRY[options.mechanism], observer=self._observe, **share)
         self._sender = gevent.spawn(self._send_each_second, self.users)
 
     def _stop(self, **_: object) -> None:
@@ -184,7 +182,7 @@ def _add_flags(parser: ArgumentParser) -> None:
     add: Any = parser.add_argument
     add("--total-users", type=int, default=100_000, help="Simulated users in all")
     add("--rate", type=float, default=0.0, help="Users a second, or 0 for no limit")
-    add("--mechanism", choices=list(METRICS), default="oue", help="The mechanism of every report")
+    add("--mechanism", choices=list(REGISTRY), default="oue", help="The mechanism of every report")
     add("--new-connections", action="store_true", default=False, help="Reconnect for each user")
     add("--ca-file", default="", help="A private certificate authority to trust")
     add("--insecure", action="store_true", default=False, help="Use plaintext beyond loopback")

@@ -1,26 +1,20 @@
 """Simulated users. A seed fixes who does what, and has no effect on any noise."""
 
 from collections.abc import Iterator
-from functools import cache
 from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
 
-from hushtally_core.registry import Registry, load_registry
+from hushtally_core.registry import load_registry
 
 MEAN_EVENTS = 4
 ZIPF_EXPONENT = 1.1
 REGISTRY_FILE = Path(__file__).with_name("metrics.toml")
+REGISTRY = load_registry(REGISTRY_FILE)  # has a metric over VALUES for each mechanism
 VALUES = tuple(REGISTRY_FILE.with_name("items.txt").read_text("utf-8").split())
 
 _USERS_AT_A_TIME = 2000
-
-
-@cache
-def registry() -> Registry:
-    """The load test's registry, which has a metric over VALUES for each mechanism."""
-    return load_registry(REGISTRY_FILE)
 
 
 def users(count: int, seed: int | None) -> Iterator[list[list[str]]]:

@@ -85,7 +85,7 @@ def _records(store: Store, summary: BackupSummary) -> Iterator[dict[str, object]
             "retired": each.retired,
             "definition": json.loads(each.to_json()),
         }
-        for tally in store.tallies(fingerprint, each.layout, with_origin=True):
+        for tally in store.tallies(fingerprint, each.metric.layout, with_origin=True):
             summary.tallies += 1
             summary.reports += counting.total(tally.counts)
             yield {
@@ -179,7 +179,7 @@ def _item(record: dict[str, Any], known: dict[bytes, Definition]) -> Definition 
         if definition := Definition.from_json(fingerprint, text, bool(record["retired"])):
             known[fingerprint] = definition
         return known[fingerprint]
-    counts = counting.zeros(known[fingerprint].layout)
+    counts = counting.zeros(known[fingerprint].metric.layout)
     counts[:] = record["counts"]
     _require(counts.tolist() == record["counts"] and counts.min() >= 0 and counts.max() < 2**53)
     _require(0 <= record["period_start"] < END_OF_TIME)

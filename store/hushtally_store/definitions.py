@@ -12,7 +12,6 @@ from dataclasses import dataclass, replace
 from hushtally_core.clock import Clock, system_clock
 from hushtally_core.errors import InputError, choices
 from hushtally_core.kinds import restore_kind
-from hushtally_core.layout import Layout
 from hushtally_core.metric import Metric
 from hushtally_core.registry import Registry
 from hushtally_store.interface import Store, StoreError
@@ -26,10 +25,6 @@ class Definition:
     labels: Mapping[str, tuple[str, ...]]  # every label ever declared with this version
     served: float  # when it was last loaded from a registry
     retired: bool = False
-
-    @property
-    def layout(self) -> Layout:
-        return self.metric.layout
 
     def to_json(self) -> str:
         metric = self.metric

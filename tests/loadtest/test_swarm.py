@@ -33,7 +33,7 @@ from tests.rigs.collectors import HUSHTALLY, stored_reports
 from tests.rigs.network import eventually, free_port
 from tests.rigs.registries import TRUTHFUL, registry_of
 
-OUE = population.registry()["oue"]
+OUE = population.REGISTRY["oue"]
 LOCUST = (sys.executable, "-m", "locust", "-f", LOCUSTFILE)
 
 
@@ -137,14 +137,14 @@ def test_a_running_collector_learns_the_metric_and_runs_do_not_mix(cli, serve, s
 
 @pytest.mark.slow
 def test_a_collector_that_acknowledges_and_stores_nothing_fails_the_check(cli, fake, serve, sqlite):
-    serve(population.registry(), sqlite)
+    serve(population.REGISTRY, sqlite)
     done = cli("loadtest", "--users", 50, "--to", fake.address)
     assert (done.status, "but the store counted 0" in done.err) == (1, True)
 
 
 def test_another_store_or_no_collector_is_found_before_any_load(cli, serve, sqlite, tmp_path):
     with open_store(tmp_path / "other", create=True) as other:
-        done = cli("loadtest", "--to", serve(population.registry(), other).address)
+        done = cli("loadtest", "--to", serve(population.REGISTRY, other).address)
         assert (done.status, "does not use the store" in done.err) == (2, True)
         assert stored_reports(other, OUE) == 0
     done = cli("loadtest", "--to", f"127.0.0.1:{free_port()}")

@@ -8,7 +8,7 @@ from hushtally_core.endpoint import Endpoint
 from hushtally_core.errors import HushtallyError, InputError
 from hushtally_core.metric import Metric
 from hushtally_loadtest.fleet import advice, new_batch
-from hushtally_loadtest.population import registry
+from hushtally_loadtest.population import REGISTRY
 from hushtally_store import definitions
 from hushtally_store.interface import Store
 
@@ -19,7 +19,7 @@ def declare_metrics(endpoint: Endpoint, store: Store, metric: Metric) -> None:
     if _knows(endpoint, metric, now):
         shared = metric.fingerprint in store.stored_definitions()
     else:
-        definitions.declare(store, definitions.of_registry(registry(), store.clock))
+        definitions.declare(store, definitions.of_registry(REGISTRY, store.clock))
         deadline = time.monotonic() + 8 * REFRESH_EVERY
         while not (shared := _knows(endpoint, metric, now)) and time.monotonic() < deadline:
             time.sleep(REFRESH_EVERY / 4)

@@ -3,22 +3,14 @@
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass
 
 import psutil
 
 from hushtally_core.address import Address
+from hushtally_loadtest.swarm.results import Usage
 from hushtally_store.interface import Store, StoreError
 
 Reading = tuple[float, int]  # CPU seconds so far, and resident bytes
-
-
-@dataclass(frozen=True)
-class Usage:
-    name: str
-    cpu_seconds: float
-    cpu_us_per_call: float | None
-    peak_mib: float
 
 
 class Meter:

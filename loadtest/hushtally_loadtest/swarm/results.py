@@ -4,7 +4,6 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from hushtally_core.errors import InputError
-from hushtally_loadtest.swarm.resource_usage import Usage
 
 EDGE_SHARE = 0.1  # of one core
 
@@ -40,6 +39,14 @@ class Load:
             raise InputError("Each process needs a caller. Raise --callers, or lower --processes.")
         if self.profile == "edge" and self.processes > 1:
             raise InputError("The edge profile runs in one process. Remove --processes.")
+
+
+@dataclass(frozen=True)
+class Usage:
+    name: str
+    cpu_seconds: float
+    cpu_us_per_call: float | None
+    peak_mib: float
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -11,7 +11,7 @@ from hushtally_core.endpoint import Endpoint
 from hushtally_core.metric import Metric
 from hushtally_files.page import write_page
 from hushtally_loadtest.fleet import endpoint_of, message_bytes
-from hushtally_loadtest.population import REGISTRY_FILE, registry
+from hushtally_loadtest.population import REGISTRY, REGISTRY_FILE
 from hushtally_loadtest.swarm import child_processes, existing_collector, resource_usage
 from hushtally_loadtest.swarm.locust_process import Progress, run_locust
 from hushtally_loadtest.swarm.results import EDGE_SHARE, Load, Outcome
@@ -23,7 +23,7 @@ from hushtally_store.interface import Store, StoreError
 def run_load(load: Load) -> tuple[Outcome, Progress]:
     if find_spec("locust") is None:  # importing it would patch this process for gevent
         raise ModuleNotFoundError(name="locust")
-    metric = registry()[load.mechanism]
+    metric = REGISTRY[load.mechanism]
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
         if load.to is not None:
@@ -52,7 +52,7 @@ def run_load(load: Load) -> tuple[Outcome, Progress]:
             counts = error
         devices = []
         if load.profile == "edge" and not done.totals.unconfirmed:
-            devices = [_measure_device(folder, m, address, tls_flags) for m in registry().values()]
+            devices = [_measure_device(folder, m, address, tls_flags) for m in REGISTRY.values()]
     return _outcome(load, metric, endpoint, done, counts, devices, warnings), done
 
 

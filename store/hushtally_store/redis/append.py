@@ -1,8 +1,7 @@
-"""Runs append.lua on each shard, and reads back the ids that it remembers."""
+"""Runs append.lua on a node's shards, and reads back the ids that it remembers."""
 
 import itertools
 import os
-from collections import defaultdict
 from collections.abc import Iterator, Mapping
 
 from hushtally_core.protocol import ID_BYTES
@@ -18,26 +17,10 @@ _BUCKETS_AT_A_TIME = 100
 Place = tuple[Shard, int]  # where a batch id is kept: its shard, and when its period closes
 
 
-def append(
-    nodes: Nodes, runs: Mapping[Place, list[bytes]], replicas: int, now: float
-) -> dict[Place, StoreError]:
-    """Make one round trip, and so one fsync, on each node. Returns the places that failed."""
-    by_node: defaultdict[Node, list[Place]] = defaultdict(list)
-    with nodes.errors():
-        for place in runs:
-            by_node[nodes.of(place[0].stream)].append(place)
-    failed: dict[Place, StoreError] = {}
-    for node, places in by_node.items():
-        try:
-            failed |= _on_node(nodes, node, {place: runs[place] for place in places}, replicas, now)
-        except StoreError as error:
-            failed |= dict.fromkeys(places, StoreError(str(error)))  # without its traceback
-    return failed
-
-
-def _on_node(
+def on_node(
     nodes: Nodes, node: Node, runs: Mapping[Place, list[bytes]], replicas: int, now: float
 ) -> dict[Place, StoreError]:
+    """Make one round trip, and so one fsync. Returns the places that failed."""
     pipeline = node.pipeline(transaction=False)
     for (shard, closes), args in runs.items():
         # The ids expire by the collector's clock, which decides what is accepted, not by Redis's.

@@ -118,8 +118,19 @@ class RedisStore(Store):
             raise next(iter(failed.values()))
 
     def _append(self, runs: Mapping[Place, list[bytes]]) -> dict[Place, StoreError]:
+        """Returns the places that failed. A node that is down does not stop the others."""
         self._check_format()
-        return append.append(self._nodes, runs, self._wait_replicas, self.clock())
+        by_node: defaultdict[Node, dict[Place, list[bytes]]] = defaultdict(dict)
+        with self._nodes.errors():
+            for place, args in runs.items():
+                by_node[self._node(place[0])][place] = args
+        failed: dict[Place, StoreError] = {}
+        for node, own in by_node.items():
+            try:
+                failed |= append.on_node(self._nodes, node, own, self._wait_replicas, self.clock())
+            except StoreError as error:
+                failed |= dict.fromkeys(own, StoreError(str(error)))  # without its traceback
+        return failed
 
     def aggregate(self) -> int:
         """A node that is down does not hold up the shards on the others."""
