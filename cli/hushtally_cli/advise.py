@@ -8,9 +8,7 @@ from pathlib import Path
 
 from hushtally_cli.arguments import Commands, add_command, between
 from hushtally_cli.printing import show, warn
-from hushtally_cli.sites.flags import (
-    given,
-)
+from hushtally_cli.sites.flags import given
 from hushtally_core.errors import InputError
 from hushtally_files.output import printable
 

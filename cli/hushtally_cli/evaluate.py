@@ -6,11 +6,7 @@ from pathlib import Path
 
 from hushtally_cli.arguments import Commands, between, several
 from hushtally_cli.printing import page_line, show_result, warn
-from hushtally_cli.sites.flags import (
-    add_sites_command,
-    add_task,
-    given,
-)
+from hushtally_cli.sites.flags import add_sites_command, add_task, given
 from hushtally_cli.table.files import items
 from hushtally_files.output import as_table, printable
 

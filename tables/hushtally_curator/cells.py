@@ -39,7 +39,7 @@ class Reading:
 
 
 def read_cells(frame: pd.DataFrame, field: Field, decimal: str) -> tuple[Floats, Reading]:
-    """Reranks each cell as a number, or as its category's index. An empty cell is NaN."""
+    """Returns each cell as a number, or as its category's index. An empty cell is NaN."""
     column = as_text(frame, name := names_in(frame, field.name)[0])
     slots = {value: slot for slot, value in enumerate(field.categories)}
     mark = marks_of(frame, name, decimal)
@@ -70,7 +70,7 @@ def misread(field: Field, reading: Reading, rows: int) -> str | None:
 
 
 def rows_within(frame: pd.DataFrame, person: str | None, most: int) -> tuple[Codes, np.ndarray]:
-    """Reranks each row's person number, and a mask that keeps up to `most` rows per person."""
+    """Returns each row's person number, and a mask that keeps up to `most` rows per person."""
     kept = np.ones(len(frame), bool)
     if not person or not len(frame):
         return np.arange(len(frame)), kept

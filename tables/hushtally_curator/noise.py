@@ -38,10 +38,6 @@ class Additive:
     scale: float  # in rows: Laplace's b, or the Gaussian's σ
 
     @property
-    def deviation(self) -> float:
-        return self.scale * (1 if self.gaussian else math.sqrt(2))
-
-    @property
     def mean_size(self) -> float:
         return self.scale * (math.sqrt(2 / math.pi) if self.gaussian else 1)
 

@@ -16,7 +16,7 @@ from hushtally_curator.columns import Codes, Floats
 from hushtally_evaluation.layout import Layout
 from hushtally_evaluation.protections import Release
 from hushtally_federated.training.features import features
-from hushtally_federated.training.modules import mlp
+from hushtally_federated.training.neural_net import mlp
 
 JUDGE_UNITS = 64
 

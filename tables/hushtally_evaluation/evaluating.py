@@ -15,7 +15,7 @@ from hushtally_curator.frames import read_frame
 from hushtally_curator.schema import read_schema
 from hushtally_evaluation.advice.commands import DIVERSE_K
 from hushtally_evaluation.experiment import Experiment
-from hushtally_evaluation.input_table import MIN_ROWS, cells_of, data_warnings, layout_of
+from hushtally_evaluation.layout import MIN_ROWS, cells_of, data_warnings, layout_of
 from hushtally_evaluation.protections import DELTA
 from hushtally_evaluation.results import Evaluation, summarise
 from hushtally_federated.rows import Table

@@ -7,7 +7,7 @@ from typing import Any
 
 from hushtally_core.errors import InputError
 from hushtally_curator.schema import Schema
-from hushtally_federated.models import Model, read_test
+from hushtally_federated.models import Guarantee, Model, read_test
 from hushtally_federated.rows import Rows, Table, Task
 from hushtally_federated.sites.budgets import table_of
 from hushtally_federated.sites.federation import Federation, Payer
@@ -16,12 +16,8 @@ from hushtally_files.paths import is_same_file
 
 
 @dataclass(frozen=True, kw_only=True)
-class Learned:
+class Learned(Guarantee):
     model: Model = field(repr=False, compare=False)
-    epsilon: float
-    delta: float
-    unit: str
-    trust: str
     accuracy: float | None
     """Measured on the test rows, with no noise."""
     auc: float | None

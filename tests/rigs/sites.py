@@ -7,7 +7,7 @@ from hushtally_curator.schema import read_schema
 from hushtally_federated.itemsets.responder import ItemsetResponder
 from hushtally_federated.rows import read_rows
 from hushtally_federated.sites.site import Terms
-from hushtally_federated.sites.trials import trial_federation
+from hushtally_federated.studies import trial_federation
 from hushtally_federated.trees.responder import TreeResponder
 
 COLUMNS = """

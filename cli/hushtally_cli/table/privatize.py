@@ -1,6 +1,7 @@
 """table privatize."""
 
 from argparse import Namespace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -21,19 +22,11 @@ def register(commands: Commands) -> None:
     files.add_input(parser)
     add = parser.add_argument
     add("--column", metavar="NAME", action="append", required=True, help="repeat for each column")
-    for flag, metavar, parse, text in (
-        ("--range", "LOW:HIGH", low_and_high, "of that column's numbers"),
-        ("--categories", "A,B", files.items, "every value that it could have"),
-    ):
-        add(
-            flag,
-            metavar=metavar,
-            dest="public",
-            type=parse,
-            action="append",
-            default=[],
-            help=f"{text}, from public knowledge",
-        )
+    add_public = partial(add, dest="public", action="append", default=[])
+    text = "of that column's numbers, from public knowledge"
+    add_public("--range", metavar="LOW:HIGH", type=low_and_high, help=text)
+    text = "every value that it could have, from public knowledge"
+    add_public("--categories", metavar="A,B", type=files.items, help=text)
     epsilon = between(MIN_EPSILON, MAX_EPSILON)
     add("--epsilon", metavar="E", type=epsilon, required=True, help="per row, over all columns")
     add(

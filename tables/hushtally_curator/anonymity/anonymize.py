@@ -162,11 +162,12 @@ def _warnings(
     table: pd.DataFrame, losses: dict[str, float], required: Requirements, left: Risk
 ) -> tuple[str, ...]:
     named = [*losses, *(column.name for column in required.sensitive)]
+    nearly_all = max(0.9 * len(table), 5)
     found = [
         f"{name!r} differs in nearly every row, and is released as it is. If others could know it,"
         " drop it or make it a quasi-identifier."
         for place, name in enumerate(table.columns)
-        if name not in named and _nearly_unique(table.iloc[:, place])
+        if name not in named and table.iloc[:, place].astype(str).nunique() > nearly_all
     ]
     if lost := [name for name, loss in losses.items() if loss > 0.95]:
         found.append(
@@ -178,7 +179,3 @@ def _warnings(
     if left.l is not None and left.l < 2:
         found.append("Some class has only one sensitive value, which reveals it. Set l.")
     return tuple(found)
-
-
-def _nearly_unique(cells: pd.Series) -> bool:
-    return bool(cells.astype(str).nunique() > max(0.9 * len(cells), 5))

@@ -15,22 +15,19 @@ from hushtally_curator.columns import Codes, Column, Floats
 _SLACK = 1e-12  # for rounding, so that an even split of two values has l = 2
 
 
-@dataclass(frozen=True)
 class Distribution:
     """The distribution of a sensitive column's values in each class."""
 
-    runs: Runs
-    known: Codes  # like `runs.size`, but 0 for empty cells
-    column: Column
-    overall: Codes  # the number of rows with each code, in the whole table
-
-    @staticmethod
-    def of(
-        column: Column, rows: Codes, classes: Codes, count: int, overall: Codes
-    ) -> "Distribution":
-        runs = Runs.of(classes, count, column.codes[rows], len(column.texts))
-        empty = (runs.code == len(column.texts) - 1) & column.has_empty
-        return Distribution(runs, np.where(empty, 0, runs.size), column, overall)
+    def __init__(
+        self, column: Column, rows: Codes, classes: Codes, count: int, table: Codes | None
+    ) -> None:
+        """`table` is the rows that each class is compared with. None means all the rows."""
+        self.column, values = column, len(column.texts)
+        self.runs = Runs.of(classes, count, column.codes[rows], values)
+        empty = (self.runs.code == values - 1) & column.has_empty
+        self.known = np.where(empty, 0, self.runs.size)  # like `runs.size`, but 0 for empty cells
+        codes = column.codes if table is None else column.codes[table]
+        self.overall = np.bincount(codes, minlength=values)  # the table's rows with each code
 
     def distinct(self) -> Floats:
         return self._sums(self.known > 0)
@@ -95,15 +92,9 @@ class Requirements:
         """Whether each class passes. t compares it with the rows `table`, by default all."""
         met = np.bincount(classes, minlength=count) >= self.k
         for column in self.sensitive if self.l or self.t is not None else ():
-            overall = totals(column, table)
-            spread = Distribution.of(column, rows, classes, count, overall)
+            spread = Distribution(column, rows, classes, count, table)
             if self.l:
                 met &= (spread.entropy() if self.entropy else spread.distinct()) >= self.l - _SLACK
             if self.t is not None:
                 met &= spread.distance() <= self.t + _SLACK
         return met
-
-
-def totals(column: Column, rows: Codes | None = None) -> Codes:
-    codes = column.codes if rows is None else column.codes[rows]
-    return np.bincount(codes, minlength=len(column.texts))

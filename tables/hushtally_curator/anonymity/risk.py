@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from hushtally_core.errors import InputError
-from hushtally_curator.anonymity.diversity import Distribution, totals
+from hushtally_curator.anonymity.diversity import Distribution
 from hushtally_curator.anonymity.runs import numbered
 from hushtally_curator.columns import Codes, Column, as_sensitive, as_text, names_in
 
@@ -68,9 +68,7 @@ def classes_by(columns: Iterable[Codes]) -> Codes:
 def risk_of(classes: Codes, sensitive: list[Column], rows: Codes | None = None) -> Risk:
     """`classes` gives the class of each of `rows`, which by default are all the rows."""
     sizes, rows = np.bincount(classes), np.arange(len(classes)) if rows is None else rows
-    spreads = [
-        Distribution.of(each, rows, classes, len(sizes), totals(each, rows)) for each in sensitive
-    ]
+    spreads = [Distribution(each, rows, classes, len(sizes), table=rows) for each in sensitive]
     return Risk(
         rows=len(classes),
         k=int(sizes.min()),

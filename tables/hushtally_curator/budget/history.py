@@ -1,9 +1,11 @@
 """Records which table each of a ledger's charges was for, and how that table has been renamed.
 
+A table's file is identified by a stamp, so that it is recognised after it has been moved.
 The history is one JSON note in the ledger, so the order of each tuple's fields is a stored format.
 "Where spending is kept" in docs/tables/queries.md states the rules for users.
 """
 
+import hashlib
 import json
 import os
 from bisect import bisect_right
@@ -12,12 +14,21 @@ from itertools import starmap
 from pathlib import Path
 from typing import NamedTuple
 
+from hushtally_core.clock import Clock, system_clock
 from hushtally_curator.budget.ledger import Charge, Cost, Ledger, LedgerError
-from hushtally_curator.budget.versions import Version, is_gone, stamp_of, version_of
-from hushtally_files.paths import is_same_file, real_path
+from hushtally_files.paths import is_same_file, path_exists, real_path
 
+_HASHED_BYTES = 2**16  # Size and time are not enough: files from one archive can share both.
 _NOTE = "history"
 _KEYS = ("last", "totals", "site_totals", "renames", "spans")
+
+
+class Version(NamedTuple):
+    """A table's file as it was found at the time `at`."""
+
+    table: str = ""  # relative to the dataset file's folder, so that they can be moved together
+    stamp: str = ""  # from `stamp_of`
+    at: float = 0
 
 
 class Total(NamedTuple):
@@ -88,9 +99,8 @@ class History:
             self._assume_renames(previous, {each.table for each in sightings})
         for each in sightings:
             self.record_move(self.path(each), each.at)
-        self._record_rename(
-            real_path(table.parent) / table.name, 0
-        )  # a link is another name for it
+        # A link is another name for the table.
+        self._record_rename(real_path(table.parent) / table.name, 0)
         if total and not (self.totals and self.totals[-1][1:] == (now.table, total.text)):
             self.totals.append(Total(now.at, now.table, total.text))
 
@@ -136,3 +146,28 @@ class History:
         firsts = [each.first for each in self.spans]
         for charge in ledger.charges() if firsts else ():
             yield charge, self.spans[max(bisect_right(firsts, charge.entry) - 1, 0)]
+
+
+def version_of(table: Path, home: Path, clock: Clock = system_clock) -> Version:
+    return Version(os.path.relpath(real_path(table), home), stamp_of(table), clock())
+
+
+def stamp_of(table: Path) -> str:
+    """The file's size, modification time and a hash of its start, or "" if it cannot be read."""
+    try:
+        if not table.is_file():  # reading a pipe would drain it
+            return ""
+        with table.open("rb") as file:
+            status, head = os.fstat(file.fileno()), file.read(_HASHED_BYTES)
+    except OSError:
+        return ""
+    return f"{status.st_size} {status.st_mtime_ns} {hashlib.sha256(head).hexdigest()[:16]}"
+
+
+def without_gz(table: Path) -> str:
+    """A table and its gzipped form count as the same table, under this name."""
+    return os.path.normpath(table).removesuffix(".gz")
+
+
+def is_gone(table: Path) -> bool:
+    return not any(path_exists(Path(without_gz(table) + ending)) for ending in ("", ".gz"))

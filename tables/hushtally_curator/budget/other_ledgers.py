@@ -8,9 +8,8 @@ from pathlib import Path
 
 from hushtally_core.errors import HushtallyError
 from hushtally_curator.budget.folder import LEDGER_FILE, has_ledger, has_lost_ledger
-from hushtally_curator.budget.history import History, Total
+from hushtally_curator.budget.history import History, Total, Version, is_gone, stamp_of, without_gz
 from hushtally_curator.budget.ledger import Charge, open_ledger
-from hushtally_curator.budget.versions import Version, is_gone, stamp_of, without_gz
 from hushtally_files.paths import is_same_file, real_path
 
 _LOCK_WAIT = 5.0  # seconds
@@ -28,9 +27,8 @@ class OtherLedgers:
         # Folders that were charged for a missing table, which is not known to be this one.
         self.orphans: list[tuple[Path, str]] = []
         self._table = own.path(own.last)
-        self._is_table = cache(
-            partial(is_same_file, self._table)
-        )  # asked for every rename and span
+        # Cached, because it is asked for every rename and span.
+        self._is_table = cache(partial(is_same_file, self._table))
         self._names = {without_gz(self._table): math.inf}  # see `named_until`
         found = {
             real_path(place) / each.name for place in places for each in place.glob("*.hushtally")

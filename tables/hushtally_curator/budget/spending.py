@@ -14,10 +14,9 @@ from fractions import Fraction
 from pathlib import Path
 
 from hushtally_curator.budget.folder import LedgerFolder
-from hushtally_curator.budget.history import History, Total
+from hushtally_curator.budget.history import History, Total, Version
 from hushtally_curator.budget.ledger import Cost, Ledger, Stored
 from hushtally_curator.budget.other_ledgers import OtherLedgers
-from hushtally_curator.budget.versions import Version
 from hushtally_files.columns import name_key
 from hushtally_files.output import privacy_cost
 from hushtally_files.paths import path_exists, real_path

@@ -130,10 +130,8 @@ class Dataset:
             )
             total = own.limit if own else schema.total
             spent, left = ledger.spent(analyst), ledger.left(schema.total, own)
-            log, warnings = (
-                tuple(ledger.entries(analyst)),
-                () if own else _warnings(spending, schema),
-            )
+            log = tuple(ledger.entries(analyst))
+            warnings = () if own else _warnings(spending, schema)
         return Budget(*total.floats, *spent.floats, *left.floats, accounts, log, warnings)
 
     def refresh(self) -> Refreshed:

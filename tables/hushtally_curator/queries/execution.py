@@ -3,7 +3,6 @@
 Groups are public and disjoint, so a row affects one group. `rows` is the most rows per person.
 """
 
-from dataclasses import dataclass
 from fractions import Fraction
 
 import duckdb
@@ -17,21 +16,13 @@ from hushtally_curator.queries.parsing import Question
 from hushtally_curator.queries.quantiles import Choice, Counts
 
 
-@dataclass(frozen=True)
-class Shares:
-    """How a query's cost is shared among its aggregates."""
-
-    each: Fraction  # the ε of one aggregate
-    additive: noise.Additive
-
-
-def shares_of(question: Question, cost: Cost, rows: int) -> Shares:
-    """Splits ε equally. The additive noise is Gaussian if the cost has a δ, else Laplace."""
+def shares_of(question: Question, cost: Cost, rows: int) -> tuple[Fraction, noise.Additive]:
+    """Returns each aggregate's equal share of ε, and the noise: Gaussian if the cost has a δ."""
     each = cost.epsilon / len(question.aggregates)
     added = sum(not aggregate.chosen for aggregate in question.aggregates)
     if cost.delta and added:
-        return Shares(each, noise.gaussian(each * added, cost.delta, rows, added))
-    return Shares(each, noise.laplace(each, rows))
+        return each, noise.gaussian(each * added, cost.delta, rows, added)
+    return each, noise.laplace(each, rows)
 
 
 def exact_figures(db: duckdb.DuckDBPyConnection, question: Question) -> list[Counts]:
@@ -75,11 +66,12 @@ def noisy_answers(
     question: Question, figures: list[Counts], cost: Cost, rows: int
 ) -> list[list[Choice]]:
     """One list per aggregate, holding each group's value and interval."""
-    shares, answers = shares_of(question, cost, rows), []
+    epsilon, additive = shares_of(question, cost, rows)
+    answers = []
     for aggregate, exact in zip(question.aggregates, figures, strict=True):
         if aggregate.chosen:
-            answers.append(quantiles.choose(aggregate, exact, shares.each, rows))
+            answers.append(quantiles.choose(aggregate, exact, epsilon, rows))
         else:
-            found = sums.estimates(aggregate, shares.additive.add_to(exact), shares.additive)
+            found = sums.estimates(aggregate, additive.add_to(exact), additive)
             answers.append(list(zip(*(each.tolist() for each in found), strict=True)))
     return answers

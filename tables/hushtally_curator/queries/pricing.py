@@ -44,22 +44,23 @@ def expected(
     question: Question, cost: Cost, most_rows: int, size: float | None
 ) -> tuple[Expected, ...]:
     """`size` is the number of rows in a group. Assumes values spread evenly over their range."""
-    shares, found = shares_of(question, cost, most_rows), []
+    epsilon, additive = shares_of(question, cost, most_rows)
+    found = []
     for name, aggregate in zip(question.names, question.aggregates, strict=True):
         kind, width = aggregate.kind, aggregate.bounds[1] - aggregate.bounds[0]
-        error, margin, scale = shares.additive.mean_size, shares.additive.reach, None
+        error, margin, scale = additive.mean_size, additive.reach, None
         if aggregate.chosen:
-            error, margin = quantiles.rows_missed(aggregate, shares.each, most_rows)
+            error, margin = quantiles.rows_missed(aggregate, epsilon, most_rows)
         if aggregate.is_total or kind == "mode":
             unit, most = sums.unit(aggregate), math.inf
-            scale = None if aggregate.chosen else shares.additive.scale * unit
+            scale = None if aggregate.chosen else additive.scale * unit
         elif size is None:
             found.append(Expected(name, None, None, None))
             continue
         else:
             most = width**2 / 4 if kind.startswith("var") else width / 2
             unit = _LEVERAGE.get(kind[:3], 1) * width ** (1 + kind.startswith("var")) / max(size, 1)
-            if not (aggregate.chosen or shares.additive.gaussian):
+            if not (aggregate.chosen or additive.gaussian):
                 error *= 1.06  # a weighted sum of Laplace draws has a slightly larger mean size
         found.append(Expected(name, min(error * unit, most), min(margin * unit, most), scale))
     return tuple(found)

@@ -12,8 +12,8 @@ import pandas as pd
 
 from hushtally_core.errors import HushtallyError, InputError
 from hushtally_curator.budget.folder import LedgerFolder
+from hushtally_curator.budget.history import Version, version_of
 from hushtally_curator.budget.ledger import OWNER
-from hushtally_curator.budget.versions import Version, version_of
 from hushtally_curator.cells import Reading, misread, read_cells, rows_within
 from hushtally_curator.frames import read_frame
 from hushtally_curator.schema import Schema

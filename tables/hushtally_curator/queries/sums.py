@@ -23,7 +23,7 @@ def sql_of(aggregate: Aggregate) -> list[str]:
     if field is None or aggregate.kind == "count":
         return [whole]
     if aggregate.kind == "sum":
-        return [f"SUM({_ticks(f'{clamped(field)} / {double(_largest(aggregate))}')})"]
+        return [f"SUM({_ticks(f'{clamped(field)} / {double(unit(aggregate))}')})"]
     place = f"(({clamped(field)} - {double(low)}) / {double(high - low)})"
     if aggregate.kind == "mean":
         return [top := f"SUM({_ticks(place)})", f"{whole} - {top}"]
@@ -51,11 +51,7 @@ def estimates(aggregate: Aggregate, sums: Floats, noise: Additive) -> Estimates:
 
 def unit(aggregate: Aggregate) -> float:
     """What one row can add to a count or a sum."""
-    return _largest(aggregate) if aggregate.kind == "sum" else 1.0
-
-
-def _largest(aggregate: Aggregate) -> float:
-    return max(map(abs, aggregate.bounds))
+    return max(map(abs, aggregate.bounds)) if aggregate.kind == "sum" else 1.0
 
 
 def _ticks(part: str, whole: int = TICKS) -> str:

@@ -60,13 +60,10 @@ def create_app(dataset: Dataset) -> Flask:
     app.add_url_rule("/api/dataset", "dataset", lambda: as_response(describe()))
     app.add_url_rule("/api/budget", "budget", lambda: as_response(dataset.budget(g.analyst)))
 
-    @app.post("/api/query")
-    def query() -> Response:
-        return as_response(dataset.query(**_arguments(), analyst=g.analyst))
-
-    @app.post("/api/explain")
-    def explain() -> Response:
-        return as_response(dataset.explain(**_arguments(), analyst=g.analyst))
+    @app.post("/api/<any(query, explain):action>")
+    def ask(action: str) -> Response:
+        method = dataset.query if action == "query" else dataset.explain
+        return as_response(method(**_arguments(), analyst=g.analyst))
 
     return app
 

@@ -73,8 +73,7 @@ class Member:
             case "pay" if not self.paid:
                 left, study = self._site.pay() or 0.0, self._study
                 cost, trust = cost_of(study), study.get("trust", "local")
-                spent = float(cost.epsilon), float(cost.delta)
-                self.paid = Joined(self._name, study["kind"], trust, *spent, left)
+                self.paid = Joined(self._name, study["kind"], trust, *cost.floats, left)
                 self._masker = Masker(self._site, study["sites"])
                 log.info("Taking part in `sites %s`.", study["kind"])
                 return {"remaining": left}

@@ -59,9 +59,8 @@ class RemoteFederation(Federation):
         try:
             return list(pool.map(self._call, payloads, payloads.values()))
         finally:
-            pool.shutdown(
-                wait=False
-            )  # If a site is lost, stopping the server ends the other calls.
+            # If a site is lost, stopping the server ends the other calls.
+            pool.shutdown(wait=False)
 
     def _call(self, place: int, payload: Payload) -> Payload:
         name, reply = self.names[place], _call(self._proxies[place], payload, self._timeout)

@@ -9,9 +9,9 @@ from pathlib import Path
 from hushtally_core.errors import InputError
 from hushtally_core.settings import read_settings
 from hushtally_curator.budget.folder import LedgerFolder
+from hushtally_curator.budget.history import Version, version_of
 from hushtally_curator.budget.ledger import OWNER, BudgetError, Cost
 from hushtally_curator.budget.spending import Spending, spending_on
-from hushtally_curator.budget.versions import Version, version_of
 from hushtally_curator.schema import Schema, read_schema
 from hushtally_federated.log import log
 from hushtally_files.paths import dataset_beside, is_same_file, real_path
@@ -57,12 +57,8 @@ class Account:
         with self._spending() as spending:
             ledger, (total, _) = spending.ledger, self._total(spending)
             warnings = spending.paid_elsewhere() + spending.doubts(*coming)
-            epsilon, delta, spent, spent_delta, left, left_delta = (
-                float(part)
-                for cost in (total, ledger.spent(), ledger.left(total, None))
-                for part in (cost.epsilon, cost.delta)
-            )
-        return SiteBudget(self.name, epsilon, delta, spent, spent_delta, left, left_delta, warnings)
+            spent, left = ledger.spent(), ledger.left(total)
+        return SiteBudget(self.name, *total.floats, *spent.floats, *left.floats, warnings)
 
     def check(self, cost: Cost, study: str, unit: str | None) -> None:
         """Raises if the budget is too small. `unit` is the protected id column; None for rows."""

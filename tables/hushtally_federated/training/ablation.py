@@ -12,7 +12,7 @@ from hushtally_federated.results import read_held_out
 from hushtally_federated.rows import Table, Task, row_reader
 from hushtally_federated.sites.locations import Network, Sites, Trial, files_of
 from hushtally_federated.sites.site import MAX_EPSILON, MIN_EPSILON
-from hushtally_federated.sites.trials import read_trial, split_at_random
+from hushtally_federated.studies import read_trial, split_at_random
 from hushtally_federated.training.trainer import Training, make_plan, trial_network
 from hushtally_files.page import check_page, write_page
 

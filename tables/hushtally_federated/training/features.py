@@ -13,10 +13,6 @@ from hushtally_curator.schema import Field
 _KNOTS = np.array([0, 1 / 32, 1 / 16, 1 / 8, 1 / 4, 3 / 8, 1 / 2, 5 / 8, 3 / 4, 7 / 8, 1])
 
 
-def width_of(inputs: Sequence[Field]) -> int:
-    return int(features(inputs, np.empty((0, len(inputs)))).shape[1])
-
-
 def features(inputs: Sequence[Field], cells: Floats) -> NDArray[np.float32]:
     """Saved models depend on this encoding, so changing it changes their file format."""
     parts = []

@@ -22,7 +22,7 @@ from hushtally_federated.sites.site import Question, Study, Terms
 from hushtally_federated.training import clipping, randomness
 from hushtally_federated.training.clipping import Bound, backward, gradient_of, losses_of
 from hushtally_federated.training.features import features
-from hushtally_federated.training.modules import MAX_WEIGHT, build_module, set_weights
+from hushtally_federated.training.neural_net import MAX_WEIGHT, build_module, set_weights
 from hushtally_federated.training.plan import SLACK, Plan
 
 MIN_CLIP, MAX_CLIP = 0.01, 1e4  # A smaller clipping norm would magnify rounding errors.

@@ -14,7 +14,7 @@ from tqdm import tqdm
 from hushtally_curator.columns import Floats
 from hushtally_federated.sites.federation import SUM_STEP, Federation
 from hushtally_federated.training import randomness
-from hushtally_federated.training.modules import MAX_WEIGHT, set_weights, weights_of
+from hushtally_federated.training.neural_net import MAX_WEIGHT, set_weights, weights_of
 from hushtally_federated.training.plan import SLACK, Plan
 from hushtally_federated.training.responder import MAX_CLIP, MIN_CLIP
 

@@ -17,10 +17,8 @@ from hushtally_federated.results import Learned, outcome, read_held_out, row_uni
 from hushtally_federated.rows import Table, Task, public_schema, row_reader
 from hushtally_federated.sites.locations import Sites
 from hushtally_federated.sites.site import MAX_EPSILON, MIN_EPSILON, SiteData, Study, Terms
-from hushtally_federated.sites.trials import trial_federation
-from hushtally_federated.studies import paid_sites
-from hushtally_federated.training.modules import Factory, build_module
-from hushtally_federated.training.neural_net import NeuralNet
+from hushtally_federated.studies import paid_sites, trial_federation
+from hushtally_federated.training.neural_net import Factory, NeuralNet, build_module
 from hushtally_federated.training.plan import MAX_ROUNDS, Plan, turns_of
 from hushtally_federated.training.responder import MAX_CLIP, MIN_CLIP, TrainingResponder
 from hushtally_federated.training.rounds import fit

@@ -172,8 +172,7 @@ def test_a_person_spread_over_groups_and_aggregates_moves_all_sums_within_the_cl
                 found.append(np.hstack(execution.exact_figures(db, question)))
         moved = np.abs(found[1] - found[0]) / noise.TICKS
         added = [
-            execution.shares_of(question, Cost(Fraction(1), d), 3).additive
-            for d in MECHANISMS.values()
+            execution.shares_of(question, Cost(Fraction(1), d), 3)[1] for d in MECHANISMS.values()
         ]
         assert 0.8 < moved.sum() / added[0].scale <= 1
         assert 0.5 < np.linalg.norm(moved) / added[1].scale * noise.sigma(1, 1e-5) <= 1
@@ -189,7 +188,7 @@ def test_a_variance_at_its_largest_is_covered(tmp_path):
 @pytest.mark.slow
 def test_the_audit_catches_a_wrong_sensitivity(tmp_path, monkeypatch):
     with monkeypatch.context() as patch:  # the top of the range, where its bottom is further from 0
-        patch.setattr(sums, "_largest", lambda aggregate: aggregate.bounds[1])
+        patch.setattr(sums, "unit", lambda aggregate: aggregate.bounds[1])
         assert audited(tmp_path, "SUM(pay)", 10_000) > 1
     real = noise.laplace
     monkeypatch.setattr(noise, "laplace", lambda epsilon, rows: real(epsilon, 1))

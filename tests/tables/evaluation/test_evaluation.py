@@ -9,7 +9,8 @@ from hypothesis import strategies as st
 
 from hushtally_core.errors import InputError
 from hushtally_curator.schema import read_schema
-from hushtally_evaluation import attacks, evaluate, input_table, protections, significance
+from hushtally_evaluation import attacks, evaluate, protections, significance
+from hushtally_evaluation.layout import cells_of, data_warnings, layout_of
 from hushtally_evaluation.protections import Release, release
 from hushtally_federated import Training
 from hushtally_federated.models import auc_of
@@ -38,11 +39,11 @@ def figure(method, measure):
 
 @pytest.fixture
 def layout(tmp_path):
-    return input_table.layout_of(read_schema(write_schema(tmp_path)), "ill", "ill", None)
+    return layout_of(read_schema(write_schema(tmp_path)), "ill", "ill", None)
 
 
-def cells_of(frame, layout, tmp_path):
-    return input_table.cells_of(frame, layout, read_schema(tmp_path / "columns.toml"))
+def drawn_cells(frame, layout, tmp_path):
+    return cells_of(frame, layout, read_schema(tmp_path / "columns.toml"))
 
 
 @pytest.mark.slow
@@ -96,7 +97,7 @@ def test_the_judge_and_the_loss_find_members_of_a_model_that_remembers_and_of_no
 @pytest.mark.slow
 def test_inversion_reads_a_secret_out_of_a_model_that_remembers_it(tmp_path):
     """False-alarm rate: under 1e-9."""
-    layout = input_table.layout_of(read_schema(write_schema(tmp_path)), "ill", "ward", None)
+    layout = layout_of(read_schema(write_schema(tmp_path)), "ill", "ward", None)
     members, others = np.split(layout.canaries(2000, np.random.default_rng(1)), 2)
     known = {tuple(row[:2]): row[2] for row in members}
 
@@ -112,7 +113,7 @@ def test_inversion_reads_a_secret_out_of_a_model_that_remembers_it(tmp_path):
 def test_every_member_fits_k_released_rows(layout, tmp_path, monkeypatch, method, value):
     monkeypatch.setattr(protections, "_model", lambda *_: None)
     frame = wards(300).assign(age=lambda rows: rows.age.mask(rows.id % 9 == 0) / 7)
-    cells = cells_of(frame.assign(ward=frame.ward.mask(frame.id % 11 == 0)), layout, tmp_path)
+    cells = drawn_cells(frame.assign(ward=frame.ward.mask(frame.id % 11 == 0)), layout, tmp_path)
     shown = release(layout, cells, method, value).shown
     for asked in (cells, shown.cells):
         assert (np.vstack(list(shown.fits(asked, [0, 1]))) == 2).sum(axis=1).min() >= 5
@@ -126,7 +127,7 @@ def test_linking_finds_the_members_whose_values_end_an_interval(layout, tmp_path
     """False-alarm rate: none, since it is seeded."""
     monkeypatch.setattr(protections, "_model", lambda *_: None)
     frame = wards(6000).assign(age=np.random.default_rng(1).uniform(0, 100, 6000).round(3))
-    asked, strangers = np.split(cells_of(frame, layout, tmp_path), [2000])
+    asked, strangers = np.split(drawn_cells(frame, layout, tmp_path), [2000])
     scores = attacks.by_linking(release(layout, asked[:1000], "k-anonymity", 5), asked, strangers)
     assert significance.true_positive_rate(scores, np.arange(2000) < 1000) > 0.2
 
@@ -154,7 +155,7 @@ def test_counts_and_calibration_find_members_where_they_show_and_nowhere_else():
 def test_local_counts_are_unbiased(layout, tmp_path, monkeypatch):
     """False-alarm rate: under 1e-9. The error is about 0.02, and 0.3 if left biased."""
     monkeypatch.setattr(protections, "_model", lambda *_: None)
-    cells = cells_of(wards(100_000), layout, tmp_path)
+    cells = drawn_cells(wards(100_000), layout, tmp_path)
     true, found = layout.tables(layout.bins(cells)), release(layout, cells, "local", 4)
     assert protections.query_error(true, found.tables) < 0.08
     assert protections.query_error(true, layout.tables(layout.bins(found.shown.cells))) > 0.2
@@ -249,8 +250,8 @@ def test_the_command_writes_a_page_that_advise_reads_and_whose_advice_runs(
 
 def test_a_thin_table_gets_cautions(layout, tmp_path):
     frame = wards(400).assign(ill=lambda rows: rows.ill.where(rows.id < 30, rows.ill[0]))
-    cells = cells_of(frame.assign(ill=frame.ill.mask(frame.id % 10 == 9)), layout, tmp_path)
-    left_out, rare = input_table.data_warnings(layout, cells, 400, 90, 90)
+    cells = drawn_cells(frame.assign(ill=frame.ill.mask(frame.id % 10 == 9)), layout, tmp_path)
+    left_out, rare = data_warnings(layout, cells, 400, 90, 90)
     assert (left_out[:14], "merge rare classes" in rare) == ("40 of 400 rows", True)
-    whole = cells_of(wards(4000), layout, tmp_path)
-    assert not list(input_table.data_warnings(layout, whole, 4000, 1000, 1000))
+    whole = drawn_cells(wards(4000), layout, tmp_path)
+    assert not list(data_warnings(layout, whole, 4000, 1000, 1000))

@@ -10,7 +10,7 @@ from hushtally_curator.budget.ledger import Cost
 from hushtally_federated import Trial, find_itemsets, grow_tree, site_budget
 from hushtally_federated.sites.budgets import open_account
 from hushtally_federated.sites.site import Site, Terms
-from hushtally_federated.sites.trials import split_at_random
+from hushtally_federated.studies import split_at_random
 from hushtally_federated.trees import responder
 from tests.rigs.collectors import HUSHTALLY
 from tests.rigs.sites import (

@@ -14,9 +14,9 @@ from hushtally_federated import Training, Trial, load_model, site_budget, train,
 from hushtally_federated.rows import Task
 from hushtally_federated.sites.budgets import open_account
 from hushtally_federated.sites.site import Site, Terms
-from hushtally_federated.sites.trials import trial_federation
+from hushtally_federated.studies import trial_federation
 from hushtally_federated.training import accounting, randomness, rounds
-from hushtally_federated.training.modules import build_module, mlp, weights_of
+from hushtally_federated.training.neural_net import build_module, mlp, weights_of
 from hushtally_federated.training.responder import TrainingResponder
 from hushtally_federated.training.trainer import make_plan, study_of
 from tests.rigs.browsers import PHONE, browser_page, overflows

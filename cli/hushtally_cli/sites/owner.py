@@ -1,18 +1,12 @@
-"""`hushtally sites join`: takes part, as one site, in a study on another machine."""
+"""`hushtally sites join` and `budget`: the commands that one site's owner runs."""
 
 from argparse import Namespace
 from pathlib import Path
 
 from hushtally_cli.arguments import Commands, between
-from hushtally_cli.printing import show
-from hushtally_cli.sites.flags import (
-    add_baskets,
-    add_sites_command,
-    add_timeout,
-    given,
-    site_key,
-)
-from hushtally_files.output import printable, privacy_cost
+from hushtally_cli.printing import pick, show, warn
+from hushtally_cli.sites.flags import add_baskets, add_sites_command, add_timeout, given, site_key
+from hushtally_files.output import as_table, printable, privacy_cost
 
 
 def register(group: Commands) -> None:
@@ -31,6 +25,11 @@ def register(group: Commands) -> None:
     add("--insecure", action="store_true", help="allow plaintext beyond loopback")
     add_timeout(add, "for the coordinator to start")
 
+    parser = add_sites_command(group, "budget", _budget, "show what each site has left", rows=True)
+    add = parser.add_argument
+    add("files", metavar="FILE", type=Path, nargs="+", help="each site's file")
+    add("--schema", metavar="S", type=Path, help="the dataset file that they share")
+
 
 def _join(args: Namespace) -> None:
     from hushtally_federated import join
@@ -42,3 +41,16 @@ def _join(args: Namespace) -> None:
     text = f"{done.name} paid {cost} for `sites {done.study}`, under {done.trust} trust."
     text += f" ε left: {done.remaining:.10g}."
     show(args.format, done, printable(text))
+
+
+def _budget(args: Namespace) -> None:
+    from hushtally_federated import site_budget
+
+    found = [site_budget(file, args.schema) for file in args.files]
+    columns = "name epsilon spent remaining delta spent_delta remaining_delta"
+    rows = [[name, *(f"{x:.10g}" for x in rest)] for name, *rest in pick(found, columns)]
+    header = ("site", "ε in all", "spent", "left", "δ in all", "spent", "left")
+    show(args.format, {"sites": found}, as_table(header, rows), found, columns)
+    for each in found:
+        for warning in each.warnings:
+            warn(f"{each.name}: {warning}")
