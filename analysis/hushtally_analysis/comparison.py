@@ -17,10 +17,9 @@ from hushtally_analysis.decoders import decoder_of
 from hushtally_analysis.estimation import from_counts
 from hushtally_analysis.intervals import student_margin
 from hushtally_core.accuracy import MAX_PLANNED_REPORTS
-from hushtally_core.errors import InputError, choices
+from hushtally_core.errors import InputError, choices, require
 from hushtally_core.kinds import MECHANISMS
 from hushtally_core.kinds.categories import MAX_CATEGORIES
-from hushtally_core.limits import require
 from hushtally_core.metric import Metric
 from hushtally_core.values import OTHER
 from hushtally_files.tabular import Rows, Tabular, rows_of

@@ -12,9 +12,8 @@ from hushtally_analysis import synthetic
 from hushtally_analysis.decoders import decoder_of
 from hushtally_analysis.intervals import Z_95
 from hushtally_core.accuracy import MAX_PLANNED_REPORTS, MEAN_ERROR, recommend
-from hushtally_core.errors import InputError
+from hushtally_core.errors import InputError, require
 from hushtally_core.kinds import KIND_OF
-from hushtally_core.limits import require
 from hushtally_core.mechanisms.thresholds import MAX_EPSILON, MIN_EPSILON
 from hushtally_core.metric import Metric
 from hushtally_files.tabular import Rows, Tabular, rows_of

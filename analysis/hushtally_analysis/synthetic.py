@@ -7,9 +7,9 @@ import numpy as np
 
 from hushtally_analysis.decoders.decoder import Floats
 from hushtally_core.accuracy import ZIPF_EXPONENT
+from hushtally_core.errors import require
 from hushtally_core.kinds import KIND_OF, MECHANISMS
 from hushtally_core.kinds.categories import MAX_CATEGORIES
-from hushtally_core.limits import require
 from hushtally_core.mechanisms.thresholds import MAX_EPSILON, MIN_EPSILON
 from hushtally_core.metric import Metric
 from hushtally_core.settings import Settings

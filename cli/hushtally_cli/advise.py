@@ -68,8 +68,7 @@ def _advise(args: Namespace) -> None:
         "\n".join(f"    {printable(command)}" for command in found.commands),
     ]
     show(args.format, found, "\n\n".join(parts))
-    for warning in found.warnings:
-        warn(warning)
+    warn(*found.warnings)
 
 
 def _ask_the_rest(args: Namespace) -> None:

@@ -70,8 +70,7 @@ def _estimate(args: Namespace) -> None:
     with open_store(args.store) as store:
         result = estimate_stored(store, **chosen, truth=truth, top=args.top or 10)
     show_result(args.format, result, lambda: _estimate_table(result, args))
-    for warning in result.warnings:
-        warn(warning)
+    warn(*result.warnings)
     # Groups are often all small, so past the first few only an alarm gets a line.
     warned = [
         (group, each)
@@ -115,8 +114,7 @@ def _diff(args: Namespace) -> None:
     with open_store(args.store) as store:
         result = diff(store, **chosen, before=args.before, after=args.after)
     show_result(args.format, result, lambda: _diff_table(result, args))
-    for warning in result.warnings:
-        warn(warning)
+    warn(*result.warnings)
 
 
 def _diff_table(result: "Diff", args: Namespace) -> str:

@@ -81,5 +81,4 @@ def _evaluate(args: Namespace) -> None:
     show_result(args.format, found, lambda: "\n\n".join(parts))
     if args.format == "csv":
         warn("These figures come from the true rows, so they are for the owner only.")
-    for warning in found.warnings:
-        warn(warning)
+    warn(*found.warnings)

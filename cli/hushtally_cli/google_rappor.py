@@ -46,5 +46,4 @@ def _decode(args: Namespace) -> None:
         show_result(
             args.format, result, lambda: "\n\n".join([heading, *show_estimate(result, args.top)])
         )
-    for warning in result.warnings:
-        warn(warning)
+    warn(*result.warnings)

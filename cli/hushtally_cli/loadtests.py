@@ -58,8 +58,7 @@ def _loadtest(args: Namespace) -> None:
     write_load_page(args.out, load, outcome, done)
     if args.format == "table":
         print(f"\n{page_line(args.out)}")
-    for warning in outcome.warnings:
-        warn(warning)
+    warn(*outcome.warnings)
     if outcome.problems:
         raise HushtallyError(" ".join(outcome.problems))
 

@@ -51,5 +51,6 @@ def page_line(page: Path) -> str:
     return f"Page: {page.absolute().as_uri()}"
 
 
-def warn(message: str) -> None:
-    print(f"warning: {printable(message)}", file=sys.stderr)
+def warn(*messages: str) -> None:
+    for message in messages:
+        print(f"warning: {printable(message)}", file=sys.stderr)

@@ -1,6 +1,7 @@
 """The errors that hushtally raises on purpose. Each message names the cause and the fix."""
 
 from collections.abc import Iterable
+from numbers import Integral, Real
 
 
 class HushtallyError(Exception):
@@ -13,6 +14,15 @@ class InputError(HushtallyError, ValueError):
 
 class RegistryError(InputError):
     """The registry is missing or invalid."""
+
+
+def require(name: str, value: object, low: float, high: float) -> None:
+    """Raise InputError unless `value` is in range. If `low` is an int, `value` must be one too."""
+    whole = isinstance(low, int)
+    if not isinstance(value, Integral if whole else Real) or not low <= value <= high:  # type: ignore[operator]
+        kind = "a whole number" if whole else "a number"
+        ends = " to ".join(f"{end:,}".removesuffix(".0") for end in (low, high))
+        raise InputError(f"{name} must be {kind} from {ends}, not {value!r:.60}.")
 
 
 def choices(wrong: str, known: Iterable[str], *, most: int = 20) -> str:

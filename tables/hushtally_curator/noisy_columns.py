@@ -9,10 +9,9 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from hushtally_core.errors import InputError, choices
+from hushtally_core.errors import InputError, choices, require
 from hushtally_core.kinds import KINDS, MECHANISMS
 from hushtally_core.kinds.numbers import Numbers
-from hushtally_core.limits import require
 from hushtally_core.mechanisms import noise
 from hushtally_core.mechanisms.laplace import Laplace
 from hushtally_core.mechanisms.randomiser import OneSymbol

@@ -7,8 +7,7 @@ from pathlib import Path
 import pandas as pd
 from tqdm import tqdm
 
-from hushtally_core.errors import InputError
-from hushtally_core.limits import require
+from hushtally_core.errors import InputError, require
 from hushtally_core.mechanisms.thresholds import MAX_EPSILON
 from hushtally_curator.columns import names_in
 from hushtally_curator.frames import read_frame

@@ -10,8 +10,7 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from hushtally_core.errors import InputError
-from hushtally_core.limits import require
+from hushtally_core.errors import InputError, require
 from hushtally_curator.columns import Codes, Floats
 from hushtally_curator.schema import Field, Schema
 from hushtally_federated.rows import Task, read_rows

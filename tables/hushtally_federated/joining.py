@@ -7,8 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from hushtally_core.endpoint import Endpoint
-from hushtally_core.errors import HushtallyError, InputError
-from hushtally_core.limits import require
+from hushtally_core.errors import HushtallyError, InputError, require
 from hushtally_curator.schema import read_schema
 from hushtally_federated.baskets import BasketReader, Items
 from hushtally_federated.flower.client import Joined, Member, take_part

@@ -119,8 +119,7 @@ def sites_of(args: Namespace) -> "Sites":
 
 
 def report_payment(found: "Itemsets | Learned") -> str:
-    for warning in found.warnings:
-        warn(warning)
+    warn(*found.warnings)
     if found.trial:
         warn("This was a trial, so no ledger was charged. If you publish it, its ε is spent too.")
         return f"It was learned from {counted(found.sites, 'trial site')}."

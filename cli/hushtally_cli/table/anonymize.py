@@ -85,8 +85,7 @@ def _anonymize(args: Namespace) -> None:
         "the quasi-identifiers, and has no other release of these rows. Other columns are intact.",
     ]
     show(args.format, fields_of(found) | {"out": str(args.out)}, "\n\n".join(parts))
-    for warning in found.warnings:
-        warn(warning)
+    warn(*found.warnings)
 
 
 def _risk_table(found: "Risk") -> str:

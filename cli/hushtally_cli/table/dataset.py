@@ -84,8 +84,7 @@ def _refresh(args: Namespace) -> None:
         parts.append(as_table(header, pick(taken.columns, "column empty unreadable clamped")))
     parts.append("These are true counts, for the owner only. What was spent stays spent.")
     show(args.format, taken, "\n\n".join(parts))
-    for warning in taken.warnings:
-        warn(warning)
+    warn(*taken.warnings)
 
 
 def _budget(args: Namespace) -> None:
@@ -106,8 +105,7 @@ def _budget(args: Namespace) -> None:
     if (earlier := len(found.log) - len(log)) > 0:
         parts.append(f"--format csv has the {earlier:,} earlier entries too.")
     show_result(args.format, found, lambda: "\n\n".join(parts))
-    for warning in found.warnings:
-        warn(warning)
+    warn(*found.warnings)
 
 
 def _brief(question: str) -> str:

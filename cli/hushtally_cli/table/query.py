@@ -40,8 +40,7 @@ def _query(args: Namespace) -> None:
             planned = dataset.explain(args.sql, **options) if args.error else None
             answer = dataset.query(args.sql, args.epsilon, **options)
             show_result(args.format, answer, lambda: _answer(answer))
-            for warning in answer.warnings:
-                warn(warning)
+            warn(*answer.warnings)
             if planned and not answer.cached and any(v.scale is None for v in planned.values):
                 warn(f"This ε was chosen for a typical group. {planned.basis}")
         if dataset.max_rows is not None:

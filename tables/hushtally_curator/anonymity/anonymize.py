@@ -6,8 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 import pandas as pd
 
-from hushtally_core.errors import InputError
-from hushtally_core.limits import require
+from hushtally_core.errors import InputError, require
 from hushtally_core.textfile import normal
 from hushtally_curator.anonymity.dimensions import Categorical, Dimension, Hierarchical, Numeric
 from hushtally_curator.anonymity.diversity import Requirements

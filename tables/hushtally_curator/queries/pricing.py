@@ -4,8 +4,7 @@ import math
 from decimal import ROUND_CEILING, ROUND_FLOOR, Context
 from fractions import Fraction
 
-from hushtally_core.errors import InputError, choices
-from hushtally_core.limits import require
+from hushtally_core.errors import InputError, choices, require
 from hushtally_curator import noise
 from hushtally_curator.budget.ledger import Cost
 from hushtally_curator.queries import quantiles, sums

@@ -7,8 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from hushtally_core.errors import InputError
-from hushtally_core.limits import require
+from hushtally_core.errors import InputError, require
 from hushtally_curator.budget.ledger import Cost
 from hushtally_curator.queries import execution, pricing
 from hushtally_curator.queries.dataset import Dataset

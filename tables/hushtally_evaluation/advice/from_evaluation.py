@@ -7,8 +7,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from hushtally_core.errors import InputError
-from hushtally_core.limits import require
+from hushtally_core.errors import InputError, require
 from hushtally_core.textfile import read_text
 from hushtally_evaluation.advice.commands import command_warnings, commands_for
 from hushtally_evaluation.advice.rules import ONE_ROW_EACH, Advice, check_case

@@ -4,8 +4,7 @@ import math
 from dataclasses import dataclass
 
 from hushtally_core.accuracy import MAX_PLANNED_REPORTS, best_for_list
-from hushtally_core.errors import InputError, choices
-from hushtally_core.limits import require
+from hushtally_core.errors import InputError, choices, require
 from hushtally_core.mechanisms.thresholds import MAX_EPSILON
 
 WANTS = ("statistics", "model", "rows")

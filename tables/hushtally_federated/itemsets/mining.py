@@ -5,7 +5,7 @@ from itertools import combinations
 from os import PathLike
 from pathlib import Path
 
-from hushtally_core.limits import require
+from hushtally_core.errors import require
 from hushtally_curator.schema import read_schema
 from hushtally_federated.baskets import BasketReader, Items
 from hushtally_federated.itemsets.responder import ItemsetResponder

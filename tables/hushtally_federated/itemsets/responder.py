@@ -16,8 +16,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
-from hushtally_core.errors import InputError
-from hushtally_core.limits import require
+from hushtally_core.errors import InputError, require
 from hushtally_curator.columns import Floats
 from hushtally_curator.noise import TICKS, laplace
 from hushtally_federated.baskets import MAX_ITEMS, Baskets

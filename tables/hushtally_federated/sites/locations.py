@@ -7,8 +7,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from hushtally_core.errors import InputError
-from hushtally_core.limits import require
+from hushtally_core.errors import InputError, require
 from hushtally_federated.rows import Table
 
 MAX_TRIAL_SITES, MAX_REMOTE_SITES = 10_000, 500

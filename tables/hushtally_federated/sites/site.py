@@ -12,8 +12,7 @@ from itertools import combinations
 from pathlib import Path
 from typing import Any, Protocol
 
-from hushtally_core.errors import HushtallyError, InputError
-from hushtally_core.limits import require
+from hushtally_core.errors import HushtallyError, InputError, require
 from hushtally_curator.budget.ledger import BudgetError, Cost
 from hushtally_curator.columns import Floats
 from hushtally_curator.schema import Schema, exact

@@ -9,8 +9,7 @@ import numpy as np
 from scipy.optimize import brentq
 from scipy.special import ndtr
 
-from hushtally_core.errors import InputError
-from hushtally_core.limits import require
+from hushtally_core.errors import InputError, require
 from hushtally_curator import noise
 from hushtally_curator.columns import Floats
 from hushtally_federated.training.opacus import PRVAccountant, RDPAccountant, prv

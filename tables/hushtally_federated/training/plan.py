@@ -3,8 +3,7 @@
 import math
 from dataclasses import dataclass
 
-from hushtally_core.errors import InputError, choices
-from hushtally_core.limits import require
+from hushtally_core.errors import InputError, choices, require
 from hushtally_federated.training.accounting import calibrate
 
 TRUSTS, UNITS = ("local", "central"), ("row", "client")

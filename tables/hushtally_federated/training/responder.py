@@ -14,8 +14,7 @@ its batch. In a deeper network it could, so a remote site gives any other module
 import numpy as np
 import torch
 
-from hushtally_core.errors import HushtallyError, InputError
-from hushtally_core.limits import require
+from hushtally_core.errors import HushtallyError, InputError, require
 from hushtally_curator.columns import Floats
 from hushtally_federated.rows import Rows, Task
 from hushtally_federated.sites.site import Question, Study, Terms

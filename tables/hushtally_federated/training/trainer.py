@@ -9,8 +9,7 @@ from typing import Any
 
 from torch import nn
 
-from hushtally_core.errors import InputError
-from hushtally_core.limits import require
+from hushtally_core.errors import InputError, require
 from hushtally_curator.schema import read_schema
 from hushtally_federated.models import Guarantee
 from hushtally_federated.results import Learned, outcome, read_held_out, row_unit

@@ -13,7 +13,7 @@ from pathlib import Path
 
 import numpy as np
 
-from hushtally_core.limits import require
+from hushtally_core.errors import require
 from hushtally_curator.columns import Floats
 from hushtally_curator.schema import read_schema
 from hushtally_federated.models import Guarantee

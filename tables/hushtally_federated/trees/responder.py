@@ -10,7 +10,7 @@ The splits chosen so far divide the rows into cells. There are two questions:
 
 import numpy as np
 
-from hushtally_core.limits import require
+from hushtally_core.errors import require
 from hushtally_curator.columns import Codes, Floats
 from hushtally_curator.noise import TICKS, Chooser, laplace
 from hushtally_federated.rows import Rows, Task
