@@ -66,21 +66,16 @@ def plan(
         raise InputError("Give exactly two of epsilon, reports and error. The third is worked out.")
     if reports is not None:
         require("reports", reports, 1, MAX_PLANNED_REPORTS)
-    if categories is not None:
-        values = synthetic.numbered(categories)
-        makers = [
-            partial(synthetic.trial_metric, m, values) for m in synthetic.mechanisms_for(values)
-        ]
-    else:
-        keys: dict[str, Any] = (
-            {"range": list(range)} if range is not None else {"max_bytes": max_bytes}
-        )
-        names = (name for name, kind in KIND_OF.items() if keys.keys() <= {*kind.keys})
-        makers = [partial(synthetic.trial_metric, name, (), **keys) for name in names]
+    values = () if categories is None else synthetic.numbered(categories)
+    given = {"range": None if range is None else list(range), "max_bytes": max_bytes}
+    keys: dict[str, Any] = {key: value for key, value in given.items() if value is not None}
+    takers = [name for name, kind in KIND_OF.items() if keys.keys() <= {*kind.keys}]
+    names = synthetic.mechanisms_for(values) if values else takers
+    makers = [partial(synthetic.trial_metric, name, values, **keys) for name in names]
     if error is not None:
         bottom, top = makers[0](1.0).kind.span
         require("error", error, 1e-9 * (top - bottom), top - bottom)
-    options = tuple(_option(make, categories or 0, epsilon, reports, error) for make in makers)
+    options = tuple(_option(make, len(values), epsilon, reports, error) for make in makers)
     solved = "mae" if error is None else "reports" if reports is None else "epsilon"
     reached = [each for each in options if each.mae is not None]
     if not reached:
@@ -116,11 +111,9 @@ def _option(
         epsilon = steps / scale if steps else None
     if epsilon is None or reports is None:
         return Option(probe.mechanism, epsilon, reports, None, probe.report_bytes, None)
-    metric, expected = make(epsilon), mae(epsilon, reports)
-    margin, findable = Z_95 * expected / MEAN_ERROR, decoder_of(metric).least_findable(reports)
-    return Option(
-        probe.mechanism, epsilon, reports, expected, metric.report_bytes, margin, findable
-    )
+    expected, findable = mae(epsilon, reports), decoder_of(make(epsilon)).least_findable(reports)
+    margin, size = Z_95 * expected / MEAN_ERROR, make(epsilon).report_bytes
+    return Option(probe.mechanism, epsilon, reports, expected, size, margin, findable)
 
 
 def _least(enough: Callable[[int], bool], low: int, high: int) -> int | None:

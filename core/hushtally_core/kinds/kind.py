@@ -19,6 +19,8 @@ class Kind(ABC):
     value_type: ClassVar[type] = str  # what a cell of a replayed table is read as
     takes_candidates: ClassVar[bool] = False  # whether it can be decoded against a list of strings
     longest_list: ClassVar[int] = 0  # the most values for which it can stand in for a list
+    # Values of the wrong type, or that it does not list, for the audit to try.
+    misfits: ClassVar[tuple[object, ...]] = ("unlisted \N{SNOWMAN} value" * 10, 7)
     # Ends the sentence "So many events…", about values that `as_seen` had to replace.
     unlisted_warning: ClassVar[str]
 
@@ -56,11 +58,6 @@ class Kind(ABC):
     def examples(self) -> Sequence[object]:
         """Values that it takes. The first and the last are as far apart as any two."""
         return "a", "another string"
-
-    @property
-    def misfits(self) -> Sequence[object]:
-        """Values of the wrong type, or that it does not list. The audit tries them too."""
-        return "unlisted \N{SNOWMAN} value" * 10, 7
 
     @property
     def parameters(self) -> dict[str, int]:

@@ -19,6 +19,7 @@ class Numbers(Kind):
     keys = ("range", "epsilon")
     answer = "mean"
     value_type = float
+    misfits = (math.nan, math.inf)
     unlisted_warning = (
         "are NaN or a word. As on a device, they count as the middle of the range,"
         " which pulls the mean toward it."
@@ -55,10 +56,6 @@ class Numbers(Kind):
     @property
     def examples(self) -> Sequence[float]:
         return self.range
-
-    @property
-    def misfits(self) -> Sequence[float]:
-        return math.nan, math.inf
 
     @property
     def parameters(self) -> dict[str, int]:

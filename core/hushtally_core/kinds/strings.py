@@ -23,6 +23,7 @@ class CandidateStrings(Kind):
         *("bits", "hashes", "cohorts", "f", "p", "q"),
     )
     takes_candidates = True
+    description = "any string"
     longest_list = MAX_CANDIDATES
     unlisted_warning = "are longer than any candidate can be, and count as __other__."
 
@@ -37,10 +38,6 @@ class CandidateStrings(Kind):
 
     def encode(self, value: object) -> bytes:
         return plain_text(value).encode("utf-8", "surrogatepass")
-
-    @property
-    def description(self) -> str:
-        return "any string"
 
 
 @dataclass(frozen=True)

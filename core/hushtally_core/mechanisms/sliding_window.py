@@ -38,24 +38,26 @@ def _symbol_values(staircase: Staircase) -> list[float]:
 
 
 @dataclass(frozen=True)
-class SquareWave(NumberRandomiser):
+class SlidingWindow(NumberRandomiser):
+    window: int
+    q: int
+
+    @cached_property
+    def wide(self) -> Staircase:
+        return Staircase(STEPS + self.window, self.window, self.q)
+
+
+class SquareWave(SlidingWindow):
     """Li, Wang, Lopuhaä-Zwakenberg, Li and Škorić (2020): a window that suits distributions."""
 
     name = "square_wave"
     advice = "For the distribution, choose square_wave."
-
-    window: int
-    q: int
 
     @classmethod
     def at(cls, epsilon: float) -> Self:
         e, x = exp_below(epsilon), int(epsilon * SCALE) * (ONE // SCALE)
         found = _sliding(epsilon, x * e - (e - ONE) * ONE, e * (e - ONE - x))
         return cls(found.favoured, found.q)
-
-    @cached_property
-    def wide(self) -> Staircase:
-        return Staircase(STEPS + self.window, self.window, self.q)
 
     @cached_property
     def layout(self) -> Layout:
@@ -74,7 +76,7 @@ class SquareWave(NumberRandomiser):
 
 
 @dataclass(frozen=True)
-class Hybrid(NumberRandomiser):
+class Hybrid(SlidingWindow):
     """Wang and others (2019): the piecewise mechanism or Duchi's, chosen by a coin.
 
     The piecewise mechanism is a sliding window, here e ** (-ε / 3) of the range wide, as Zhao and
@@ -85,18 +87,12 @@ class Hybrid(NumberRandomiser):
 
     name = "hybrid"
 
-    window: int
-    q: int
     flip: int
 
     @classmethod
     def at(cls, epsilon: float) -> Self:
         found = _sliding(epsilon, ONE, exp_below(epsilon, parts=3))
         return cls(found.favoured, found.q, Staircase.at(epsilon, 2, 1).q)
-
-    @cached_property
-    def wide(self) -> Staircase:
-        return Staircase(STEPS + self.window, self.window, self.q)
 
     @cached_property
     def narrow(self) -> Staircase:
