@@ -31,7 +31,7 @@ def test_app_keys(either):
         with either.serving("serve metrics.toml", variables) as ready:
             line = f"{replay} {ready['listen']}"
             assert either.call(run, line, {"HUSHTALLY_APP_KEY": SECRET}).status == 0
-            assert either.call(run, line).status == 1
+            assert either.call(run, line).status == 2
 
 
 def test_dashboard_token(either):
