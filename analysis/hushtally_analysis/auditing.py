@@ -71,13 +71,13 @@ def audit(metric: Metric, samples: int = SAMPLES) -> Audit:
 
 
 def _secrets(count: int) -> list[bytes]:
-    pool = os.urandom(SECRET_BYTES * count)
-    return [pool[at : at + SECRET_BYTES] for at in range(0, len(pool), SECRET_BYTES)]
+    return [os.urandom(SECRET_BYTES) for _ in range(count)]
 
 
-def _on_devices(metric: Metric, value: object, secrets: Sequence[bytes]) -> bytes:
-    encoded = metric.kind.encode(value)
-    return b"".join([metric.sampler(secret)(encoded) for secret in secrets])
+def _on_devices(metric: Metric, value: object, secrets: Sequence[bytes], nth: int = 1) -> bytes:
+    """Each device's `nth` report of the value."""
+    encoded = [metric.kind.encode(value)] * nth
+    return b"".join([[*map(metric.sampler(secret), encoded)][-1] for secret in secrets])
 
 
 def _in_bulk(metric: Metric, value: object, count: int) -> bytes:
@@ -186,8 +186,8 @@ def _check_permanence(metric: Metric, limits: tuple[float, float], devices: int)
     """A device's permanent noise must be the same for one value, and independent for two."""
     secrets, layout, (most, least) = _secrets(devices), metric.layout, limits
 
-    def reports(source: Metric, value: str) -> NDArray[np.uint8]:
-        made = _on_devices(source, value, secrets)
+    def reports(source: Metric, value: str, nth: int = 1) -> NDArray[np.uint8]:
+        made = _on_devices(source, value, secrets, nth)
         return counting.as_rows(layout, _checked(layout, made, devices))
 
     def changed(differences: NDArray[np.uint8]) -> float:
@@ -195,7 +195,7 @@ def _check_permanence(metric: Metric, limits: tuple[float, float], devices: int)
 
     bits = devices * layout.bits
     slack = math.sqrt(math.log(8 / FALSE_ALARM) / (2 * bits))  # Hoeffding's inequality
-    first = reports(metric, "a")
+    first = reports(metric, "a", nth=2)  # from noise that the sampler has kept in memory
     repeat = first ^ reports(copy.deepcopy(metric), "a")  # from a copy, as after a restart
     if repeat[:, : layout.symbol_bytes].any() or changed(repeat) > most + slack:
         raise _BrokenError("A device's permanent noise changes, so lifetime_epsilon does not hold.")

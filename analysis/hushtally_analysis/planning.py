@@ -18,6 +18,8 @@ from hushtally_core.mechanisms.thresholds import MAX_EPSILON, MIN_EPSILON
 from hushtally_core.metric import Metric
 from hushtally_files.tabular import Rows, Tabular, rows_of
 
+Maker = Callable[[float], Metric]  # makes one mechanism's metric at any ε
+
 
 @dataclass(frozen=True)
 class Option:
@@ -66,12 +68,12 @@ def plan(
         raise InputError("Give exactly two of epsilon, reports and error. The third is worked out.")
     if reports is not None:
         require("reports", reports, 1, MAX_PLANNED_REPORTS)
-    values = () if categories is None else synthetic.numbered(categories)
+    values: tuple[str, ...] = () if categories is None else synthetic.numbered(categories)
     given = {"range": None if range is None else list(range), "max_bytes": max_bytes}
     keys: dict[str, Any] = {key: value for key, value in given.items() if value is not None}
     takers = [name for name, kind in KIND_OF.items() if keys.keys() <= {*kind.keys}]
     names = synthetic.mechanisms_for(values) if values else takers
-    makers = [partial(synthetic.trial_metric, name, values, **keys) for name in names]
+    makers: list[Maker] = [partial(synthetic.trial_metric, name, values, **keys) for name in names]
     if error is not None:
         bottom, top = makers[0](1.0).kind.span
         require("error", error, 1e-9 * (top - bottom), top - bottom)
@@ -85,11 +87,7 @@ def plan(
 
 
 def _option(
-    make: Callable[[float], Metric],
-    listed: int,
-    epsilon: float | None,
-    reports: int | None,
-    error: float | None,
+    make: Maker, listed: int, epsilon: float | None, reports: int | None, error: float | None
 ) -> Option:
     probe = make(1.0)
     bottom, top = probe.kind.span

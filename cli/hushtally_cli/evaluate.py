@@ -43,8 +43,7 @@ def register(commands: Commands) -> None:
     add("--runs", metavar="N", type=between(2, 100), help="runs to average over (default 5)")
     add("--shadows", metavar="N", type=between(2, 100), help="the attacker's models (default 10)")
     add("--canaries", metavar="N", type=between(0, 20_000), help="random rows to add (default 0)")
-    text = "the page of plots (default %(default)s)"
-    add("--out", metavar="FILE", type=Path, default="hushtally-evaluation.html", help=text)
+    parser.add_page("hushtally-evaluation.html")
 
 
 def _evaluate(args: Namespace) -> None:

@@ -28,7 +28,7 @@ def register(commands: Commands) -> None:
     add("--processes", metavar="N", type=between(1, 256), default=1, help="Locust processes (1)")
     add("--new-connections", action="store_true", help="reconnect for each user, as devices do")
     add("--seed", metavar="N", type=between(0, 2**62), help="fixes the users, never the noise")
-    add("--out", metavar="FILE", type=Path, default="hushtally-loadtest.html", help="the report")
+    parser.add_page("hushtally-loadtest.html")
     add("--store", metavar="S", help="the collector's store; temporary by default, unless --to")
 
     add = parser.add_argument_group("starting a collector for the test").add_argument

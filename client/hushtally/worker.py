@@ -183,7 +183,9 @@ class Worker:
                 " Deleting the state folder starts it again as a new device."
             )
             return False
-        return self.consent.covers(state, events)
+        if not (covered := self.consent.covers(state, events)):
+            self._samplers.forget()  # the person has opted out, so keep none of their values
+        return covered
 
     def _warn_of(self, error: Exception) -> None:
         # Only the type of an unforeseen error is logged: its text might quote a true value.

@@ -7,8 +7,8 @@ from os import PathLike
 from pathlib import Path
 
 from hushtally_core.errors import InputError, choices
-from hushtally_core.kinds import KIND_OF, build_kind
-from hushtally_core.kinds.categories import Categories
+from hushtally_core.kinds import KINDS, MECHANISMS, choose_kind
+from hushtally_core.kinds.kind import Kind
 from hushtally_core.kinds.strings import MAX_CANDIDATES
 from hushtally_core.metric import Metric
 from hushtally_core.periods import SECONDS
@@ -131,25 +131,24 @@ def _labels(settings: Settings) -> dict[str, tuple[str, ...]]:
     return labels
 
 
-def _mechanism(settings: Settings) -> str:
-    """The mechanism that a metric names, or else the default. It refuses other kinds' keys."""
-    users = {key: name for name, kind in reversed(KIND_OF.items()) for key in kind.keys}
+def _kind(settings: Settings) -> Kind:
+    """Builds the metric's kind, after refusing any key that belongs to another kind."""
+    users = {key: KINDS[kind][0].name for kind in reversed(KINDS) for key in kind.keys}
     settings.allow_only((*_SHARED_KEYS, *users))
-    named, numbers = "mechanism" in settings.values, "range" in settings.values
-    if numbers and settings.values.keys() & {"categories", "categories_file"}:
+    if "range" in settings.values and settings.values.keys() & {"categories", "categories_file"}:
         settings.fail("range is for numbers, and categories are for a list. Keep one.")
-    mechanism = settings.one_of("mechanism", KIND_OF, "hybrid" if numbers else "oue")
+    kind, named = choose_kind(settings), settings.text("mechanism", "")
     for key in settings.values:
-        if key not in _SHARED_KEYS and key not in KIND_OF[mechanism].keys:
+        if key not in _SHARED_KEYS and key not in kind.keys:
             settings.fail(
-                f"{key} does not apply to {mechanism if named else 'the default mechanism'}."
+                f"{key} does not apply to {named or 'the default mechanism'}."
                 f' Remove it, or set mechanism = "{users[key]}".'
             )
-    return mechanism if named or numbers else Categories.default_mechanism(settings)
+    return kind.from_settings(MECHANISMS[named or kind.default_mechanism(settings)], settings)
 
 
 def _metric(app: str, name: str, settings: Settings, with_candidates: bool) -> Metric:
-    mechanism = _mechanism(settings)
+    kind = _kind(settings)
     unit = settings.one_of("unit", ("event", "device"), "event")
     max_reports = settings.whole("max_reports", 1, MAX_REPORTS, 10 if unit == "event" else 1)
     if unit == "device" and max_reports != 1:
@@ -157,7 +156,6 @@ def _metric(app: str, name: str, settings: Settings, with_candidates: bool) -> M
     candidates: tuple[str, ...] = ()
     if with_candidates and settings.values.keys() & {"candidates", "candidates_file"}:
         candidates = settings.entries_or_file("candidates", MAX_CANDIDATES)
-    kind = build_kind(mechanism, settings)
     # A last guard on the thresholds' arithmetic: no metric runs above its declared ε.
     if kind.randomiser.epsilon > settings.number("epsilon", 0, math.inf, default=math.inf):
         settings.fail("hushtally could not meet this epsilon. That is a bug: please report it.")

@@ -90,6 +90,35 @@ def test_setting_the_clock_back_never_earns_more_than_the_time_that_passed(start
     assert spent <= 3 * (1 + passed // DAY + bool(passed % DAY))
 
 
+@pytest.fixture
+def db():
+    with closing(sqlite3.connect(":memory:")) as db:
+        for statement in budget.SCHEMA:
+            db.execute(statement)
+        yield db
+
+
+def spend(db, day, wanted=3, hour=0, **edits):
+    metric = registry_of(m=CAPPED | edits)["m"]
+    start = period_start(metric.period, (20_000 + day) * DAY + hour * 3600)
+    return budget.spend(db, metric, start, wanted)
+
+
+def test_shortening_the_period_after_a_fall_of_the_clock_refills_nothing(db):
+    assert [spend(db, 0), spend(db, -30), spend(db, -30, hour=12, period="hour")] == [3, 0, 0]
+    assert spend(db, -28, period="hour") == 3
+
+
+def test_a_far_fall_of_the_clock_after_a_lost_database_refills_nothing(db):
+    budget.mark_lost(db, 20_000 * DAY)
+    assert [spend(db, day) for day in (-9, -8, -7)] == [0, 0, 0]
+    assert spend(db, 1) == 3
+
+
+def test_many_falls_of_the_clock_do_not_make_the_device_forget_what_it_spent(db):
+    assert sum(spend(db, -day, 1, max_reports=500) for day in range(1000)) == 500
+
+
 def test_each_app_on_a_folder_has_its_own_budget_and_queue(run, fake):
     fake.answer = fake.fail
     run("aaa", CAPPED)

@@ -203,6 +203,18 @@ def test_capture_shows_an_apps_events_with_no_network_or_disk(start, fake, tmp_p
     assert fake.reports(earlier.metric) == [b"\2"]
 
 
+def test_opting_out_forgets_true_values_though_events_keep_coming(start, monkeypatch):
+    monkeypatch.setattr(policy, "COMMIT_GAP", 3600)  # so that the client never goes idle
+    client = start(settings_for("rappor"))
+    samplers = client._worker()._samplers
+    client.record("m", "private")
+    assert threads.wait_until(lambda: samplers._kept, time.monotonic() + 60)
+    client.opt_out()
+    client.record("m", "another")
+    assert client.flush(60)
+    assert not samplers._kept
+
+
 @pytest.mark.parametrize("end", ["opt_out", "close", "stats"])
 def test_an_idle_client_keeps_no_true_value_and_no_noise(end, start):
     client = start(settings_for("rappor"))

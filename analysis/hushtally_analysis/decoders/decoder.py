@@ -51,7 +51,7 @@ class Decoder(ABC, Generic[AnyKind]):
     """
 
     searches = False  # whether it can find values with no list, through `search`
-    reports_are_slots = False  # whether each report is just a slot, which allows a sharper audit
+    reports_are_slots = False  # whether each report is just a slot, as with `rr`
 
     def __init__(self, kind: AnyKind) -> None:
         self.kind = kind

@@ -12,14 +12,8 @@ from numpy.typing import NDArray
 from scipy import sparse
 from scipy.special import ndtr
 
+from hushtally_analysis.decoders import regression
 from hushtally_analysis.decoders.decoder import Decoded, Decoder, Floats, Oddity
-from hushtally_analysis.decoders.regression import (
-    LEAST_BITS,
-    LEAST_COHORTS,
-    MOST_FITTED,
-    STANDS_OUT,
-    regress,
-)
 from hushtally_core.errors import InputError
 from hushtally_core.kinds.strings import CandidateStrings
 from hushtally_core.mechanisms.rappor import Rappor
@@ -67,13 +61,15 @@ class RapporDecoder(Decoder[CandidateStrings]):
         rows, density = rappor.bits * rappor.cohorts, rappor.hashes / rappor.bits
         # Cohorts differ by chance in what their devices hold, which scatters like more noise.
         variance = (_noise(rappor) + density) / (reports * rappor.hashes * (1 - density))
-        if len(shares) <= MOST_FITTED:
+        if len(shares) <= regression.MOST_FITTED:
             return np.full(len(shares), variance / (1 - len(shares) / rows))
-        order, fitted = np.argsort(-shares), min(MOST_FITTED, rows // 4)
+        order, fitted = np.argsort(-shares), min(regression.MOST_FITTED, rows // 4)
         while True:  # what is left out adds scatter, which may hide more
             rest = shares[order[fitted:]]
             scattered = (variance + len(rest) * float(rest.var()) / rows) / (1 - fitted / rows)
-            standing = int((shares - rest.mean() >= STANDS_OUT * np.sqrt(scattered)).sum())
+            standing = int(
+                (shares - rest.mean() >= regression.STANDS_OUT * np.sqrt(scattered)).sum()
+            )
             if standing >= fitted:
                 break
             fitted = standing
@@ -109,18 +105,18 @@ def from_design(
 ) -> Decoded:
     """`design` has rows only for the cohorts that have reports."""
     sizes, observed = _debiased(rappor, counts)
-    fit = regress(design, observed, sizes, _noise(rappor))
+    fit = regression.regress(design, observed, sizes, _noise(rappor))
     warnings = []
     if tangled := int(np.isinf(fit.variances).sum()):
         warnings.append(
             f"{tangled:,} candidates cannot be told apart with these reports, so their shares"
             " are guesses. Use fewer candidates, or more bits or cohorts."
         )
-    if rappor.cohorts < LEAST_COHORTS or rappor.bits < LEAST_BITS:
+    if rappor.cohorts < regression.LEAST_COHORTS or rappor.bits < regression.LEAST_BITS:
         warnings.append(
-            f"With under {LEAST_COHORTS} cohorts or {LEAST_BITS} bits, a common string that is not"
-            " a candidate, or fake reports, can go unnoticed and be credited to other values."
-            " Use more cohorts and bits."
+            f"With under {regression.LEAST_COHORTS} cohorts or {regression.LEAST_BITS} bits, a"
+            " common string that is not a candidate, or fake reports, can go unnoticed and be"
+            " credited to other values. Use more cohorts and bits."
         )
     if fit.missing:
         rest = max(1 - float(fit.shares.sum()), fit.missing / 2)

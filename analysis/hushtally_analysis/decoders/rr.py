@@ -1,11 +1,10 @@
 """Decodes randomised response: a report counts toward the one slot that it names."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 import numpy as np
 
-from hushtally_analysis.decoders.decoder import Decoded, Floats
+from hushtally_analysis.decoders.decoder import Floats
 from hushtally_analysis.decoders.slots import SlotDecoder
 from hushtally_store.counting import Counts
 
@@ -15,10 +14,6 @@ class RandomisedResponseDecoder(SlotDecoder):
 
     def hits(self, counts: Counts) -> Floats:
         return counts[:, 0].astype(float)
-
-    def decode(self, counts: Counts, candidates: Sequence[str]) -> Decoded:
-        """The hits add up to the number of reports, so the shares always add up to exactly 1."""
-        return replace(super().decode(counts, candidates), sum_variance=0)
 
     def support(self, encoded: int) -> list[tuple[int, int]]:
         return [(encoded, 0)]

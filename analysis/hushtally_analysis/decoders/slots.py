@@ -35,6 +35,8 @@ class SlotDecoder(Decoder[Categories]):
     def decode(self, counts: Counts, candidates: Sequence[str]) -> Decoded:
         hits, reports, (p, q) = self.hits(counts), total(counts), self.kind.randomiser.rates
         if_false, if_true = self.variances(np.array([0.0, 1.0]), reports)
+        # If each report is one slot, the shares always add up to exactly 1.
+        sum_variance = 0 if self.reports_are_slots else if_true + (len(hits) - 1) * if_false
         return Decoded(
             self.kind.categories,
             raw=(hits / reports - q / SCALE) * (SCALE / (p - q)),
@@ -42,7 +44,7 @@ class SlotDecoder(Decoder[Categories]):
             slope=np.full(len(hits), if_true - if_false),
             complete=True,
             step=SCALE / (p - q) / reports,
-            sum_variance=float(if_true + (len(hits) - 1) * if_false),
+            sum_variance=float(sum_variance),
         )
 
     def variances(self, shares: Floats, reports: float) -> Floats:

@@ -48,8 +48,9 @@ def spend(db: sqlite3.Connection, metric: Metric, start: int, wanted: int) -> in
         )
         db.execute(
             """DELETE FROM spend WHERE rowid IN (SELECT rowid FROM spend WHERE metric = ?
-                                                 ORDER BY rowid DESC LIMIT -1 OFFSET ?)""",
-            (metric.name, policy.PERIODS_KEPT),
+                                                 ORDER BY rowid DESC LIMIT -1 OFFSET ?)
+               AND NOT ? BETWEEN start AND end - 1""",
+            (metric.name, policy.PERIODS_KEPT, max(charged)),
         )
     return granted
 
@@ -79,12 +80,18 @@ def _periods_to_charge(db: sqlite3.Connection, metric: Metric, start: int) -> se
     before = db.execute(
         "SELECT last, fell_from FROM clock WHERE metric = ?", (metric.name,)
     ).fetchone()
-    last, fell_from = before or (start, None)  # during a fall, `last` is the period that it fell to
+    (lost_at,) = db.execute("SELECT coalesce(max(at), 0) FROM loss").fetchone()
+    # During a fall, `last` is the period that the clock fell to.
+    last, fell_from = before or (period_start(metric.period, max(start, lost_at)), None)
     if start + length <= last:
         last, fell_from = start, fell_from or last
     elif fell_from:
         far_ahead = fell_from >= start + length + policy.OUTBOX_AGE
-        if fell_from < start + length or (far_ahead and start >= last + 2 * length):
+        (longest,) = db.execute(  # the metric's period may have been shortened since
+            "SELECT max(?, coalesce(max(end - start), 0)) FROM spend WHERE metric = ?",
+            (length, metric.name),
+        ).fetchone()
+        if fell_from < start + length or (far_ahead and start >= last + 2 * longest):
             fell_from = None
     if not fell_from:
         last = start

@@ -21,6 +21,8 @@ class Kind(ABC):
     longest_list: ClassVar[int] = 0  # the most values for which it can stand in for a list
     # Values of the wrong type, or that it does not list, for the audit to try.
     misfits: ClassVar[tuple[object, ...]] = ("unlisted \N{SNOWMAN} value" * 10, 7)
+    # Chooses the mechanism for a metric that names none. Without it, a metric must name one.
+    default_mechanism: ClassVar[Any] = None
     # Ends the sentence "So many events…", about values that `as_seen` had to replace.
     unlisted_warning: ClassVar[str]
 

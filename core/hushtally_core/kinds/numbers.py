@@ -40,6 +40,10 @@ class Numbers(Kind):
         low, high = struct.unpack(">dd", struct.pack(">QQ", own.pop("low"), own.pop("high")))
         return cls(mechanism(**own), low, high)
 
+    @staticmethod
+    def default_mechanism(settings: Settings) -> str:
+        return "hybrid"
+
     def as_seen(self, value: object) -> float:
         """A number is clamped to the range. Anything else counts as the middle of the range."""
         if math.isnan(number := plain_number(value)):

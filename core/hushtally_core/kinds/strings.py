@@ -6,7 +6,8 @@ from typing import Any, Self
 
 from hushtally_core.kinds.kind import Kind, read_epsilon
 from hushtally_core.mechanisms.discover import UNFIT, Discover
-from hushtally_core.mechanisms.rappor import Rappor
+from hushtally_core.mechanisms.rappor import MAX_CELLS, Rappor, thresholds_for, thresholds_from
+from hushtally_core.mechanisms.thresholds import MAX_EPSILON, MIN_EPSILON
 from hushtally_core.settings import Settings
 from hushtally_core.values import OTHER, plain_text
 
@@ -31,13 +32,37 @@ class CandidateStrings(Kind):
 
     @classmethod
     def from_settings(cls, mechanism: Any, settings: Settings) -> Self:
-        return cls(mechanism.from_settings(settings))
+        hashes = settings.whole("hashes", 1, 16, default=2)
+        bits = settings.whole("bits", 2 * hashes, 4096, default=128)
+        cohorts = settings.whole("cohorts", 1, MAX_CELLS // bits, default=64)
+        if settings.values.keys().isdisjoint("fpq"):
+            epsilon = read_epsilon(settings)
+            lifetime = settings.number("lifetime_epsilon", epsilon, 2 * MAX_EPSILON, 2 * epsilon)
+            return cls(mechanism(bits, hashes, cohorts, *thresholds_for(epsilon, lifetime, hashes)))
+        rappor = mechanism(bits, hashes, cohorts, *thresholds_from(*_probabilities(settings)))
+        if not MIN_EPSILON <= rappor.epsilon <= MAX_EPSILON:
+            settings.fail(
+                f"f, p and q give ε = {rappor.epsilon:.3g}."
+                f" Choose them to give from {MIN_EPSILON:g} to {MAX_EPSILON:g}."
+            )
+        return cls(rappor)
 
     def as_seen(self, value: object) -> str:
         return plain_text(value)
 
     def encode(self, value: object) -> bytes:
         return plain_text(value).encode("utf-8", "surrogatepass")
+
+
+def _probabilities(settings: Settings) -> tuple[float, float, float]:
+    if "epsilon" in settings.values or "lifetime_epsilon" in settings.values:
+        settings.fail("f, p and q replace epsilon and lifetime_epsilon. Give one set or the other.")
+    f, p, q = (settings.number(key, 0, 1) for key in "fpq")
+    if not 0 < f < 1:
+        settings.fail("f must be above 0 and below 1: 0 hides nothing and 1 keeps nothing.")
+    if p >= q:
+        settings.fail("q must be greater than p: it is the chance of sending a set bit as 1.")
+    return f, p, q
 
 
 @dataclass(frozen=True)

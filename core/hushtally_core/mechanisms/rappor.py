@@ -18,7 +18,7 @@ import hmac
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Self
+from math import ceil
 
 import mmh3
 from bitarray import bitarray
@@ -27,8 +27,6 @@ from hushtally_core.layout import Layout
 from hushtally_core.mechanisms import noise
 from hushtally_core.mechanisms.randomiser import Randomiser, Sampler
 from hushtally_core.mechanisms.thresholds import (
-    MAX_EPSILON,
-    MIN_EPSILON,
     ONE,
     SCALE,
     ceil_div,
@@ -36,7 +34,6 @@ from hushtally_core.mechanisms.thresholds import (
     log_above,
     unlikely_side,
 )
-from hushtally_core.settings import Settings
 
 MAX_CELLS = 2**20  # bits × cohorts: the size of one tally
 REMEMBERED_VALUES = 256  # by one device's sampler, which saves working their noise out again
@@ -56,21 +53,6 @@ class Rappor(Randomiser):
     flip: int
     p: int
     q: int
-
-    @classmethod
-    def from_settings(cls, settings: Settings) -> Self:
-        hashes = settings.whole("hashes", 1, 16, default=2)
-        bits = settings.whole("bits", 2 * hashes, 4096, default=128)
-        cohorts = settings.whole("cohorts", 1, MAX_CELLS // bits, default=64)
-        if settings.values.keys().isdisjoint("fpq"):
-            return cls(bits, hashes, cohorts, *_from_epsilons(settings, hashes))
-        rappor = cls(bits, hashes, cohorts, *_from_probabilities(settings))
-        if not MIN_EPSILON <= rappor.epsilon <= MAX_EPSILON:
-            settings.fail(
-                f"f, p and q give ε = {rappor.epsilon:.3g}."
-                f" Choose them to give from {MIN_EPSILON:g} to {MAX_EPSILON:g}."
-            )
-        return rappor
 
     @cached_property
     def layout(self) -> Layout:
@@ -161,9 +143,8 @@ class Rappor(Randomiser):
         return {name: noise.bit_source(self.bits, each) for name, each in thresholds.items()}
 
 
-def _from_epsilons(settings: Settings, hashes: int) -> tuple[int, int, int]:
-    epsilon = settings.number("epsilon", MIN_EPSILON, MAX_EPSILON)
-    lifetime = settings.number("lifetime_epsilon", epsilon, 2 * MAX_EPSILON, default=2 * epsilon)
+def thresholds_for(epsilon: float, lifetime: float, hashes: int) -> tuple[int, int, int]:
+    """The thresholds flip, p and q that meet both ε."""
     flip = unlikely_side(lifetime, parts=2 * hashes)
     # With q = 1 - p, the least p for which p* is at least 1 / (e ** (ε / 2h) + 1).
     odds = exp_below(epsilon, parts=2 * hashes) + ONE
@@ -171,17 +152,6 @@ def _from_epsilons(settings: Settings, hashes: int) -> tuple[int, int, int]:
     return flip, p, SCALE - p
 
 
-def _from_probabilities(settings: Settings) -> tuple[int, int, int]:
-    if "epsilon" in settings.values or "lifetime_epsilon" in settings.values:
-        settings.fail("f, p and q replace epsilon and lifetime_epsilon. Give one set or the other.")
-    f, p, q = (settings.number(key, 0, 1) for key in "fpq")
-    if not 0 < f < 1:
-        settings.fail("f must be above 0 and below 1: 0 hides nothing and 1 keeps nothing.")
-    if p >= q:
-        settings.fail("q must be greater than p: it is the chance of sending a set bit as 1.")
-
-    def up(probability: float) -> int:
-        numerator, denominator = probability.as_integer_ratio()
-        return ceil_div(numerator * SCALE, denominator)
-
-    return ceil_div(up(f), 2), max(1, up(p)), min(SCALE - 1, int(q * SCALE))
+def thresholds_from(f: float, p: float, q: float) -> tuple[int, int, int]:
+    """The thresholds flip, p and q for the paper's probabilities. Multiplying by SCALE is exact."""
+    return ceil_div(ceil(f * SCALE), 2), max(1, ceil(p * SCALE)), min(SCALE - 1, int(q * SCALE))
