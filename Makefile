@@ -63,11 +63,11 @@ demo: .venv-demo/ready ## Run the whole pipeline on simulated users (ARGS="--use
 	.venv-demo/bin/hushtally demo $(ARGS)
 
 quick: .venv/ready ## Run the short tests that need no server or browser (1 minute)
-	$(BIN)/pytest -n 2 -m "not slow" $(ARGS)
+	$(BIN)/pytest -n 2 --dist worksteal -m "not slow" $(ARGS)
 
 test: lint ## Lint, check types and run every test (10 minutes; ARGS go to pytest)
 	$(BIN)/python -m tests.rigs.programs
-	$(BIN)/pytest -n 2 $(ARGS)
+	$(BIN)/pytest -n 2 --dist worksteal $(ARGS)
 
 lint: .venv/ready ## Only the static checks
 	$(BIN)/ruff check

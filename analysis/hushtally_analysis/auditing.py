@@ -101,16 +101,11 @@ def _checked(layout: Layout, reports: bytes, count: int) -> bytes:
     return reports
 
 
-def _probes(metric: Metric) -> list[object]:
-    """Values that differ the most, and some that the metric does not take."""
-    examples = metric.kind.examples
-    return [*dict.fromkeys((examples[0], examples[-1])), *metric.kind.misfits]
-
-
 def _pairwise_bound(
     metric: Metric, path: Callable[[Metric, object, int], bytes], count: int
 ) -> float:
-    layout, values = metric.layout, _probes(metric)
+    layout, examples = metric.layout, metric.kind.examples
+    values = [*dict.fromkeys((examples[0], examples[-1])), *metric.kind.misfits]
     drawn = [_checked(layout, path(metric, value, count), count) for value in values]
     supports = np.zeros((len(values), layout.symbols, 1 + layout.bits), np.int8)
     for support, value in zip(supports, values, strict=True):

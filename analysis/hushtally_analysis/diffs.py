@@ -73,7 +73,7 @@ def between(
         warnings += [f"{name}: {warning}" for warning in (*alarms, *part.warnings, *few)]
         suspect |= bool(alarms)
     rests = [versions.unlisted(side) for side in decoded]
-    open_ended = versions.takes_candidates(metric for metric, _ in used)
+    open_ended = any(metric.kind.takes_candidates for metric, _ in used)
     if open_ended and any(detected(rest)[0] for rest in rests):
         was, now = (f"{np.clip(rest.raw[0], 0, 1):.0%}" for rest in rests)
         warnings.append(

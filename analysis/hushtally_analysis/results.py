@@ -1,7 +1,7 @@
 """What an estimate and a diff return. docs/analysts/estimates.md explains each field."""
 
 from dataclasses import dataclass, replace
-from typing import Any, ClassVar, Self, TypeVar
+from typing import Any, ClassVar, Self
 
 from hushtally_analysis.versions import Counted, with_reports
 from hushtally_core.metric import Metric
@@ -49,44 +49,34 @@ class Version:
     lifetime_epsilon: float | None
     """For RAPPOR, the ε of any number of one device's reports of one value in this version."""
 
+    @classmethod
+    def of(cls, metric: Metric, reports: int) -> Self:
+        named = metric.fingerprint.hex(), metric.mechanism
+        return cls(*named, metric.epsilon, reports, metric.unit, metric.lifetime_epsilon)
 
-def _version(metric: Metric, reports: int) -> Version:
-    named = metric.fingerprint.hex(), metric.mechanism
-    return Version(*named, metric.epsilon, reports, metric.unit, metric.lifetime_epsilon)
 
-
-@dataclass(frozen=True, kw_only=True)
 class Finding(Tabular):
-    """What a Result and a Diff both say about a metric."""
+    """What a Result and a Diff share. Each lists its own fields, in the order of its JSON."""
 
     answer: ClassVar[str] = "shares"  # names the views that commands and pages show it with
-
-    app: str
-    metric: str
-    epsilon: float
-    """The ε of one report. It is the largest among the versions combined."""
-    range: tuple[float, float] | None = None
-    """The bounds of a metric of numbers."""
-    suspect: bool = False
-    """Whether honest devices are very unlikely to have given these counts, or a group's."""
-    versions: tuple[Version, ...] = ()
-    warnings: tuple[str, ...] = ()
 
     @classmethod
     def about(cls, counted: Counted, **fields: Any) -> Self:
         """Takes the names from the latest version, and ε from the versions that have reports."""
         latest, used = counted[-1][0], with_reports(counted)
         epsilon = max((metric.epsilon for metric, _ in used), default=latest.epsilon)
-        shown = tuple(_version(metric, total(counts)) for metric, counts in used)
-        return cls(app=latest.app, metric=latest.name, epsilon=epsilon, versions=shown, **fields)
-
-
-Found = TypeVar("Found", bound=Finding)
+        shown = tuple(Version.of(metric, total(counts)) for metric, counts in used)
+        fields |= {"app": latest.app, "metric": latest.name, "epsilon": epsilon, "versions": shown}
+        return cls(**fields)
 
 
 @dataclass(frozen=True, kw_only=True)
 class Result(Finding):
+    app: str
+    metric: str
     reports: int
+    epsilon: float
+    """The ε of one report. It is the largest among the versions combined."""
     mae: float | None = None
     top_k_recall: float | None = None
     estimates: tuple[Estimate, ...] = ()
@@ -98,6 +88,7 @@ class Result(Finding):
     high: float | None = None
     raw_mean: float | None = None
     """The unbiased estimate, which may be outside `range`."""
+    range: tuple[float, float] | None = None
     histogram: tuple[Bin, ...] = ()
     quantiles: tuple[Quantile, ...] = ()
     unexplained: float | None = None
@@ -107,6 +98,10 @@ class Result(Finding):
     unexplained_high: float | None = None
     unexplained_note: str | None = None
     """A sentence on what `unexplained` is made of."""
+    suspect: bool = False
+    """Whether honest devices are very unlikely to have given these counts, or a group's."""
+    versions: tuple[Version, ...] = ()
+    warnings: tuple[str, ...] = ()
     group: str | None = None
     """Within `groups`: the period's start, or the label's value, which is "" for none."""
     by: str | None = None
@@ -129,9 +124,8 @@ class MeanResult(Result):
 
     def _own_rows(self) -> Rows:
         rows: list[list[object]] = [["mean", None, None, self.mean, self.low, self.high]]
-        rows += [
-            [f"p{100 * q.quantile:g}", None, None, q.value, None, None] for q in self.quantiles
-        ]
+        for each in self.quantiles:
+            rows.append([f"p{100 * each.quantile:g}", None, None, each.value, None, None])
         rows += [["share", b.start, b.end, b.share, None, None] for b in self.histogram]
         return ["statistic", "start", "end", "value", "low", "high"], rows
 
@@ -153,10 +147,17 @@ class Change:
 
 @dataclass(frozen=True, kw_only=True)
 class Diff(Finding):
+    app: str
+    metric: str
     reports_before: int
     reports_after: int
+    epsilon: float
     changes: tuple[Change, ...] = ()
     """The surest change first. A metric of numbers has one, which is the change in its mean."""
+    range: tuple[float, float] | None = None
+    suspect: bool = False
+    versions: tuple[Version, ...] = ()
+    warnings: tuple[str, ...] = ()
 
     def to_rows(self) -> Rows:
         return rows_of(Change, self.changes)

@@ -5,9 +5,9 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from datetime import UTC, date, datetime
 from functools import reduce
-from typing import Self
+from typing import Self, TypeVar
 
-from hushtally_analysis.results import Found
+from hushtally_analysis.results import Diff, Result
 from hushtally_analysis.versions import Counted
 from hushtally_core.errors import InputError, choices
 from hushtally_core.metric import Metric
@@ -16,6 +16,8 @@ from hushtally_core.registry import label_problem
 from hushtally_core.textfile import normal
 from hushtally_store import counting, definitions
 from hushtally_store.interface import END_OF_TIME, Store, Tally
+
+Found = TypeVar("Found", Result, Diff)
 
 MAX_GROUPS = 2000
 MAX_CELLS = 20_000_000  # in the counts of all groups together

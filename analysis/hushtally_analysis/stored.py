@@ -55,7 +55,7 @@ def from_selection(
         for (_, into), (_, counts) in zip(whole, counted, strict=True):
             into += counts
     kept = versions.combinable(whole)[0]
-    if candidates is not None or versions.takes_candidates(metric for metric, _ in kept):
+    if candidates is not None or any(metric.kind.takes_candidates for metric, _ in kept):
         candidates = versions.values_for(kept, candidates)  # every group shows the same strings
     false_alarm = reliability.FALSE_ALARM / (len(groups) + 1)
     result = from_counts(whole, candidates, truth, top, false_alarm)

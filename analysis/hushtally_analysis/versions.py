@@ -62,15 +62,11 @@ def values_for(counted: Counted, given: Iterable[str] | None) -> Sequence[str]:
     return list(dict.fromkeys(listed))
 
 
-def takes_candidates(metrics: Iterable[Metric]) -> bool:
-    return any(metric.kind.takes_candidates for metric in metrics)
-
-
 def candidates_for(metrics: Sequence[Metric], given: Iterable[str] | None) -> Sequence[str]:
     """The candidates that were given, or else the latest that a registry listed."""
     if given is None:
         return next((metric.candidates for metric in reversed(metrics) if metric.candidates), ())
-    if not takes_candidates(metrics):
+    if not any(metric.kind.takes_candidates for metric in metrics):
         raise InputError(
             f"Candidates are for RAPPOR and discover, and {metrics[-1].name} takes"
             f" {metrics[-1].kind.description}. Leave the candidates out."

@@ -16,7 +16,7 @@ from hushtally_files.output import printable
 # The modules that declare commands, in the order of --help. Each has a `register` function.
 GROUPS = (
     *("simulations", "loadtests", "plans", "registries", "services", "estimates", "pages"),
-    *("stores", "inspect_device", "table.group", "sites", "evaluate", "advise", "google_rappor"),
+    *("stores", "inspect_device", "table", "sites", "evaluate", "advise", "google_rappor"),
 )
 
 

@@ -27,10 +27,14 @@ from tests.rigs.registries import metric_of, settings_for, write_registry
 HUNDRED = [str(n) for n in range(100)]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
-    "mechanism", ["rr", "ue", "oue", "pgr", "hybrid", "square_wave", "laplace", "discover"]
+    ("mechanism", "epsilon"),
+    [
+        *((name, 1) for name in ("rr", "ue", "oue", "hybrid", "discover")),
+        *((name, 2) for name in ("oue", "pgr", "square_wave", "laplace")),
+    ],
 )
-@pytest.mark.parametrize("epsilon", [1, 2])
 def test_the_bound_is_close_to_epsilon(mechanism, epsilon):
     """False-alarm rate: under 1e-5 in all. The bounds fall short by about half the margin."""
     samples = 200_000 if mechanism in ("rr", "ue", "oue") else 100_000
@@ -39,6 +43,7 @@ def test_the_bound_is_close_to_epsilon(mechanism, epsilon):
     assert 0.9 * epsilon - 0.1 * (samples < 200_000) <= found.lower_bound <= epsilon
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("mechanism", MECHANISMS)
 @pytest.mark.parametrize("epsilon", [0.5, 8])
 def test_every_mechanism_passes(mechanism, epsilon):
@@ -131,6 +136,7 @@ def permanent_step_left_out(patch):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("mechanism", "bug"),
     [

@@ -28,6 +28,7 @@ def result(metric, events, seed=1, **options):
     return from_counts([(metric, drawn(metric, events, np.random.default_rng(seed)))], **options)
 
 
+@pytest.mark.slow
 def test_common_strings_are_found_whole_and_no_others():
     events = dict.fromkeys(rare(20_000, np.random.default_rng(1)), 20)
     events |= {value: 20_000 + 5000 * at for at, value in enumerate(COMMON)} | {"y" * 33: 30_000}
@@ -39,6 +40,7 @@ def test_common_strings_are_found_whole_and_no_others():
     assert (found.warnings, found.unexplained) == ((), pytest.approx(400_000 / total, abs=0.01))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("epsilon", [1, 4, 100])
 def test_strings_that_are_all_different_give_nothing(epsilon):
     """They share a long prefix, which is common but is no one's whole string."""
@@ -47,6 +49,7 @@ def test_strings_that_are_all_different_give_nothing(epsilon):
     assert (found.estimates, "No string stands out" in found.warnings[0]) == ((), True)
 
 
+@pytest.mark.slow
 def test_with_no_noise_to_speak_of_collisions_invent_nothing():
     values = rare(3000, np.random.default_rng(1))
     events = {value: 10**11 // rank for rank, value in enumerate(values, 1)}
@@ -54,6 +57,7 @@ def test_with_no_noise_to_speak_of_collisions_invent_nothing():
     assert set(values[:50]) <= {each.value for each in found.estimates} <= set(values)
 
 
+@pytest.mark.slow
 def test_intervals_cover_and_the_plan_holds():
     generator, metric = np.random.default_rng(1), metric_of("discover", epsilon=4)
     values, (planned,) = (
@@ -77,10 +81,12 @@ def test_a_candidate_that_is_too_long_does_not_get_others_share():
     assert (found.estimates[0].share, "'lengthy' as __other__" in found.warnings[0]) == (0, True)
 
 
+@pytest.mark.slow
 def test_one_report_finds_nothing():
     assert "too few" in result(metric_of("discover"), {"a": 1}).warnings[0]
 
 
+@pytest.mark.slow
 def test_breakdowns_changes_and_the_page_follow_the_found_strings(sqlite, tmp_path):
     registry, generator = (
         registry_of(m=settings_for("discover", max_bytes=12)),
@@ -117,6 +123,7 @@ def test_replay_and_estimate_through_each_store(mechanism, cli, serve, store, lo
     assert shares == pytest.approx({"café": 8 / 11, "__other__": 3 / 11}, abs=0.06)
 
 
+@pytest.mark.slow
 def test_versions_with_other_lengths_neither_invent_a_change_nor_drown_a_share():
     events, generator = {"short": 80_000, "twelve bytes": 20_000}, np.random.default_rng(1)
     old, new = (metric_of("discover", epsilon=4, max_bytes=size) for size in (8, 16))

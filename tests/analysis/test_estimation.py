@@ -21,6 +21,7 @@ def by_value(result, field):
     return {each.value: getattr(each, field) for each in result.estimates}
 
 
+@pytest.mark.slow
 @every_mechanism
 def test_raw_is_unbiased_and_the_intervals_cover(mechanism):
     """False-alarm rate: about 1e-6. Five t-tests at 1e-7, and coverage at 5e-7 (of 93% to 97.5%,
@@ -51,6 +52,7 @@ def test_shares_are_possible_and_in_order(mechanism, events):
     assert all(0 <= each.low <= each.high <= 1 for each in result.estimates)
 
 
+@pytest.mark.slow
 def test_rappor_does_not_give_unlisted_strings_share_to_its_candidates():
     """False-alarm rate: 1e-6 (five standard errors). Ignoring them would add about 0.3 in all."""
     metric = metric_of("rappor", map(str, range(100)), epsilon=8)
@@ -61,6 +63,7 @@ def test_rappor_does_not_give_unlisted_strings_share_to_its_candidates():
     assert result.estimates[0].value == "0"
 
 
+@pytest.mark.slow
 def test_rappors_intervals_widen_when_devices_repeat_a_value():
     """Repeats give about 2.3 times the width, known to 1%, so false alarms are negligible."""
     metric, secrets = metric_of("rappor"), [os.urandom(32) for _ in range(1000)]
@@ -71,6 +74,7 @@ def test_rappors_intervals_widen_when_devices_repeat_a_value():
     assert widths[1] > 2 * widths[0]
 
 
+@pytest.mark.slow
 def test_rappors_intervals_hold_where_a_few_devices_send_most_reports():
     """Coverage is about 95% and varies by 2 points in this test, so the false-alarm rate is under
     1e-6. One variance for all cohorts covers about half."""

@@ -94,6 +94,7 @@ def test_files_read_the_same_however_they_were_saved(cli):
     assert cli.json(*SUMMED) == clean
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "edit", "says"),
     [

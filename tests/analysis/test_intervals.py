@@ -24,6 +24,7 @@ def coverage(counted, events):
     return np.mean((low <= true) & (true <= high))
 
 
+@pytest.mark.slow
 @every_mechanism
 @pytest.mark.parametrize(("epsilon", "reports"), [(0.5, 50_000), (2, 5000), (5, 20_000)])
 def test_intervals_cover_94_to_98_percent(mechanism, epsilon, reports):
@@ -33,6 +34,7 @@ def test_intervals_cover_94_to_98_percent(mechanism, epsilon, reports):
     assert 0.94 <= np.mean(runs) <= 0.98
 
 
+@pytest.mark.slow
 @every_mechanism
 def test_drawn_counts_have_the_law_of_real_reports(mechanism):
     """False-alarm rate: under 1e-6, from ten tests at 1e-7 each."""
@@ -51,6 +53,7 @@ def test_drawn_counts_have_the_law_of_real_reports(mechanism):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("devices", "repeats"), [(1000, 8), (80, 100)])
 def test_rappors_intervals_cover_when_devices_repeat_one_value(devices, repeats):
     """False-alarm rate: under 1e-6. Of 2,000 intervals 95% cover, give or take 0.55 points.
@@ -72,6 +75,7 @@ def test_rappor_versions_with_the_same_permanent_noise_are_not_taken_as_independ
     assert both == pytest.approx(alone, rel=0.01)
 
 
+@pytest.mark.slow
 def test_intervals_cover_across_versions_whose_epsilons_and_shares_differ():
     values, generator = numbered(4), np.random.default_rng(1)
     parts = [
@@ -121,6 +125,7 @@ def test_no_interval_shrinks_to_a_point(mechanism, reports):
     assert min(each.high - each.low for each in found.estimates) > 1e-3
 
 
+@pytest.mark.slow
 def test_the_unexplained_interval_counts_the_noise_of_a_listed_version():
     values, generator = numbered(50), np.random.default_rng(1)
     parts = [(trial_metric("oue", values, 2), 200_000), (trial_metric("rappor", values, 2), 5000)]

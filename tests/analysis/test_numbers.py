@@ -46,6 +46,7 @@ def added(store, settings, events, day, **labels):
     put(store, registry["m"], drawn(registry["m"], events, np.random.default_rng(1)), day, **labels)
 
 
+@pytest.mark.slow
 @every_mechanism
 @pytest.mark.parametrize("events", [{50: 5000}, {0: 2500, 100: 2500}, {3.3: 4000, 91: 1000}])
 def test_the_mean_is_unbiased_and_its_interval_covers(mechanism, events):
@@ -54,11 +55,13 @@ def test_the_mean_is_unbiased_and_its_interval_covers(mechanism, events):
     assert 0.937 <= coverage <= 0.965
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("value", [2, 50])
 def test_the_interval_covers_where_noise_is_a_few_long_jumps(value):
     assert trials(metric_of("hybrid", epsilon=8), {value: 20}, 1500)[1] >= 0.94
 
 
+@pytest.mark.slow
 def test_the_default_has_at_most_077_of_laplaces_error_and_the_plan_knows():
     default = registry_of(m={"range": [0, 100], "epsilon": 1})["m"]
     found = {
@@ -156,6 +159,7 @@ def test_replay_and_estimate_through_each_store(cli, serve, store, location, tmp
     assert cli.json(*asked)["reports"] == 505
 
 
+@pytest.mark.slow
 def test_the_page_draws_the_histogram_and_the_trend(sqlite, tmp_path):
     for day, platform in ((MONDAY, "mac"), (TUESDAY, "linux")):
         added(sqlite, settings_for("hybrid"), {20: 10**6}, day, platform=platform)

@@ -74,6 +74,7 @@ def check_panel(page):
     assert (page.trouble, overflows(page)) == ([], False)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("viewport", [PHONE, {"width": 1280, "height": 900}])
 def test_the_report_is_one_file_that_shows_every_metric_offline(viewport, filled, cli, tmp_path):
     assert len(cli.json("report", "--store", filled, "--out", "r.html")["metrics"]) == 3
@@ -86,6 +87,7 @@ def test_the_report_is_one_file_that_shows_every_metric_offline(viewport, filled
         assert page.fetched == [file]
 
 
+@pytest.mark.slow
 def test_the_dashboard_filters_and_downloads_on_a_phone(address):
     with browser_page(viewport=PHONE) as page:
         page.goto(address)
@@ -120,6 +122,7 @@ def test_an_open_page_follows_new_reports_and_says_when_it_cannot(store, locatio
         expect(page.get_by_role("status")).to_contain_text("Not updating", timeout=120_000)
 
 
+@pytest.mark.slow
 def test_the_api_gives_what_the_command_gives(address, filled, cli):
     listed = json.loads(get(address, "/api/metrics")[1])["metrics"]
     assert [(e["metric"], e["reports"]) for e in listed] == [
@@ -136,6 +139,7 @@ def test_the_api_gives_what_the_command_gives(address, filled, cli):
     assert [e["raw"] for e in found["estimates"]] == [e["raw"] for e in wanted["estimates"]]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("path", "method", "status", "says"),
     [
@@ -154,11 +158,13 @@ def test_a_bad_request_is_explained(path, method, status, says, address):
     assert says in text
 
 
+@pytest.mark.slow
 def test_with_no_token_only_loopback_names_are_answered(address):
     assert get(address, "/api/metrics", Host="localhost:1")[0] == 200
     assert get(address, "/api/metrics", Host="127.0.0.1.example")[0] == 403
 
 
+@pytest.mark.slow
 def test_with_a_token_everything_but_health_needs_it(filled):
     with dashboard(filled, HUSHTALLY_DASHBOARD_TOKEN=TOKEN) as address:
         assert get(address, "/health")[0] == 200
@@ -221,6 +227,7 @@ def test_a_lower_cap_does_not_shrink_the_stated_total(store):
     assert "total of ε = 2000" in " ".join(in_plain_words([stored.metric]))
 
 
+@pytest.mark.slow
 def test_another_site_may_link_to_the_dashboard_but_not_call_it(address):
     foreign = {"Sec-Fetch-Site": "cross-site"}
     status, text = get(address, "/api/metrics", **foreign, **{"Sec-Fetch-Dest": "image"})
@@ -228,6 +235,7 @@ def test_another_site_may_link_to_the_dashboard_but_not_call_it(address):
     assert get(address, "/", **foreign, **{"Sec-Fetch-Dest": "document"})[0] == 200
 
 
+@pytest.mark.slow
 def test_a_wrong_filter_is_explained_beside_the_filled_form(address):
     status, text = get(address, "/metrics/app/m?from=2026-03-03&until=2026-03-01")
     assert (status, "Swap the dates" in text, 'value="2026-03-03"' in text) == (400, True, True)
@@ -244,6 +252,7 @@ def test_the_report_passes_on_an_alarm_that_only_a_chart_finds(store, tmp_path):
     assert (found.suspect, "'2026-03-02'" in found.warnings[0]) == (True, True)
 
 
+@pytest.mark.slow
 def test_a_trend_breaks_at_days_with_no_reports_and_a_lone_day_keeps_its_interval(tmp_path):
     metric, dice = REGISTRY["m"], np.random.default_rng(1)
     with open_store(tmp_path / "store", create=True) as store:

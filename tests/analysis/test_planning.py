@@ -6,9 +6,10 @@ import pytest
 from hushtally import InputError
 from hushtally_analysis import compare, plan
 from tests.rigs.browsers import PHONE, browser_page, overflows
-from tests.rigs.registries import metric_of
+from tests.rigs.registries import LISTS, metric_of
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("categories", "epsilon", "reports", "runs"),
     [(100, 2, 100_000, 12), (20, 0.5, 10**7, 50), (300, 8, 50_000, 6), (1500, 3, 10**6, 2)],
@@ -40,14 +41,16 @@ def test_plans_json_and_recommendation(cli):
     )
 
 
-def test_it_solves_for_the_least_epsilon_or_reports_that_reach_the_error():
-    def error(place, **given):
-        return plan(50, **given).mechanisms[place].mae
+@pytest.mark.parametrize("mechanism", LISTS)
+def test_it_solves_for_the_least_epsilon_or_reports_that_reach_the_error(mechanism):
+    def option(**given):
+        return next(each for each in plan(50, **given).mechanisms if each.mechanism == mechanism)
 
-    for place, each in enumerate(plan(50, epsilon=1, error=0.002).mechanisms):
-        assert each.mae <= 0.002 < error(place, epsilon=1, reports=each.reports - 1)
-    for place, each in enumerate(plan(50, reports=10**5, error=0.002).mechanisms):
-        assert each.mae <= 0.002 < error(place, epsilon=each.epsilon - 0.001, reports=10**5)
+    error = option(epsilon=3, reports=10**5).mae * 1.2  # so that this mechanism can reach it
+    found = option(epsilon=1, error=error)
+    assert found.mae <= error < option(epsilon=1, reports=found.reports - 1).mae
+    found = option(reports=10**5, error=error)
+    assert found.mae <= error < option(epsilon=found.epsilon - 0.001, reports=10**5).mae
 
 
 def test_an_error_that_no_epsilon_reaches_is_said_to_be_out_of_reach(cli):
@@ -75,6 +78,7 @@ def test_bad_input_names_the_cause(call, says):
         call()
 
 
+@pytest.mark.slow
 def test_compare_takes_the_users_counts_and_plots_offline(cli, tmp_path):
     (tmp_path / "<b>.csv").write_text("value,count\na,6000\nb,3000\n__other__,1000\n")
     flags = ("--counts", "<b>.csv", "--epsilon", "4,0.5", "--runs", 5, "--seed", 1)
@@ -97,6 +101,7 @@ def test_a_page_never_replaces_a_file_that_is_not_a_page(cli, tmp_path):
     assert counts.read_text() == "a,5\n"
 
 
+@pytest.mark.slow
 def test_the_plan_is_within_a_third_for_more_candidates_than_can_be_fitted():
     planned = {each.mechanism: each for each in plan(3000, epsilon=4, reports=10**10).mechanisms}
     tried = compare(

@@ -17,6 +17,7 @@ def decoded(candidates, events, seed=1, **settings):
     return from_counts([(metric, drawn(metric, events, np.random.default_rng(seed)))])
 
 
+@pytest.mark.slow
 def test_ten_thousand_candidates_which_is_more_than_the_tally_has_cells():
     true, false = spread(CANDIDATES[::500], np.ones(20), 400_000), 0
     events = true | spread([f"unlisted-{n}" for n in range(1000)], np.ones(1000), 100_000)

@@ -26,6 +26,7 @@ def test_one_in_twenty_reports_with_a_single_chosen_bit_is_noticed(mechanism):
     assert "bits set" in result.warnings[0]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("mechanism", LISTS)
 @pytest.mark.parametrize(
     ("weights", "reports", "epsilon"),
@@ -41,6 +42,7 @@ def test_honest_counts_raise_the_alarm_in_well_under_one_percent(
     assert alarms <= 0.005 * runs
 
 
+@pytest.mark.slow
 def test_rappor_devices_that_repeat_themselves_are_honest():
     """False-alarm rate: 2e-7, that of three alarms in ten at 1 in 1,000 each."""
     metric, alarms = trial_metric("rappor", VALUES, 2), 0

@@ -12,6 +12,7 @@ from hushtally_analysis.synthetic import numbered, trial_metric, zipf
 from tests.rigs.tallies import drawn, spread
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("weights", "reports", "limit"),
     [
@@ -36,6 +37,7 @@ def test_shares_beat_projection(weights, reports, limit):
     assert errors[0] < limit * errors[1]
 
 
+@pytest.mark.slow
 @given(
     st.lists(st.floats(-3, 3), min_size=2, max_size=40),
     st.sampled_from([0, 1e-20, 1e-6, 1e-2, 1e4, np.inf]),

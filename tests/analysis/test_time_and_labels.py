@@ -91,6 +91,7 @@ def test_a_breakdown_finds_the_day_of_a_broken_client(sqlite, cli):
     assert "warning: 2026-03-02: Honest devices" in cli("estimate", "m", "--by", "day").err
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("mechanism", LISTS)
 @pytest.mark.parametrize(("epsilon", "sizes"), [(2, (20_000, 50_000)), (30, (300, 20_000))])
 def test_two_samples_of_the_same_habits_seldom_show_any_change(mechanism, epsilon, sizes):
@@ -193,6 +194,7 @@ def test_a_rappor_diff_says_what_its_candidates_miss(store):
     assert ("After: A string with" in said, "% of events before, and" in said) == (True, True)
 
 
+@pytest.mark.slow
 def test_diff_keeps_its_bound_when_one_range_is_tiny():
     values, generator = numbered(1000), np.random.default_rng(1)
     metric, found = trial_metric("rr", values, 0.5), 0

@@ -98,6 +98,7 @@ def test_status_retire_export_and_import(cli):
     assert (rows, found["backlog"]) == ([("bloom", 1000, False), ("m", 1000, True)], 0)
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("filled")
 @pytest.mark.parametrize(
     ("command", "status", "says"),

@@ -239,6 +239,8 @@ def test_a_pre_forking_server(tmp_path, registry, serve, sqlite, worker):
             return [b""]
     """
     (tmp_path / "site_.py").write_text(PRELUDE + textwrap.dedent(site))
+    hook = "def post_worker_init(worker): open(f'started-{worker.pid}', 'w').close()"
+    (tmp_path / "gunicorn.conf.py").write_text(hook)
     with socket.create_server(("127.0.0.1", 0)) as listener:
         command = [sys.executable, "-m", "gunicorn", "--preload", "-w", "3", "-k", worker]
         with subprocess.Popen(
@@ -251,6 +253,8 @@ def test_a_pre_forking_server(tmp_path, registry, serve, sqlite, worker):
                     with closing(http.client.HTTPConnection(*listener.getsockname())) as browser:
                         browser.request("GET", "/")
                         assert browser.getresponse().status == 200
+                # A worker that is still starting misses the signal, and lasts until the timeout.
+                eventually(lambda: len([*tmp_path.glob("started-*")]) == 3)
             finally:
                 server.send_signal(signal.SIGTERM)
     assert stored_counts(sqlite, registry["m"])[:2, 0].tolist() == [1, 30]

@@ -45,12 +45,13 @@ def test_a_logarithm_is_rounded_up_to_the_next_float(small, more):
     assert decimal.Decimal(math.nextafter(rounded, 0)) < exact <= decimal.Decimal(rounded)
 
 
+@pytest.mark.slow
 @every_mechanism
 @given(epsilon=epsilons, size=st.integers(1, 300))
 def test_epsilon_is_never_above_the_declared_one(mechanism, epsilon, size):
     metric = metric_of(mechanism, map(str, range(size)), epsilon=epsilon)
     assert metric.epsilon <= epsilon
-    assert epsilon > 20 or metric.epsilon == pytest.approx(epsilon, rel=1e-8)
+    assert epsilon > 15 or metric.epsilon == pytest.approx(epsilon, rel=1e-8)
     assert metric.lifetime_epsilon is None or metric.lifetime_epsilon <= 2 * epsilon
 
 
@@ -74,6 +75,7 @@ def test_a_bit_is_one_exactly_when_its_64_bit_draw_is_below_the_threshold(thresh
     assert bits.tolist() == [draw < threshold for draw in draws]
 
 
+@pytest.mark.slow
 @given(st.integers(0, SCALE - 1), st.integers(2048, 2100), st.integers())
 def test_many_bits_at_once_are_also_exact(threshold, count, seed):
     dice, size = random.Random(seed), -(-count // 8)

@@ -73,6 +73,7 @@ def test_discovers_group_ignores_the_string():
         assert fits(counts.reshape(40, -1).sum(axis=1), np.full(40, 1 / 40))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("mechanism", NUMBERS)
 @pytest.mark.parametrize(("epsilon", "value"), [(1, 0), (1, 100), (3, 37.77)])
 def test_reports_of_numbers_have_the_law_that_the_decoder_assumes(mechanism, epsilon, value):

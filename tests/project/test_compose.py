@@ -5,6 +5,7 @@ import shlex
 import subprocess
 import sys
 
+import pytest
 import yaml
 
 from hushtally import load_registry
@@ -24,6 +25,7 @@ def test_ports_are_published_on_loopback_alone_and_nothing_runs_as_root():
     assert re.findall(r"(?m)^USER (.*)", (ROOT / "Dockerfile").read_text()) == ["10001"]
 
 
+@pytest.mark.slow
 def test_the_services_run_natively_and_keep_a_report_through_a_restart(tmp_path, cli):
     config = str(ROOT / COLLECTOR["volumes"][0].partition(":")[0])
     command = shlex.split(COLLECTOR["command"].replace("/config", config))

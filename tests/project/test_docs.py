@@ -123,6 +123,7 @@ def test_the_asyncio_example(serve, sqlite, tmp_path):
     assert "recorded=7, sent=5, queued=1, over_budget=1, dropped=0" in out
 
 
+@pytest.mark.slow
 def test_the_synthetic_table_passes_its_check_and_a_noisy_one_fails_it(tmp_path):
     """False-alarm rate: under 1e-9. Sampling alone leaves a gap of about 0.01."""
     (tmp_path / "people.csv").write_text(python(EXAMPLES / "people.py"))

@@ -73,7 +73,10 @@ def test_the_bare_wheel_uploads_with_its_oldest_dependencies(source, tmp_path, s
     assert "Traceback" not in refused.stderr
 
 
-def test_from_a_git_url_the_printed_install_line_makes_the_demo_run(source, tmp_path, redis):
+def test_from_a_git_url_the_printed_install_line_makes_the_demo_run(
+    source, tmp_path, redis, monkeypatch
+):
+    monkeypatch.setenv("PIP_COMPILE", "false")  # compiling scipy and plotly takes most of a minute
     git = ("git", "-C", source, "-c", "user.name=test", "-c", "user.email=test@example.com")
     for step in (["init"], ["add", "."], ["commit", "--no-gpg-sign", "-m", "source"]):
         run(*git, *step)

@@ -5,6 +5,8 @@ import re
 import tomllib
 from collections import defaultdict
 
+import pytest
+
 from hushtally_core.kinds import KINDS, MECHANISMS
 from tests.rigs.programs import ROOT
 
@@ -52,6 +54,7 @@ def test_no_package_uses_a_private_attribute_of_another():
     ]
 
 
+@pytest.mark.slow
 def test_only_core_and_the_decoders_ask_which_kind_a_metric_is():
     classes = "|".join(each.__name__ for each in (*KINDS, *MECHANISMS.values()))
     asks = re.compile(

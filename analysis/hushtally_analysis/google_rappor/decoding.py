@@ -85,9 +85,8 @@ def decode_google_rappor(
     errors = dict(zip(cells, np.sqrt(decoded.variance).tolist(), strict=True))
     result = shares.fill(result, (), decoded, truth=None, top=10)
     if not any(each.detected for each in result.estimates):
-        hints = ["p is above q, which is unusual. Check that they are not swapped."] * (
-            given.p > given.q
-        )
+        swapped = "p is above q, which is unusual. Check that they are not swapped."
+        hints = [swapped] if given.p > given.q else []
         hints += ["If the clients did not hash with MD5, give their map."] * (not map)
         result = replace(result, warnings=(*result.warnings, *hints))
     return replace(result, std_errors=errors)

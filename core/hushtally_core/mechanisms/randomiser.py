@@ -86,7 +86,7 @@ class SlotRandomiser(Randomiser):
     @property
     @abstractmethod
     def rates(self) -> tuple[int, int]:
-        """The thresholds p and q for a report counting toward the true slot, and toward another."""
+        """The thresholds p and q for a report counting toward the true slot, and to any other."""
 
     def variance(self, share: Any, reports: float) -> Any:
         """The variance of the unbiased estimate of a `share`, or of each in an array of them."""

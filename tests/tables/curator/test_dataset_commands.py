@@ -110,6 +110,7 @@ def test_sweep_is_free_and_a_heavier_weight_picks_a_smaller_epsilon(cli, path, t
         )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("aggregate", ["AVG(age)", "STDDEV(age)", "MEDIAN(age)"])
 def test_an_empty_group_puts_no_floor_under_a_sweeps_error(cli, path, aggregate, monkeypatch):
     """Two of the three groups are empty. False-alarm rate: under 1e-9, as errors are about 1%."""

@@ -64,6 +64,7 @@ def test_the_owners_page_draws_offline(cli, tmp_path):
         assert (page.trouble, overflows(page), len(page.fetched)) == ([], False, 1)
 
 
+@pytest.mark.slow
 def test_risk_confirms_what_anonymize_wrote(cli):
     Path("sex.csv").write_text("f;person;*\nm;person;*\n")
     protect = ("--sensitive", SCRIPT, "--l", 2, "--t", 0.2, "--hierarchy", "sex=sex.csv")
