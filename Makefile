@@ -62,12 +62,12 @@ $(RELEASED)/ready: | .venv/ready
 demo: .venv-demo/ready ## Run the whole pipeline on simulated users (ARGS="--users 1000000")
 	.venv-demo/bin/hushtally demo $(ARGS)
 
-quick: .venv/ready ## Run the short tests that need no server or browser (1 minute)
+quick: .venv/ready ## Run the short tests that need no server or browser (1 to 2 minutes)
 	$(BIN)/pytest -n 2 --dist worksteal -m "not slow" $(ARGS)
 
-test: lint ## Lint, check types and run every test (10 minutes; ARGS go to pytest)
+test: lint ## Lint, check types and run every test (8 to 14 minutes; ARGS go to pytest)
 	$(BIN)/python -m tests.rigs.programs
-	$(BIN)/pytest -n 2 --dist worksteal $(ARGS)
+	$(BIN)/pytest -n 3 --dist worksteal $(ARGS)
 
 lint: .venv/ready ## Only the static checks
 	$(BIN)/ruff check

@@ -161,7 +161,8 @@ def permanent_step_left_out(patch):
 def test_a_planted_bug_is_caught(monkeypatch, mechanism, bug):
     metric = metric_of(mechanism, epsilon=1)
     bug(monkeypatch)
-    assert not audit(metric, samples=100_000 if mechanism in ("rr", "ue", "oue") else 30_000).passed
+    samples = {"rr": 100_000, "ue": 100_000, "oue": 100_000, "rappor": 8000}.get(mechanism, 30_000)
+    assert not audit(metric, samples).passed
 
 
 def test_a_threshold_that_breaks_the_declared_epsilon_does_not_load(monkeypatch):

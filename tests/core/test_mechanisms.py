@@ -118,11 +118,11 @@ def textbook_rates(mechanism, epsilon, slots):
 
 
 @pytest.mark.parametrize("mechanism", ["rr", "ue", "oue", "rappor"])
-@pytest.mark.parametrize("bulk", [True, False])
-def test_reports_have_the_textbook_probabilities(mechanism, bulk):
+@pytest.mark.parametrize("with_secrets", [True, False])
+def test_reports_have_the_textbook_probabilities(mechanism, with_secrets):
     """False-alarm rate: under 1e-9 for each of at most 128 cells, so 2e-7."""
     metric, n = metric_of(mechanism, **({"cohorts": 1} if mechanism == "rappor" else {})), 40_000
-    made = reports_of(metric, "c" * n) if bulk else b"".join(metric.perturb("c") for _ in range(n))
+    made = reports_of(metric, "c" * n, [os.urandom(32) for _ in range(n)] if with_secrets else None)
     counts = counting.count(metric.layout, made)
     hits = counts[:, 0] if mechanism == "rr" else counts[0, 1:]
     high, low = textbook_rates(mechanism, 2, 11)

@@ -1,7 +1,6 @@
 """Registries for tests."""
 
 import json
-import os
 from pathlib import Path
 
 from hushtally_core.kinds import KIND_OF
@@ -43,7 +42,8 @@ def write_registry(folder, **metrics):
 
 
 def reports_of(metric, values, secrets=None):
-    """As devices make them. Each value is a new device's, unless `secrets` says whose."""
-    secrets = secrets or [os.urandom(32) for _ in values]
+    """Each value is a new device's, unless `secrets` says whose."""
+    if secrets is None:
+        return b"".join(map(metric.perturb, values))
     pairs = zip(secrets, map(metric.kind.encode, values), strict=True)
     return b"".join([metric.sampler(secret)(encoded) for secret, encoded in pairs])
