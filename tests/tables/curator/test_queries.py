@@ -1,5 +1,6 @@
 """What queries mean. At ε = 10,000 noise is far below each margin: false alarms are under 1e-8."""
 
+import re
 from contextlib import suppress
 from unittest.mock import MagicMock
 
@@ -173,7 +174,8 @@ def test_the_work_does_not_turn_on_the_true_extremes_or_grow_with_nesting(datase
         with suppress(Exception):
             exact_figures(spy, question)
         (sql,) = spy.cursor().__enter__().execute.call_args.args
-        plans.add(db.execute(f"EXPLAIN {sql}").fetchone()[1].replace(str(figure), "N"))
+        # Both figures are masked in both plans, since the snapshot's random name may hold either.
+        plans.add(re.sub("123|987", "N", db.execute(f"EXPLAIN {sql}").fetchone()[1]))
     (plan,) = plans
     assert "filter" not in plan.lower()
     with pytest.raises(InputError, match="too many divisions"):
