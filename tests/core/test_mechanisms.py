@@ -51,7 +51,9 @@ def test_a_logarithm_is_rounded_up_to_the_next_float(small, more):
 def test_epsilon_is_never_above_the_declared_one(mechanism, epsilon, size):
     metric = metric_of(mechanism, map(str, range(size)), epsilon=epsilon)
     assert metric.epsilon <= epsilon
-    assert epsilon > 15 or metric.epsilon == pytest.approx(epsilon, rel=1e-8)
+    # discover has so many symbols that its thresholds run out of precision sooner.
+    precise_to = 15 if mechanism == "discover" else 20
+    assert epsilon > precise_to or metric.epsilon == pytest.approx(epsilon, rel=1e-8)
     assert metric.lifetime_epsilon is None or metric.lifetime_epsilon <= 2 * epsilon
 
 
